@@ -1,0 +1,168 @@
+"""What is wrong with a file, collected so that all of it can be reported at once."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlvrambench.states import STATES
+from rlvrambench.text import plural, printable
+from rlvrambench.version import FORMAT_VERSION
+
+EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One fault or warning. `count` is how many faults the message speaks for."""
+
+    file: str
+    line: int | None
+    code: str
+    message: str
+    count: int = 1
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"file": self.file, "line": self.line, "code": self.code, "message": self.message}
+
+
+class Log:
+    """Counts every problem of one file, and keeps the first few of each kind."""
+
+    def __init__(self, file: str, unit: str = "line") -> None:
+        self.file = file
+        self.unit = unit
+        self.counts: Counter[str] = Counter()
+        self.examples: dict[str, list[Problem]] = {}
+        self.warnings: dict[str, Problem] = {}
+
+    def add(self, code: str, line: int | None, message: str, count: int = 1) -> None:
+        self.counts[code] += count
+        examples = self.examples.setdefault(code, [])
+        if len(examples) < EXAMPLES:
+            examples.append(Problem(self.file, line, code, message, count))
+
+    def add_rows(
+        self,
+        code: str,
+        rows: Sequence[int],
+        cells: Sequence[str],
+        lines: Sequence[int],
+        explain: Callable[[int], str],
+    ) -> None:
+        """One problem per row. Only the examples are worded, and unlike cells are preferred as examples."""
+        firsts: dict[str, int] = {}
+        for row in rows:
+            firsts.setdefault(cells[row], row)
+            if len(firsts) == EXAMPLES:
+                break
+        shown = list(dict.fromkeys([*firsts.values(), *rows[:EXAMPLES]]))[:EXAMPLES]
+        for row in sorted(shown):
+            self.add(code, lines[row], explain(row))
+        if len(rows) > len(shown):
+            self.counts[code] += len(rows) - len(shown)
+
+    def warn(self, code: str, line: int | None, message: str) -> None:
+        """Only the first warning of each kind is kept."""
+        self.warnings.setdefault(code, Problem(self.file, line, code, message))
+
+    def describe(self) -> list[str]:
+        """The problems, grouped by kind, then the warnings, as indented lines."""
+        lines = []
+        for code, examples in self.examples.items():
+            lines.append(f"  {code} ({self.counts[code]:,})")
+            lines += [f"    {self._place(problem)}{problem.message}" for problem in examples]
+            if rest := self.counts[code] - sum(problem.count for problem in examples):
+                lines.append(f"    ... and {rest:,} more")
+        return lines + [f"  warning: {self._place(note)}{note.message}" for note in self.warnings.values()]
+
+    def _place(self, problem: Problem) -> str:
+        return f"{self.unit} {problem.line}: " if problem.line else ""
+
+    def __str__(self) -> str:
+        heading = f"{printable(self.file)}: {plural(self.counts.total(), 'problem')}"
+        return "\n".join([heading, *self.describe()])
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What validation found in one submission, or in several together."""
+
+    n_rows: int
+    label_hist: dict[str, int]
+    issue_hist: dict[str, int]
+    issues_sample: list[Problem]
+    warnings: list[Problem]
+    ready: bool
+
+    @property
+    def n_issues(self) -> int:
+        return sum(self.issue_hist.values())
+
+    @property
+    def reason(self) -> str:
+        if self.issue_hist:
+            return plural(self.n_issues, "problem")
+        return "ready to score" if self.ready else f"{plural(len(self.warnings), 'warning')} in strict mode"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "n_rows": self.n_rows,
+            "label_hist": self.label_hist,
+            "n_issues": self.n_issues,
+            "issue_hist": self.issue_hist,
+            "issues_sample": [problem.to_dict() for problem in self.issues_sample],
+            "warnings": [warning.to_dict() for warning in self.warnings],
+            "ready": self.ready,
+            "reason": self.reason,
+        }
+
+
+@dataclass
+class SubmissionLog:
+    """A submission's problems, with the counts that a report adds to them."""
+
+    log: Log
+    n_rows: int = 0
+    labels: Counter[str] = field(default_factory=Counter)
+
+
+def _sum(parts: Sequence[SubmissionLog], strict: bool) -> Findings:
+    issues = sum((part.log.counts for part in parts), Counter[str]())
+    warnings = [warning for part in parts for warning in part.log.warnings.values()]
+    return Findings(
+        n_rows=sum(part.n_rows for part in parts),
+        label_hist={state: sum(part.labels[state] for part in parts) for state in STATES},
+        issue_hist=dict(issues),
+        issues_sample=[problem for part in parts for kind in part.log.examples.values() for problem in kind],
+        warnings=warnings,
+        ready=not issues and not (strict and warnings),
+    )
+
+
+class Report:
+    """The result of `validate`: findings `per_file`, and `combined`, their sum."""
+
+    def __init__(self, parts: Sequence[SubmissionLog], strict: bool = False) -> None:
+        self._logs = [part.log for part in parts]
+        self.per_file = {part.log.file: _sum([part], strict) for part in parts}
+        self.combined = _sum(parts, strict)
+
+    @property
+    def ready(self) -> bool:
+        return self.combined.ready
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "combined": self.combined.to_dict(),
+            "per_file": {file: findings.to_dict() for file, findings in self.per_file.items()},
+        }
+
+    def __repr__(self) -> str:
+        lines = []
+        for log in self._logs:
+            findings = self.per_file[log.file]
+            rows = f" ({plural(findings.n_rows, 'row')})" if findings.n_rows else ""
+            lines += [f"{printable(log.file)}: {findings.reason}{rows}", *log.describe()]
+        return "\n".join(lines)
