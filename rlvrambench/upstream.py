@@ -1,0 +1,149 @@
+"""The formats of upstream's benchmark.py (protocol 1.1), for scripts that were written against it."""
+
+import statistics
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlvrambench.errors import SuiteError
+from rlvrambench.manifest import read_checked, read_manifest
+from rlvrambench.queries import ALL, SOURCE, open_table
+from rlvrambench.scoring import Block, score
+from rlvrambench.states import FAILURE, STATES, WITHIN, Ints
+from rlvrambench.submission import Predictions, Submission
+from rlvrambench.suite import KEY, Suite
+from rlvrambench.tables import Ids
+from rlvrambench.text import quote
+
+RULES = {"source_label": None, "always_approve": WITHIN, "always_reject": FAILURE}
+
+
+def _as_typed(suite: Suite, name: str, key: str, ids: list[str]) -> list[dict[str, str]]:
+    """The rows of a table that have these ids, with every cell as a string."""
+    table = open_table(suite.folder, name, read_manifest(suite.folder), [key])
+    places = Ids(table.cells(key)).find(ids).tolist()
+    return [{column: cells[place] for column, cells in table.columns.items()} for place in places]
+
+
+def _configurations(suite: Suite, name: str) -> list[dict[str, str]]:
+    return _as_typed(suite, name, KEY, suite.configurations[KEY].tolist())
+
+
+def verify(suite: Suite, track: str) -> dict[str, Any]:
+    """Check what loading the suite did not: the other listed files, and each query's cases."""
+    manifest = read_manifest(suite.folder)
+    for name in manifest["files"]:
+        read_checked(suite.folder, name, manifest)
+    rows = suite.query_set.rows(track)
+    if "case_id" in suite.configurations:
+        cases = suite.configurations["case_id"].tolist()
+        queries = _as_typed(suite, "queries.csv", "query_id", suite.query_set.ids)
+        for row in rows[suite.matched[rows] >= 0].tolist():
+            source, target = cases[suite.matched[row]], cases[suite.target[row]]
+            stated = queries[row].get("source_case_id", source), queries[row].get("target_case_id", target)
+            if source == target or stated != (source, target):
+                raise SuiteError(f"query {quote(queries[row]['query_id'])} has wrong or equal cases")
+    listed = open_table(suite.folder, "configurations.csv", manifest, [KEY])
+    return {"status": "passed", "queries": len(rows), "configurations": len(listed.lines)}
+
+
+def inputs(suite: Suite, track: str) -> list[dict[str, Any]]:
+    settings, outcomes = _configurations(suite, "configurations.csv"), _configurations(suite, "outcomes.csv")
+    ids, tracks, matched = (suite.queries[name].tolist() for name in ("query_id", "track", SOURCE))
+    return [
+        {
+            "task_id": task,
+            "track": tracks[rows[0]],
+            "source": [{"settings": settings[i], "measurements": outcomes[i]} for i in suite.sources_of(task)],
+            "targets": [
+                {
+                    "query_id": ids[row],
+                    "matched_source_configuration_id": matched[row],
+                    "settings": settings[suite.target[row]],
+                }
+                for row in rows
+            ],
+        }
+        for task, rows in suite.by_task.items()
+        if track in (ALL, tracks[rows[0]])
+    ]
+
+
+def baseline(suite: Suite, track: str, rule: str) -> pd.DataFrame:
+    constant = RULES[rule]
+    states = suite.source_labels if constant is None else np.full(len(suite.queries), constant)
+    if states is None:
+        raise SuiteError(f"source_label needs a {SOURCE} for every query")
+    return Submission(rule, suite.query_set, states).to_frame().iloc[suite.query_set.rows(track)]
+
+
+def evaluate(predictions: Predictions, suite: Suite, track: str) -> dict[str, Any]:
+    scored = score(predictions, suite=suite, track=track, resamples=0)
+    sources = {task: suite.sources_of(task) for task in scored.per_task}
+
+    def describe(block: Block, tasks: list[str]) -> dict[str, Any]:
+        rows = np.concatenate([suite.by_task[task] for task in tasks])
+        return _block(suite, block, rows, np.unique(np.concatenate([sources[task] for task in tasks])))
+
+    per_track = {}
+    for name, block in scored.per_track.items():
+        tasks = sorted(set(suite.queries["task_id"].iloc[suite.query_set.rows(name)]))
+        per_track[name] = describe(block, tasks) | {
+            "tasks": len(tasks),
+            "macro_task_three_state_accuracy": statistics.mean(scored.per_task[t].accuracy for t in tasks),
+        }
+    return {
+        "protocol_version": "1.1",
+        "selected_track": track,
+        "rate_with_zero_denominator": None,
+        "cost_scope": "Source costs count each source once per block.",
+        "cost_warning": "They say what a predictor was given, not what it used or saved. Blocks share "
+        "sources, so their costs cannot be summed. Declare any further runs that you measured.",
+        "evaluation_warning": "The labels are public and queries share targets, so these scores are neither "
+        "blind nor drawn from independent cases.",
+        "overall": describe(scored.overall, list(sources)),
+        "per_track": per_track,
+        "per_task": {task: describe(block, [task]) for task, block in scored.per_task.items()},
+    }
+
+
+def _block(suite: Suite, block: Block, rows: Ints, sources: Ints) -> dict[str, Any]:
+    within, above, failure = (block.per_class[state]["support"] for state in STATES)
+    approved, usable = block.approved, block.confusion[STATES[WITHIN]][STATES[WITHIN]]
+
+    def ratio(top: int, bottom: int) -> float | None:
+        return top / bottom if bottom else None
+
+    def cost(column: str) -> int | None:
+        total = suite.outcomes[column].to_numpy()[sources].sum() if column in suite.outcomes else np.nan
+        return None if np.isnan(total) else int(total)
+
+    return {
+        "queries": block.queries,
+        "distinct_target_configurations": len(np.unique(suite.target[rows])),
+        "correct_three_state": block.correct,
+        "three_state_accuracy": block.accuracy,
+        "approved": approved,
+        "approved_within_margin": usable,
+        "within_margin_recall": ratio(usable, within),
+        "within_margin_approval_precision": ratio(usable, approved),
+        "approved_memory_failure": block.approved_memory_failure,
+        "approved_above_margin": block.approved_above_margin,
+        "rejected_within_margin": block.rejected_within_margin,
+        "target_within_margin": within,
+        "target_above_margin": above,
+        "target_memory_failure": failure,
+        "memory_failure_among_approved": ratio(block.approved_memory_failure, approved),
+        "above_margin_among_approved": ratio(block.approved_above_margin, approved),
+        "approval_rate_on_memory_failure_targets": ratio(block.approved_memory_failure, failure),
+        "approval_rate_on_above_margin_targets": ratio(block.approved_above_margin, above),
+        "rejection_rate_on_within_margin_targets": ratio(block.rejected_within_margin, within),
+        "confusion_matrix_predicted_rows_observed_columns": {
+            predicted: {observed: block.confusion[observed][predicted] for observed in STATES} for predicted in STATES
+        },
+        "distinct_source_configurations": len(sources),
+        "eligible_source_processes": cost("eligible_processes"),
+        "recorded_source_attempts": cost("recorded_attempts"),
+        "macro_f1": block.macro_f1,
+    }
