@@ -1,0 +1,71 @@
+"""Score predictions of whether a VERL + vLLM GRPO run fits in GPU memory.
+
+The names in `__all__` are the public API; the modules are not.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rlvrambench.version import __version__
+
+if TYPE_CHECKING:
+    from rlvrambench.advice.verdict import Advice, advise
+    from rlvrambench.comparison import Comparison, compare
+    from rlvrambench.errors import PredictorError, RlvrambenchError, SubmissionError, SuiteError
+    from rlvrambench.predictors.learned import from_estimator
+    from rlvrambench.problems import Report
+    from rlvrambench.ranking import Board, rank
+    from rlvrambench.runner import predict
+    from rlvrambench.scoring import Score, score
+    from rlvrambench.submission import validate
+    from rlvrambench.suite import Suite, load_suite
+    from rlvrambench.tasks import Task
+
+__all__ = [
+    "Advice",
+    "Board",
+    "Comparison",
+    "PredictorError",
+    "Report",
+    "RlvrambenchError",
+    "Score",
+    "SubmissionError",
+    "Suite",
+    "SuiteError",
+    "Task",
+    "__version__",
+    "advise",
+    "compare",
+    "from_estimator",
+    "load_suite",
+    "predict",
+    "rank",
+    "score",
+    "validate",
+]
+
+_HOMES = {
+    "advice.verdict": ("Advice", "advise"),
+    "comparison": ("Comparison", "compare"),
+    "errors": ("PredictorError", "RlvrambenchError", "SubmissionError", "SuiteError"),
+    "predictors.learned": ("from_estimator",),
+    "problems": ("Report",),
+    "ranking": ("Board", "rank"),
+    "runner": ("predict",),
+    "scoring": ("Score", "score"),
+    "submission": ("validate",),
+    "suite": ("Suite", "load_suite"),
+    "tasks": ("Task",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that the command is ready for Ctrl-C before pandas starts to load.
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"rlvrambench.{module}"), name)
+    raise AttributeError(f"module 'rlvrambench' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,70 @@
+"""Options and printing that the commands share."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+from rlvrambench.files import STDIO, PathLike, check_outputs, shown, write_files
+from rlvrambench.queries import BUNDLED
+
+T = TypeVar("T")
+
+SuiteOption = Annotated[
+    str | None, typer.Option("--suite", metavar="NAME", help=f"{', '.join(BUNDLED)}.  [default: core]")
+]
+DataOption = Annotated[Path | None, typer.Option("--data", metavar="DIR", help="A suite's folder, instead.")]
+TrackOption = Annotated[str | None, typer.Option("--track", metavar="NAME", help="Only this track.")]
+SeedOption = Annotated[int, typer.Option("--seed", min=0, help="Seed of the resampling.")]
+CheckOption = Annotated[bool, typer.Option("--check", help="Write nothing; exit 1 if the files are stale.")]
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+
+
+FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False)]
+
+
+def chosen(suite: str | None, data: Path | None) -> PathLike:
+    if suite and data:
+        raise typer.BadParameter("pass --suite or --data, not both")
+    return data or (suite.lower() if suite and suite.lower() in BUNDLED else suite) or "core"
+
+
+def chosen_or_all(suite: str | None, data: Path | None) -> list[PathLike]:
+    """For commands that cover every bundled suite unless told otherwise."""
+    return list(BUNDLED) if suite in (None, "all") and data is None else [chosen(suite, data)]
+
+
+def show(text: str) -> None:
+    typer.echo(text, nl=False)
+
+
+def note(text: str) -> None:
+    typer.echo(text, err=True)
+
+
+def save(outputs: Iterable[tuple[Path, str]], inputs: Iterable[PathLike], *, quiet: bool = False) -> None:
+    """Write files, where '-' is standard output, and never over an input."""
+    pairs = list(outputs)
+    files = [(path, text) for path, text in pairs if str(path) != STDIO]
+    check_outputs([path for path, _ in files], inputs)
+    write_files(dict(files))
+    for path, text in pairs:
+        if str(path) == STDIO:
+            show(text)
+        elif not quiet:
+            note(f"wrote {shown(path)}")
+
+
+def progress(items: list[T], label: str) -> Iterator[T]:
+    if not sys.stderr.isatty():
+        yield from items
+        return
+    with typer.progressbar(items, label=label, show_pos=True, file=sys.stderr) as bar:
+        yield from bar

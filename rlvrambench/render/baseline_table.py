@@ -1,0 +1,83 @@
+"""The files under baselines/."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from rlvrambench.baselines import Result
+from rlvrambench.formats import csv_text, spreadsheet_text
+from rlvrambench.predictors import BUILT_INS
+from rlvrambench.render.document import Grid, Heading, Part, document, failures
+
+_COUNTS = (
+    "queries",
+    "correct",
+    "accuracy",
+    "macro_f1",
+    "approved_memory_failure",
+    "approved_memory_failure_settings",
+)
+_COSTS = ("approved_above_margin", "rejected_within_margin")
+
+
+def _by_suite(results: list[Result]) -> dict[str, list[Result]]:
+    suites: dict[str, list[Result]] = {}
+    for result in results:
+        suites.setdefault(result.suite.name, []).append(result)
+    return suites
+
+
+def _grid(results: list[Result]) -> Grid:
+    rows = [
+        [
+            result.name,
+            f"{block.correct}/{block.queries}",
+            f"{block.accuracy:.4f}",
+            f"{block.macro_f1:.4f}",
+            failures(block),
+            *(getattr(block, name) for name in _COSTS),
+            *(f"{track.accuracy:.3f}" for track in result.score.per_track.values()),
+            BUILT_INS[result.name].label_use(result.suite),
+        ]
+        for result, block in ((result, result.score.overall) for result in results)
+    ]
+    tracks = list(results[0].score.per_track)
+    costs = ["failures approved (settings)", "above-margin approved", "usable rejected"]
+    headers = ["baseline", "right", "accuracy", "macro-F1", *costs, *tracks, "label_use"]
+    return Grid(headers, rows, "l" + "r" * (len(headers) - 2) + "l")
+
+
+def summary(results: list[Result]) -> list[Part]:
+    """What fits a terminal: the main columns of each suite's table."""
+    parts: list[Part] = []
+    for name, group in _by_suite(results).items():
+        rows = [[row[0], row[1], row[3], row[4]] for row in _grid(group).rows]
+        parts.append(Grid([f"\n{name}", "\nright", "\nmacro-F1", "failures\napproved"], rows, "lrrr"))
+    return parts
+
+
+def baseline_files(results: list[Result], folder: Path) -> dict[Path, str]:
+    records = [
+        {
+            "suite": result.suite.name,
+            "name": result.name,
+            **{name: getattr(result.score.overall, name) for name in (*_COUNTS, *_COSTS)},
+            "label_use": BUILT_INS[result.name].label_use(result.suite),
+            **{f"accuracy_{track}": block.accuracy for track, block in result.score.per_track.items()},
+        }
+        for result in results
+    ]
+    parts: list[Part] = [
+        Heading("Baselines", 1),
+        "Written by rlvrambench baseline-table; do not edit. Each baseline sees one task at a time. A track's "
+        "column is its accuracy. These are bare scores: the leaderboard says which gaps are more than noise.",
+    ]
+    for name, group in _by_suite(results).items():
+        parts += [Heading(f"{name} (fingerprint {group[0].suite.fingerprint})"), _grid(group)]
+    methods = [[name, BUILT_INS[name].description] for name in dict.fromkeys(result.name for result in results)]
+    parts += [Heading("Methods"), Grid(["baseline", "method"], methods, "ll")]
+    return {
+        **{folder / r.suite.name / f"{r.name}.csv": csv_text(r.predictions) for r in results},
+        folder / "table.csv": spreadsheet_text(pd.DataFrame(records)),
+        folder / "README.md": document(parts, "markdown"),
+    }
