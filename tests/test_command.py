@@ -1,0 +1,107 @@
+"""What only a real process shows: pipes, signals, limits and imports."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import BASELINE, ROOT, copy_suite, write
+
+import rlvrambench
+
+COMMAND = [sys.executable, "-m", "rlvrambench"]
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's devices, signals and limits")
+
+
+def run(*arguments, env=(), **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    return subprocess.run([*COMMAND, *map(str, arguments)], env=ENVIRONMENT | dict(env), timeout=120, **options)
+
+
+def test_the_version_and_the_public_names(cli):
+    assert cli("--version").out == f"rlvrambench {rlvrambench.__version__}\n"
+    assert all(getattr(rlvrambench, name) for name in rlvrambench.__all__)
+
+
+def test_standard_input_gives_the_same_bytes_under_any_hash_seed():
+    data = BASELINE.read_bytes()
+    first, second = (run("score", "-", "--format", "json", input=data, env={"PYTHONHASHSEED": n}) for n in "12")
+    assert first.stdout == second.stdout
+    assert b'"correct": 352' in first.stdout
+
+
+def test_scoring_loads_no_heavy_library():
+    imports = run("score", BASELINE, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.decode().split()
+    assert "pandas" in imports
+    assert not {"sklearn", "scipy", "jinja2", "matplotlib"} & set(imports)
+
+
+@on_linux
+@pytest.mark.parametrize("path", ["-", "/dev/zero", "line.csv"])
+def test_endless_input_is_refused_under_a_memory_cap(path):
+    import resource
+
+    with Path("line.csv").open("wb") as file:
+        file.truncate(2**27)
+    with Path("/dev/zero").open("rb") as zeros:
+        cap = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))}
+        result = run("validate", path, stdin=zeros, env={"OPENBLAS_NUM_THREADS": "1"}, **cap)
+    assert (result.returncode, result.stderr) == (1, b"")
+    assert b"too_large" in result.stdout
+
+
+@on_linux
+def test_a_closed_pipe_is_quiet_and_a_full_disk_is_named():
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert (
+        run("score", BASELINE, "--details", "d.csv", stdout=writer, env={"PYTHONUNBUFFERED": ""}).stderr.count(b"\n")
+        <= 1
+    )
+    os.close(writer)
+    assert len(Path("d.csv").read_text().splitlines()) == 401
+    with Path("/dev/full").open("wb") as full:
+        result = run("score", BASELINE, stdout=full, env={"PYTHONUNBUFFERED": ""})
+    assert (result.returncode, result.stderr) == (1, b"error: [Errno 28] No space left on device\n")
+
+
+@on_linux
+def test_ctrl_c_loses_nothing():
+    write("m.py", "import time\ndef predict(task):\n    print('started', flush=True)\n    time.sleep(60)")
+    command = [*COMMAND, "predict", "m.py:predict", "--output", write("p.csv", "old")]
+    default = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=ENVIRONMENT, **default) as child:
+        assert child.stderr.readline() == b"started\n"
+        child.send_signal(signal.SIGINT)
+        assert b"Traceback" not in child.stderr.read()
+    assert (child.returncode, Path("p.csv").read_text()) == (130, "old")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "score p.csv --output p.csv",
+        "score p.csv --details lab/../p.csv",
+        "score p.csv --output out --details out",
+        "score p.csv --output out --details nowhere/d.csv",
+        "score p.csv --output out --details lab",
+        "score p.csv --data lab --output lab/outcomes.csv",
+        "validate p.csv --output p.csv",
+        "evaluate --predictions p.csv --output p.csv",
+        "baseline --data lab --output lab/queries.csv",
+        "leaderboard p.csv --no-baselines --output p.csv",
+    ],
+)
+def test_a_bad_output_path_changes_nothing(cli, command):
+    def everything():
+        return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+    copy_suite()
+    write("p.csv", BASELINE.read_text().upper())
+    write("out", "old")
+    before = everything()
+    assert cli(*command.split(), code=1).err.startswith("error: ")
+    assert everything() == before
