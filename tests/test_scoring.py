@@ -41,7 +41,9 @@ def test_metrics_equal_scikit_learns(seed):
     present = sorted(set(observed))
     assert result.macro_f1 == pytest.approx(oracle.f1_score(observed, predicted, labels=present, average="macro"))
     assert (result.confusion.to_numpy() == oracle.confusion_matrix(observed, predicted, labels=LABELS)).all()
-    rates = oracle.precision_recall_fscore_support(observed, predicted, labels=LABELS, zero_division=np.nan)
+    rates = oracle.precision_recall_fscore_support(
+        observed, predicted, labels=LABELS, average=None, zero_division=np.nan
+    )
     for name, expected in zip(("precision", "recall", "f1", "support"), rates, strict=True):
         ours = np.array([result.overall.per_class[label][name] for label in LABELS], dtype=float)
         np.testing.assert_allclose(ours, expected)

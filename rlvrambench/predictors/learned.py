@@ -121,7 +121,7 @@ def logistic(task: Task) -> pd.DataFrame:
     from sklearn.preprocessing import StandardScaler
 
     # Run to convergence, so that the probabilities do not depend on where the solver happens to stop.
-    model = LogisticRegression(C=1, class_weight="balanced", tol=1e-10, max_iter=10_000)
+    model = LogisticRegression(class_weight="balanced", tol=1e-10, max_iter=10_000)
     return _classify(make_pipeline(StandardScaler(), model), components, task)
 
 
