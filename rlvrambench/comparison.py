@@ -1,6 +1,6 @@
 """The paired comparison of two submissions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,6 @@ from rlvrambench.problems import Report
 from rlvrambench.queries import ALL
 from rlvrambench.resampling import MIN_DIFFERING, RESAMPLES, Interval
 from rlvrambench.scoring import Block, measure, setting_counts, signature
-from rlvrambench.states import Ints
 from rlvrambench.submission import Predictions, Submission, check, name_of
 from rlvrambench.suite import Suite, SuiteLike, resolve
 from rlvrambench.text import plural, unknown
@@ -104,11 +103,13 @@ def compare(
     if first is None or second is None:
         raise SubmissionError(Report([found for found in (log_a, log_b) if found.log.counts]))
 
-    def on(name: str, per_track: dict[str, Comparison]) -> Comparison:
-        signed = signature(loaded, name, resamples, seed)
-        return _compare(loaded, first, second, loaded.query_set.rows(name), resamples, seed, signed, per_track)
-
-    return on(scope, {name: on(name, {}) for name in loaded.query_set.by_track if scope in (ALL, name)})
+    whole = _compare(loaded, first, second, scope, resamples, seed)
+    per_track = {
+        name: whole if name == scope else _compare(loaded, first, second, name, resamples, seed)
+        for name in loaded.query_set.by_track
+        if scope in (ALL, name)
+    }
+    return replace(whole, per_track=per_track)
 
 
 def _file_or_baseline(given: Predictions, suite: Suite) -> Predictions:
@@ -121,20 +122,13 @@ def _file_or_baseline(given: Predictions, suite: Suite) -> Predictions:
     raise RlvrambenchError(unknown("file or baseline", given, BUILT_INS))
 
 
-def _compare(
-    suite: Suite,
-    a: Submission,
-    b: Submission,
-    rows: Ints,
-    resamples: int,
-    seed: int,
-    signed: str,
-    per_track: dict[str, Comparison],
-) -> Comparison:
+def _compare(suite: Suite, a: Submission, b: Submission, track: str, resamples: int, seed: int) -> Comparison:
+    rows = suite.query_set.rows(track)
     counts_a, counts_b = setting_counts(suite, a, rows), setting_counts(suite, b, rows)
     blocks: dict[str, Block] = {"a": measure(suite, a, rows), "b": measure(suite, b, rows)}
     intervals = resampling.difference_intervals(counts_a, counts_b, resamples, seed) or {}
     p_values = resampling.p_values(counts_a, counts_b, resamples, seed)
+    differing = int(resampling.differing(counts_a, counts_b).sum())
     right_a, right_b = (entry.states[rows] == suite.observed[rows] for entry in (a, b))
 
     def difference(metric: str) -> Difference:
@@ -144,15 +138,15 @@ def _compare(
     return Comparison(
         a=a.name,
         b=b.name,
-        signature=signed,
+        signature=signature(suite, track, resamples, seed),
         macro_f1=difference("macro_f1"),
         accuracy=difference("accuracy"),
         approved_memory_failure={key: block.approved_memory_failure for key, block in blocks.items()},
         approved_memory_failure_settings={k: block.approved_memory_failure_settings for k, block in blocks.items()},
         settings=len(counts_a),
-        settings_differing=int(resampling.differing(counts_a, counts_b).sum()),
-        shown_to_differ=resampling.verdict(counts_a, counts_b, resamples, seed)[1],
+        settings_differing=differing,
+        shown_to_differ=resampling.shown_to_differ(p_values["macro_f1"], differing),
         only_a=[suite.query_set.ids[row] for row in rows[right_a & ~right_b]],
         only_b=[suite.query_set.ids[row] for row in rows[right_b & ~right_a]],
-        per_track=per_track,
+        per_track={},
     )

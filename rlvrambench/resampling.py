@@ -133,7 +133,11 @@ def p_values(a: Ints, b: Ints, resamples: int, seed: int) -> dict[str, float]:
     return dict(zip(METRICS, ((extreme + 1) / (resamples + 1)).tolist(), strict=True))
 
 
+def shown_to_differ(p_value: float, settings_differing: int) -> bool:
+    return p_value < ALPHA and settings_differing >= MIN_DIFFERING
+
+
 def verdict(a: Ints, b: Ints, resamples: int, seed: int) -> tuple[float, bool]:
     """The p-value of macro-F1, and whether it shows the two entries to differ."""
     p_value = p_values(a, b, resamples, seed)["macro_f1"]
-    return p_value, p_value < ALPHA and int(differing(a, b).sum()) >= MIN_DIFFERING
+    return p_value, shown_to_differ(p_value, int(differing(a, b).sum()))
