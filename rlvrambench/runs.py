@@ -22,10 +22,10 @@ from rlvrambench.schema import PEAK, SETTINGS, typed_frame
 from rlvrambench.states import ABOVE, DEFAULT_MARGIN_MIB, FAILURE, WITHIN, Bools, Ints, decode
 from rlvrambench.submission import LIMIT_MIB, name_of
 from rlvrambench.suite import KEY
-from rlvrambench.tables import Table, read_table, trim
+from rlvrambench.tables import Table, read_table
 from rlvrambench.tasks import known_models
 from rlvrambench.text import listing, nearest, plural, quote, squash, unknown
-from rlvrambench.values import BLANKS, Kind, require_filled
+from rlvrambench.values import BLANKS, Kind, is_blank, require_filled
 
 MAX_CONFIGURATIONS = 20_000
 MAX_TASKS = 100
@@ -132,7 +132,7 @@ def _read_runs(path: PathLike, held: str) -> tuple[pd.DataFrame, list[str]]:
 def _check_sizes(table: Table, runs: pd.DataFrame) -> None:
     peak, capacity, limit = (runs[name].to_numpy(dtype=float) for name in ("peak_mib", _CAPACITY, _LIMIT))
     completed = runs["oom"].to_numpy(dtype=float, na_value=np.nan) == 0
-    blank = np.array([trim(cell).casefold() in BLANKS for cell in table.columns["peak_mib"]], dtype=bool)
+    blank = np.array([is_blank(cell) for cell in table.columns["peak_mib"]], dtype=bool)
 
     def report(code: str, column: str, faulty: Bools, why: str) -> None:
         cells, rows = table.columns.get(column, []), np.flatnonzero(faulty).tolist()
@@ -155,7 +155,7 @@ def _check_sizes(table: Table, runs: pd.DataFrame) -> None:
     )
     report("bad_number", _LIMIT, ~tiny & (limit > capacity), "is above the capacity")
     if _LIMIT in table.columns:
-        given = np.array([trim(cell).casefold() not in BLANKS for cell in table.columns[_LIMIT]], dtype=bool)
+        given = np.array([not is_blank(cell) for cell in table.columns[_LIMIT]], dtype=bool)
         report("bad_number", _LIMIT, given & (limit < capacity / 4), "should be the highest usable peak, in MiB")
 
 

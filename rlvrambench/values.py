@@ -31,6 +31,10 @@ class Kind(Enum):
     SWITCH = "true or false (or yes or no, 1 or 0)"
 
 
+def is_blank(cell: str) -> bool:
+    return trim(cell).casefold() in BLANKS
+
+
 def parse(text: str, kind: Kind, separator: str = ",") -> float:
     """The value of one cell: NaN if it is blank. A ValueError says what is wrong with it."""
     cell = trim(text).casefold()
@@ -86,6 +90,6 @@ def parse_column(table: Table, column: str, kind: Kind) -> Floats:
 
 def require_filled(table: Table, column: str, why: str = "", code: str = "empty_cell") -> None:
     cells = table.columns[column]
-    blanks = {cell for cell in set(cells) if trim(cell).casefold() in BLANKS}
+    blanks = {cell for cell in set(cells) if is_blank(cell)}
     rows = [row for row, cell in enumerate(cells) if cell in blanks]
     table.log.add_rows(code, rows, cells, table.lines, lambda row: f"{column} has no value ({quote(cells[row])}){why}")
