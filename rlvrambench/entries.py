@@ -7,6 +7,7 @@ import tomllib
 import urllib.parse
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +25,20 @@ from rlvrambench.version import FORMAT_VERSION
 
 SUBMISSIONS = Path("leaderboard", "submissions")
 METADATA = "entry.toml"
-DECLARED = ("blind", "post_hoc", "pooled")
 MAX_NAME = 64
 
 _KEYS = {"format_version": int, "name": str, "description": str, "authors": list, "link": str, "suites": dict}
 _SUITE_KEYS: dict[str, type] = {"label_use": str, "fingerprint": str}
 _TYPES = {int: "a whole number", str: "text in quotes", list: "a list", dict: "a table"}
 _NOT_A_FOLDER = re.compile(r"^[.\s]|[.\s]$|[/\\]|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+
+
+class LabelUse(StrEnum):
+    """What an entry's author may declare."""
+
+    blind = "blind"
+    post_hoc = "post_hoc"
+    pooled = "pooled"
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +81,8 @@ def _check_metadata(metadata: dict[str, Any], where: str) -> None:
         faults.append("suites is empty")
     for name, table in typed.get("suites", {}).items():
         found = _table_faults(table, _SUITE_KEYS) if isinstance(table, dict) else ["must be a table"]
-        if not found and table["label_use"] not in DECLARED:
-            found.append(unknown("label_use", table["label_use"], DECLARED))
+        if not found and table["label_use"] not in list(LabelUse):
+            found.append(unknown("label_use", table["label_use"], LabelUse))
         faults += [f"suites.{shown(name)}: {fault}" for fault in found]
     if faults:
         raise RlvrambenchError("\n  ".join([f"{where}:", *faults]))
@@ -111,12 +119,12 @@ def read_entry(folder: Path) -> Entry:
     )
 
 
-def entry_at(path: Path, suites: Sequence[str], file_suite: str) -> Entry:
-    """A stored entry, a folder of <suite>.csv, or one file of predictions for `file_suite`."""
+def entry_at(path: Path, suites: Sequence[str]) -> Entry:
+    """A stored entry, a folder of <suite>.csv, or one file of predictions for the first suite."""
     if (path / METADATA).exists():
         return read_entry(path)
     if not path.is_dir():
-        return Entry(path.stem, {file_suite: str(path)}, path.as_posix())
+        return Entry(path.stem, {suites[0]: str(path)}, path.as_posix())
     found = {name.casefold(): file for name, file in suite_files(path).items()}
     files = {name: found[name.casefold()] for name in suites if name.casefold() in found}
     if not files:

@@ -175,7 +175,7 @@ def _read_field(
         readers = {str(k): partial(Entry, str(k), {first: given}, f"{k} (given)") for k, given in entries.items()}
     else:
         paths = [entries] if isinstance(entries, str | os.PathLike) else entries
-        readers = {str(path): partial(entry_at, path, list(suites), first) for path in sorted(map(Path, paths))}
+        readers = {str(path): partial(entry_at, path, list(suites)) for path in sorted(map(Path, paths))}
     field, faults = [], []
     for name, read in readers.items():
         try:

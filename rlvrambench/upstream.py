@@ -1,6 +1,7 @@
 """The formats of upstream's benchmark.py (protocol 1.1), for scripts that were written against it."""
 
 import statistics
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,11 @@ from rlvrambench.suite import KEY, Suite
 from rlvrambench.tables import Ids
 from rlvrambench.text import quote
 
-RULES = {"source_label": None, "always_approve": WITHIN, "always_reject": FAILURE}
+
+class Rule(StrEnum):
+    source_label = "source_label"
+    always_approve = "always_approve"
+    always_reject = "always_reject"
 
 
 def _as_typed(suite: Suite, name: str, key: str, ids: list[str]) -> list[dict[str, str]]:
@@ -70,8 +75,8 @@ def inputs(suite: Suite, track: str) -> list[dict[str, Any]]:
     ]
 
 
-def baseline(suite: Suite, track: str, rule: str) -> pd.DataFrame:
-    constant = RULES[rule]
+def baseline(suite: Suite, track: str, rule: Rule) -> pd.DataFrame:
+    constant = {Rule.always_approve: WITHIN, Rule.always_reject: FAILURE}.get(rule)
     states = suite.source_labels if constant is None else np.full(len(suite.queries), constant)
     if states is None:
         raise SuiteError(f"source_label needs a {SOURCE} for every query")

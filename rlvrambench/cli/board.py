@@ -24,14 +24,8 @@ from rlvrambench.queries import ALL
 from rlvrambench.ranking import SORTS, rank
 from rlvrambench.render.board import board_report, latex_table
 from rlvrambench.render.document import document
-from rlvrambench.suite import load_suite
+from rlvrambench.suite import load_suite, resolve
 from rlvrambench.text import listing
-
-
-class LabelUse(StrEnum):
-    blind = "blind"
-    post_hoc = "post_hoc"
-    pooled = "pooled"
 
 
 class BoardFormat(StrEnum):
@@ -44,7 +38,7 @@ def submit(
     path: Annotated[Path, typer.Argument(metavar="FILE|DIR", help="A file, or a folder of <suite>.csv.")],
     name: Annotated[str, typer.Option(help="The entry's name on the board.")],
     label_use: Annotated[
-        LabelUse,
+        entries.LabelUse,
         typer.Option(
             help="blind: fixed without seeing the suite's labels. post_hoc: not known to have been. "
             "pooled: fitted on outcomes from outside each task."
@@ -57,7 +51,7 @@ def submit(
 ) -> None:
     """Add an entry under leaderboard/submissions/."""
     suites = {loaded.name: loaded for loaded in map(load_suite, chosen_or_all(suite, data))}
-    given = entries.entry_at(path, list(suites), next(iter(suites)))
+    given = entries.entry_at(path, list(suites))
     entry = updated(given, name=name, description=description or given.description)
     folder, submissions = entries.submit(entry, suites, label_use.value, replace)
     for stored in submissions:
@@ -98,7 +92,7 @@ def leaderboard(
     board = rank(paths or None, suite=only if paths or data else None, baselines=not no_baselines, sort=sort, seed=seed)
     printed = (
         (only.name if only else None),
-        (only or load_suite(next(iter(board.boards)))).query_set.track(track),
+        (only or resolve(next(iter(board.boards)))).query_set.track(track),
     )
     for warning in board.warnings:
         note(f"warning: {warning}")

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -22,12 +21,6 @@ COMMANDS = {
 }
 
 
-class Rule(StrEnum):
-    source_label = "source_label"
-    always_approve = "always_approve"
-    always_reject = "always_reject"
-
-
 def command_first(arguments: list[str]) -> list[str]:
     """Upstream also takes its flags before the command."""
     place = 0
@@ -43,7 +36,7 @@ def command(name: str) -> Callable[..., None]:
         data: DataOption = None,
         suite: SuiteOption = None,
         track: TrackOption = None,
-        rule: Rule = Rule.source_label,
+        rule: upstream.Rule = upstream.Rule.source_label,
         predictions: Annotated[str | None, typer.Option(metavar="FILE")] = None,
         output: Annotated[Path | None, typer.Option(metavar="FILE")] = None,
     ) -> None:
