@@ -10,16 +10,16 @@ from rlvrambench.version import __version__
 
 if TYPE_CHECKING:
     from rlvrambench.advice.verdict import Advice, advise
-    from rlvrambench.comparison import Comparison, compare
     from rlvrambench.errors import PredictorError, RlvrambenchError, SubmissionError, SuiteError
-    from rlvrambench.predictors.learned import from_estimator
+    from rlvrambench.predictors.builtin.learned import from_estimator
+    from rlvrambench.predictors.runner import predict
     from rlvrambench.problems import Report
-    from rlvrambench.ranking import Board, rank
-    from rlvrambench.runner import predict
-    from rlvrambench.scoring import Score, score
-    from rlvrambench.submission import validate
-    from rlvrambench.suite import Suite, load_suite
-    from rlvrambench.tasks import Task
+    from rlvrambench.ranking.board import Board, rank
+    from rlvrambench.ranking.comparison import Comparison, compare
+    from rlvrambench.scoring.score import Score, score
+    from rlvrambench.submission.validation import validate
+    from rlvrambench.suite.suite import Suite, load_suite
+    from rlvrambench.suite.tasks import Task
 
 __all__ = [
     "Advice",
@@ -46,16 +46,16 @@ __all__ = [
 
 _HOMES = {
     "advice.verdict": ("Advice", "advise"),
-    "comparison": ("Comparison", "compare"),
+    "ranking.comparison": ("Comparison", "compare"),
     "errors": ("PredictorError", "RlvrambenchError", "SubmissionError", "SuiteError"),
-    "predictors.learned": ("from_estimator",),
+    "predictors.builtin.learned": ("from_estimator",),
     "problems": ("Report",),
-    "ranking": ("Board", "rank"),
-    "runner": ("predict",),
-    "scoring": ("Score", "score"),
-    "submission": ("validate",),
-    "suite": ("Suite", "load_suite"),
-    "tasks": ("Task",),
+    "ranking.board": ("Board", "rank"),
+    "predictors.runner": ("predict",),
+    "scoring.score": ("Score", "score"),
+    "submission.validation": ("validate",),
+    "suite.suite": ("Suite", "load_suite"),
+    "suite.tasks": ("Task",),
 }
 
 

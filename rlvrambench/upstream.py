@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import SuiteError
-from rlvrambench.manifest import read_checked, read_manifest
-from rlvrambench.queries import ALL, SOURCE, open_table
-from rlvrambench.scoring import Block, score
+from rlvrambench.files.tables import Ids
+from rlvrambench.scoring.score import Block, score
 from rlvrambench.states import FAILURE, STATES, WITHIN, Ints
-from rlvrambench.submission import Predictions, Submission
-from rlvrambench.suite import KEY, Suite
-from rlvrambench.tables import Ids
+from rlvrambench.submission.validation import Predictions, Submission
+from rlvrambench.suite.manifest import read_checked, read_manifest
+from rlvrambench.suite.queries import ALL, SOURCE, open_table
+from rlvrambench.suite.suite import KEY, Suite
 from rlvrambench.text import quote
 
 

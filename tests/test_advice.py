@@ -6,8 +6,9 @@ import pytest
 from conftest import ROOT, F, W, write
 
 from rlvrambench import RlvrambenchError, advise
-from rlvrambench.advice import keys, verdict
+from rlvrambench.advice import verdict
 from rlvrambench.advice.models import read_config
+from rlvrambench.verl import keys
 
 QWEN = [f"Qwen/Qwen2.5-{size}B-Instruct" for size in (1.5, 3, 7)]
 RECIPE = {keys.ALGORITHM: "grpo", keys.LORA_RANK: 64, keys.TENSOR_PARALLEL: 1}

@@ -8,9 +8,9 @@ import pytest
 from conftest import ROOT, SHARED, A, F, W, copy_suite, edit, needs_references, tiny_suite, write
 
 from rlvrambench import SuiteError, load_suite, predict, score
-from rlvrambench.predictors import BUILT_INS
-from rlvrambench.runner import run
-from rlvrambench.tasks import tasks_of
+from rlvrambench.predictors.builtin.registry import BUILT_INS
+from rlvrambench.predictors.runner import run
+from rlvrambench.suite.tasks import tasks_of
 
 PEAK = "max_completed_run_peak_mib"
 

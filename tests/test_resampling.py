@@ -6,7 +6,8 @@ from benchmarks import calibration
 from conftest import BASELINE, ROOT, A, F, W, answers, tiny_suite, write
 from sklearn.metrics import accuracy_score, f1_score
 
-from rlvrambench import compare, load_suite, resampling, score
+from rlvrambench import compare, load_suite, score
+from rlvrambench.scoring import resampling
 
 
 def test_a_perfect_file_is_not_certain():

@@ -10,8 +10,8 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from rlvrambench import PredictorError, from_estimator, load_suite, predict, score
-from rlvrambench.predictors import BUILT_INS
-from rlvrambench.tasks import tasks_of
+from rlvrambench.predictors.builtin.registry import BUILT_INS
+from rlvrambench.suite.tasks import tasks_of
 
 GPUS = "gpu_count_transfer"
 

@@ -5,8 +5,8 @@ import pytest
 from conftest import ROOT, A, F, W, copy_suite, write
 
 from rlvrambench import load_suite
-from rlvrambench.schema import SETTINGS
-from rlvrambench.tasks import tasks_of
+from rlvrambench.suite.columns import SETTINGS
+from rlvrambench.suite.tasks import tasks_of
 
 HARDWARE = pd.read_csv(ROOT / "data/hardware/configurations.csv").merge(
     pd.read_csv(ROOT / "data/hardware/outcomes.csv")

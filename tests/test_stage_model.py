@@ -7,8 +7,8 @@ import pytest
 from conftest import ROOT, F, W, copy_suite, edit
 
 from rlvrambench import load_suite, predict, score
-from rlvrambench.runner import run
-from rlvrambench.tasks import tasks_of
+from rlvrambench.predictors.runner import run
+from rlvrambench.suite.tasks import tasks_of
 
 
 @cache

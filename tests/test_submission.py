@@ -9,7 +9,7 @@ import pytest
 from conftest import BASELINE, CORE, HEADER, ROOT, ROWS, A, F, W, track_rows, write
 
 from rlvrambench import SubmissionError, score, validate
-from rlvrambench.values import Kind, parse
+from rlvrambench.files.values import Kind, parse
 
 CLEAN = BASELINE.read_text()
 FRAME = pd.read_csv(BASELINE)

@@ -4,11 +4,11 @@ from typing import Any
 
 import pandas as pd
 
-from rlvrambench.advice import keys
-from rlvrambench.advice.keys import KEYS
-from rlvrambench.architectures import LORA_RANK
-from rlvrambench.predictors.terms import Terms, column
+from rlvrambench.predictors.builtin.terms import Terms, column
+from rlvrambench.suite.architectures import LORA_RANK
 from rlvrambench.text import listing
+from rlvrambench.verl import keys
+from rlvrambench.verl.keys import KEYS
 
 MAX_SIZE_RATIO = 1.5  # to the largest measured model
 MAX_RATIO = 2  # to the longest measured length cap, and to the largest measured micro-batch

@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from rlvrambench.advice.keys import MODEL
-from rlvrambench.architectures import complete
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files import PathLike, read_json_object, shown
+from rlvrambench.files.disk import PathLike, read_json_object, shown
+from rlvrambench.suite.architectures import complete
 from rlvrambench.text import did_you_mean, listing, quote
+from rlvrambench.verl.keys import MODEL
 
 _SHAPES = {
     "hidden_size": "hidden_size",

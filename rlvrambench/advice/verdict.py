@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlvrambench.advice import keys
 from rlvrambench.advice.limits import Limits
 from rlvrambench.advice.models import find_model
-from rlvrambench.advice.overrides import Launch, Overrides, read_overrides
-from rlvrambench.architectures import LORA_RANK
 from rlvrambench.errors import RlvrambenchError, SuiteError
-from rlvrambench.files import PathLike
-from rlvrambench.predictors import stage_model
-from rlvrambench.predictors.stage_model import STAGES, Estimate, StageModel
-from rlvrambench.predictors.terms import Terms, column
-from rlvrambench.queries import BUNDLED
-from rlvrambench.schema import PEAK
+from rlvrambench.files.disk import PathLike
+from rlvrambench.predictors.builtin import stage_model
+from rlvrambench.predictors.builtin.stage_model import STAGES, Estimate, StageModel
+from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.states import DEFAULT_MARGIN_MIB, FAILURE, STATES, WITHIN
-from rlvrambench.suite import KEY, Suite, SuiteLike, resolve
-from rlvrambench.tasks import known_models, settings_of, with_outcomes
+from rlvrambench.suite.architectures import LORA_RANK
+from rlvrambench.suite.columns import PEAK
+from rlvrambench.suite.queries import BUNDLED
+from rlvrambench.suite.suite import KEY, Suite, SuiteLike, resolve
+from rlvrambench.suite.tasks import known_models, settings_of, with_outcomes
+from rlvrambench.verl import keys
+from rlvrambench.verl.overrides import Launch, Overrides, read_overrides
 from rlvrambench.version import FORMAT_VERSION
 
 CANNOT_VOUCH = "cannot_vouch"

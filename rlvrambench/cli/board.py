@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from rlvrambench import entries
 from rlvrambench.cli.common import (
     CheckOption,
     DataOption,
@@ -18,13 +17,14 @@ from rlvrambench.cli.common import (
     note,
     show,
 )
-from rlvrambench.drift import check_fresh
-from rlvrambench.files import check_outputs, shown, write_files
-from rlvrambench.queries import ALL
-from rlvrambench.ranking import SORTS, rank
+from rlvrambench.files.disk import check_outputs, shown, write_files
+from rlvrambench.files.drift import check_fresh
+from rlvrambench.ranking import entries
+from rlvrambench.ranking.board import SORTS, rank
 from rlvrambench.render.board import board_report, latex_table
 from rlvrambench.render.document import document
-from rlvrambench.suite import load_suite, resolve
+from rlvrambench.suite.queries import ALL
+from rlvrambench.suite.suite import load_suite, resolve
 from rlvrambench.text import listing
 
 

@@ -8,8 +8,8 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from rlvrambench.files import STDIO, PathLike, check_outputs, shown, write_files
-from rlvrambench.queries import BUNDLED
+from rlvrambench.files.disk import STDIO, PathLike, check_outputs, shown, write_files
+from rlvrambench.suite.queries import BUNDLED
 
 T = TypeVar("T")
 

@@ -7,8 +7,6 @@ from typing import Annotated
 
 import typer
 
-from rlvrambench import audit as auditing
-from rlvrambench import baselines, runner
 from rlvrambench.advice import verdict
 from rlvrambench.cli.common import (
     CheckOption,
@@ -23,16 +21,18 @@ from rlvrambench.cli.common import (
     save,
     show,
 )
-from rlvrambench.drift import check_fresh
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files import check_outputs, shown, write_files
-from rlvrambench.formats import csv_text, json_text
-from rlvrambench.predictors import BUILT_INS
+from rlvrambench.files.disk import check_outputs, shown, write_files
+from rlvrambench.files.drift import check_fresh
+from rlvrambench.files.formats import csv_text, json_text
+from rlvrambench.predictors import audit as auditing
+from rlvrambench.predictors import baselines, runner
+from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.render.baseline_table import baseline_files, summary
 from rlvrambench.render.document import document
 from rlvrambench.render.reports import advice_report
-from rlvrambench.suite import load_suite, suite_paths
-from rlvrambench.tasks import tasks_of
+from rlvrambench.suite.suite import load_suite, suite_paths
+from rlvrambench.suite.tasks import tasks_of
 
 
 def predict(

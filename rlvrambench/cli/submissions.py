@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from rlvrambench import comparison, scoring, submission
 from rlvrambench.cli.common import (
     DataOption,
     Format,
@@ -19,12 +18,15 @@ from rlvrambench.cli.common import (
     save,
     show,
 )
-from rlvrambench.files import STDIO, shown
-from rlvrambench.formats import csv_text, json_text, spreadsheet_text
-from rlvrambench.queries import locate
+from rlvrambench.files.disk import STDIO, shown
+from rlvrambench.files.formats import csv_text, json_text, spreadsheet_text
+from rlvrambench.ranking import comparison
 from rlvrambench.render.document import document
 from rlvrambench.render.reports import comparison_report, score_report
-from rlvrambench.suite import suite_paths
+from rlvrambench.scoring import score as scoring
+from rlvrambench.submission import validation as submission
+from rlvrambench.suite.queries import locate
+from rlvrambench.suite.suite import suite_paths
 
 
 class ScoreFormat(StrEnum):

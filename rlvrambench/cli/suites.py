@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from rlvrambench import runs
-from rlvrambench.catalog import write_manifests
 from rlvrambench.cli.common import DataOption, chosen_or_all, note, show
-from rlvrambench.files import shown
+from rlvrambench.files.disk import shown
+from rlvrambench.lab import importing as runs
 from rlvrambench.render.document import document
 from rlvrambench.render.reports import suites_report
 from rlvrambench.states import STATES
-from rlvrambench.suite import load_suite
+from rlvrambench.suite.suite import load_suite
+from rlvrambench.suite.write_manifest import write_manifests
 from rlvrambench.text import plural
 
 

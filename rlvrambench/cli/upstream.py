@@ -10,8 +10,8 @@ import typer
 from rlvrambench import upstream
 from rlvrambench.cli.common import DataOption, SuiteOption, TrackOption, chosen, save, show
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.formats import csv_text, json_text
-from rlvrambench.suite import load_suite, suite_paths
+from rlvrambench.files.formats import csv_text, json_text
+from rlvrambench.suite.suite import load_suite, suite_paths
 
 COMMANDS = {
     "inputs": "write each task as JSON.",

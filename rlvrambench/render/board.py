@@ -1,8 +1,8 @@
 """The board as tables."""
 
-from rlvrambench.queries import ALL
-from rlvrambench.ranking import Board, Standing
+from rlvrambench.ranking.board import Board, Standing
 from rlvrambench.render.document import Grid, Heading, Part, Verbatim, failures, figure, span, table
+from rlvrambench.suite.queries import ALL
 from rlvrambench.text import printable
 
 MARK = "*"

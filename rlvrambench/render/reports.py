@@ -6,13 +6,13 @@ from typing import Any
 import pandas as pd
 
 from rlvrambench.advice.verdict import Advice
-from rlvrambench.comparison import Comparison
-from rlvrambench.queries import ALL
+from rlvrambench.ranking.comparison import Comparison
 from rlvrambench.render.document import Grid, Heading, Part, Verbatim, failures, figure, shorten, span
-from rlvrambench.schema import PEAK
-from rlvrambench.scoring import Block, Score
+from rlvrambench.scoring.score import Block, Score
 from rlvrambench.states import STATES
-from rlvrambench.suite import KEY, Suite
+from rlvrambench.suite.columns import PEAK
+from rlvrambench.suite.queries import ALL
+from rlvrambench.suite.suite import KEY, Suite
 from rlvrambench.text import listing, plural
 
 _SHORT = dict(zip(STATES, ("within", "above", "failure"), strict=True))

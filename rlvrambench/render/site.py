@@ -4,13 +4,13 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rlvrambench.formats import json_text, spreadsheet_text
-from rlvrambench.queries import ALL
-from rlvrambench.ranking import SORTS, Board
+from rlvrambench.files.formats import json_text, spreadsheet_text
+from rlvrambench.ranking.board import SORTS, Board
 from rlvrambench.render import board as tables
 from rlvrambench.render import plots
 from rlvrambench.render.document import document, figure, shorten, span
 from rlvrambench.states import STATES
+from rlvrambench.suite.queries import ALL
 from rlvrambench.text import printable
 
 

@@ -8,10 +8,11 @@ import itertools
 
 import numpy as np
 
-from rlvrambench import load_suite, metrics, resampling
-from rlvrambench.baselines import baseline_predictions
-from rlvrambench.predictors import BUILT_INS
-from rlvrambench.submission import load_submission
+from rlvrambench import load_suite
+from rlvrambench.predictors.baselines import baseline_predictions
+from rlvrambench.predictors.builtin.registry import BUILT_INS
+from rlvrambench.scoring import metrics, resampling
+from rlvrambench.submission.validation import load_submission
 
 CORE = load_suite("core")
 

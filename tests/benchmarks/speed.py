@@ -116,8 +116,9 @@ def calls():
     import numpy as np
     from sklearn.metrics import f1_score
 
-    from rlvrambench import load_suite, resampling, score
-    from rlvrambench.metrics import confusion_by
+    from rlvrambench import load_suite, score
+    from rlvrambench.scoring import resampling
+    from rlvrambench.scoring.metrics import confusion_by
 
     warnings.simplefilter("ignore")
     exec(RECIPE, names := {})

@@ -1,0 +1,131 @@
+"""scikit-learn estimators as predictors. It is imported late, because that takes a second."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlvrambench.errors import PredictorError, SuiteError
+from rlvrambench.files.disk import MIB
+from rlvrambench.predictors.builtin.terms import Terms, column
+from rlvrambench.states import FAILURE, STATES, Floats, decode, state_of_peak
+from rlvrambench.submission.validation import PEAK as PREDICTED_PEAK
+from rlvrambench.submission.validation import PROBABILITIES, STATE
+from rlvrambench.suite.columns import PEAK
+from rlvrambench.suite.tasks import Predictor, Task
+
+Features = Callable[[pd.DataFrame], Any]
+
+GIB = 1024  # in MiB
+
+
+def components(frame: pd.DataFrame) -> Floats:
+    """(rows, 8): the published memory components, in GiB."""
+    t = Terms(frame)
+    batch = column(frame, "train_batch_size", np.inf) * column(frame, "rollout_n", 1) / t.G
+    length = np.minimum(t.S, column(frame, "max_model_len", np.inf))
+    parts = [
+        t.shards,
+        t.adam,
+        t.reservation,
+        2 * (t.P + t.A) / column(frame, "rollout_tp_size", 1) / MIB,
+        4 * np.maximum(t.U, t["non_layer_parameters"]) / MIB,
+        2 * np.minimum(t.b, batch) * length * (t.L + 1) * t.H / MIB,
+        2 * np.minimum(np.maximum(t.b, t.c), batch) * length * t.V / MIB,
+        np.where(t.parameter_offload, 0, t.shards),
+    ]
+    return np.asarray(np.column_stack(parts) / GIB)
+
+
+def from_estimator(estimator: Any, *, features: Features | Sequence[str] | None = None) -> Predictor:
+    """A predictor that fits a fresh copy of `estimator` to each task's sources.
+
+    A classifier learns their labels; a regressor learns the peak, in MiB, of those that completed.
+    `features` is a list of columns, or a function of a frame; by default, the eight published components.
+    """
+    from sklearn.base import BaseEstimator, clone, is_classifier
+
+    if not isinstance(estimator, BaseEstimator):
+        raise PredictorError("from_estimator takes a scikit-learn estimator, such as LogisticRegression()")
+
+    def describe(frame: pd.DataFrame) -> Any:
+        if features is None:
+            return components(frame)
+        return features(frame) if callable(features) else frame[list(features)]
+
+    def predictor(task: Task) -> Any:
+        answer = _classify if is_classifier(estimator) else _regress
+        return answer(clone(estimator), describe, task)
+
+    return predictor
+
+
+def _require_sources(task: Task) -> None:
+    if task.sources.empty:
+        raise SuiteError("it learns from sources, and the task has none")
+
+
+def _classify(model: Any, describe: Features, task: Task) -> pd.DataFrame:
+    _require_sources(task)
+    labels, targets = task.sources["observed_state"].to_numpy(dtype=object), describe(task.targets)
+    seen = sorted(set(labels))
+    varied = len(seen) > 1  # otherwise there is nothing to tell apart, and most classifiers refuse to try
+    answer = model.fit(describe(task.sources), labels).predict(targets) if varied else seen * len(task.targets)
+    frame = pd.DataFrame({STATE: answer})
+    if hasattr(model, "predict_proba"):
+        chances = model.predict_proba(targets) if varied else np.ones((len(frame), 1))
+        for name, state in zip(PROBABILITIES, STATES, strict=True):
+            frame[name] = chances[:, seen.index(state)] if state in seen else 0.0
+    return frame
+
+
+def _regress(model: Any, describe: Features, task: Task) -> Floats:
+    _require_sources(task)
+    completed = task.sources[task.sources[PEAK].notna()]
+    if completed.empty:  # all that is known of the peak is that it passed the capacity
+        return Terms(task.targets).C + 1
+    model.fit(describe(completed), column(completed, PEAK))
+    return np.asarray(np.maximum(np.ravel(model.predict(describe(task.targets))), 0), dtype=np.float64)
+
+
+class _NonNegativeFit:
+    """Non-negative least squares with an intercept.
+
+    Most core tasks have fewer sources than features, so many fits are perfect, and rounding would pick
+    among them. A vanishing ridge picks the one with the smallest coefficients, on every machine.
+    """
+
+    def fit(self, x: Floats, y: Floats) -> None:
+        from sklearn.linear_model import LinearRegression
+
+        self.x_mean, self.y_mean, width = x.mean(axis=0), y.mean(), x.shape[1]
+        self.model = LinearRegression(positive=True, fit_intercept=False).fit(
+            np.vstack([x - self.x_mean, 1e-3 * np.eye(width)]), np.r_[y - self.y_mean, np.zeros(width)]
+        )
+
+    def predict(self, x: Floats) -> Any:
+        return self.model.predict(x - self.x_mean) + self.y_mean
+
+
+def component_regression(task: Task) -> pd.DataFrame:
+    t, peak = Terms(task.targets), _regress(_NonNegativeFit(), components, task)
+    cannot_start = ~t.parameter_offload & (t.shards + t.reservation > t.C)
+    states = np.where(cannot_start, FAILURE, state_of_peak(peak, t.M, t.C))
+    return pd.DataFrame({STATE: decode(states), PREDICTED_PEAK: peak})
+
+
+def logistic(task: Task) -> pd.DataFrame:
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    # Run to convergence, so that the probabilities do not depend on where the solver happens to stop.
+    model = LogisticRegression(class_weight="balanced", tol=1e-10, max_iter=10_000)
+    return _classify(make_pipeline(StandardScaler(), model), components, task)
+
+
+def random_forest(task: Task) -> pd.DataFrame:
+    from sklearn.ensemble import RandomForestClassifier
+
+    return _classify(RandomForestClassifier(n_estimators=50, random_state=0), components, task)

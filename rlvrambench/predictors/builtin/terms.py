@@ -1,0 +1,126 @@
+"""The quantities that the formulas share. Sizes are per GPU; symbols are those of docs/predictors.md."""
+
+import numpy as np
+import pandas as pd
+
+from rlvrambench.errors import SuiteError
+from rlvrambench.files.disk import MIB
+from rlvrambench.states import DEFAULT_MARGIN_MIB, Bools, Floats
+from rlvrambench.suite.architectures import COLUMNS
+from rlvrambench.text import listing
+
+
+def column(frame: pd.DataFrame, name: str, fallback: Floats | float | None = None) -> Floats:
+    """A column as floats. Where it is absent or blank: the fallback or, without one, an error."""
+    values = frame[name].to_numpy(np.float64, na_value=np.nan) if name in frame else np.full(len(frame), np.nan)
+    blank = np.isnan(values)
+    if fallback is not None:
+        return np.where(blank, fallback, values)
+    if not blank.any():
+        return values
+    if name in COLUMNS and "model_id" in frame:
+        models = listing(sorted(set(frame["model_id"][blank])))
+        raise SuiteError(f"it needs the architecture of {models}: add it to the suite's architectures.csv")
+    needed = "model_id" if name in COLUMNS else name
+    raise SuiteError(f"it needs {needed} for every configuration in configurations.csv")
+
+
+class Terms:
+    """One value per row of a task's sources or targets. A column is needed only once a term reads it."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame = frame
+
+    def __getitem__(self, name: str) -> Floats:
+        return column(self.frame, name)
+
+    @property
+    def G(self) -> Floats:
+        return column(self.frame, "gpu_count", 1 if "gpu_count" in self.frame else None)
+
+    @property
+    def b(self) -> Floats:
+        return self["actor_micro_batch"]
+
+    @property
+    def c(self) -> Floats:
+        rollout, ref = (column(self.frame, f"{name}_logprob_micro_batch", self.b) for name in ("rollout", "ref"))
+        return np.maximum(rollout, ref)
+
+    @property
+    def S(self) -> Floats:
+        caps = column(self.frame, "max_prompt_length", np.nan) + column(self.frame, "max_response_length", np.nan)
+        caps = np.where(np.isnan(caps), column(self.frame, "max_model_len", np.nan), caps)
+        if np.isnan(caps).any():
+            raise SuiteError("it needs max_prompt_length and max_response_length, or max_model_len")
+        return caps
+
+    @property
+    def C(self) -> Floats:
+        return self["device_capacity_mib"]
+
+    @property
+    def M(self) -> Floats:
+        return column(self.frame, "margin_limit_mib", self.C - DEFAULT_MARGIN_MIB)
+
+    @property
+    def P(self) -> Floats:
+        return self["parameters"]
+
+    @property
+    def A(self) -> Floats:
+        return self["lora_r64_parameters"]
+
+    @property
+    def H(self) -> Floats:
+        return self["hidden_size"]
+
+    @property
+    def L(self) -> Floats:
+        return self["layers"]
+
+    @property
+    def V(self) -> Floats:
+        return self["vocab_size"]
+
+    @property
+    def T(self) -> Floats:
+        return self["largest_tensor_parameters"]
+
+    @property
+    def U(self) -> Floats:
+        return np.maximum(self.T, self["largest_layer_parameters"])
+
+    @property
+    def parameter_offload(self) -> Bools:
+        return column(self.frame, "parameter_offload", 0) > 0
+
+    @property
+    def optimizer_offload(self) -> Bools:
+        return column(self.frame, "optimizer_offload", 0) > 0
+
+    @property
+    def free_cache_engine(self) -> Bools:
+        return column(self.frame, "free_cache_engine", 1) > 0
+
+    # The rest are in MiB.
+
+    @property
+    def reservation(self) -> Floats:
+        return self["vllm_gpu_memory_utilization"] * self.C
+
+    @property
+    def shards(self) -> Floats:
+        """The fp32 weights and adapters that FSDP keeps on one GPU."""
+        return 4 * (self.P + self.A) / self.G / MIB
+
+    @property
+    def adam(self) -> Floats:
+        return np.where(self.optimizer_offload, 0, 8 * self.A / self.G / MIB)
+
+    def activations(self, tokens: Floats) -> Floats:
+        """One bf16 hidden state per layer."""
+        return 2 * tokens * self.H * self.L / MIB
+
+    def logits(self, tokens: Floats) -> Floats:
+        return 4 * tokens * self.V / MIB

@@ -1,0 +1,59 @@
+"""A suite's manifest.json: ours, or upstream's, which lists its files in the same way."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from rlvrambench.errors import RlvrambenchError, SuiteError
+from rlvrambench.files.disk import read_bytes, read_json_object, shown
+from rlvrambench.text import quote
+from rlvrambench.version import FORMAT_VERSION
+
+NAME = "manifest.json"
+TABLE_LIMIT_MIB = 256
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """The manifest, or one that lists nothing if the folder has none."""
+    path = folder / NAME
+    if not path.exists():
+        return {"files": {}}
+    try:
+        manifest = read_json_object(path)
+    except RlvrambenchError as error:
+        raise SuiteError(str(error)) from None
+    version, files = manifest.get("format_version", FORMAT_VERSION), manifest.setdefault("files", {})
+    if version != FORMAT_VERSION:
+        raise SuiteError(f"{shown(path)} has format_version {quote(str(version))}; upgrade rlvrambench")
+    if not isinstance(files, dict):
+        raise SuiteError(f"{shown(path)}: 'files' must map each file's name to its sha256")
+    for name, entry in files.items():
+        if not isinstance(entry, dict) or not isinstance(entry.get("sha256"), str):
+            raise SuiteError(f"{shown(path)}: {quote(name)} has no sha256")
+        if Path(name).anchor or ".." in Path(name).parts:
+            raise SuiteError(f"{shown(path)}: {quote(name)} is outside the suite's folder")
+    return manifest
+
+
+def read_checked(folder: Path, name: str, manifest: dict[str, Any]) -> bytes:
+    """A file's bytes, which must have the hash that the manifest lists for it, if any."""
+    try:
+        data = read_bytes(folder / name, TABLE_LIMIT_MIB)
+    except RlvrambenchError as error:
+        raise SuiteError(str(error)) from None
+    listed = manifest["files"].get(name, {}).get("sha256", "").lower()
+    # Git on Windows may have turned LF into CRLF, which changes no measurement.
+    if listed and listed != _sha256(data) and listed != _sha256(data.replace(b"\r\n", b"\n")):
+        raise SuiteError(
+            f"{shown(folder / name)} has changed: its SHA-256 hash is not the one in {NAME}. Restore it or, "
+            f"if the change is yours, run: rlvrambench suites --write-manifest --data {shown(folder)}"
+        )
+    return data
+
+
+def describe_file(data: bytes) -> dict[str, Any]:
+    return {"size_bytes": len(data), "sha256": _sha256(data)}
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
