@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from rlvrambench.ranking.comparison import Comparison, compare
     from rlvrambench.scoring.score import Score, score
     from rlvrambench.submission.validation import validate
-    from rlvrambench.suite.suite import Suite, load_suite
+    from rlvrambench.suite.loading import load_suite
+    from rlvrambench.suite.suite import Suite
     from rlvrambench.suite.tasks import Task
 
 __all__ = [
@@ -54,7 +55,8 @@ _HOMES = {
     "predictors.runner": ("predict",),
     "scoring.score": ("Score", "score"),
     "submission.validation": ("validate",),
-    "suite.suite": ("Suite", "load_suite"),
+    "suite.loading": ("load_suite",),
+    "suite.suite": ("Suite",),
     "suite.tasks": ("Task",),
 }
 

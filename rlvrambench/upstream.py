@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import SuiteError
-from rlvrambench.files.tables import Ids
+from rlvrambench.files.ids import Ids
 from rlvrambench.scoring.score import Block, score
 from rlvrambench.states import FAILURE, STATES, WITHIN, Ints
 from rlvrambench.submission.validation import Predictions, Submission
+from rlvrambench.suite.columns import KEY, SOURCE
+from rlvrambench.suite.folder import open_table
+from rlvrambench.suite.locations import ALL
 from rlvrambench.suite.manifest import read_checked, read_manifest
-from rlvrambench.suite.queries import ALL, SOURCE, open_table
-from rlvrambench.suite.suite import KEY, Suite
+from rlvrambench.suite.suite import Suite
 from rlvrambench.text import quote
 
 

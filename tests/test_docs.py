@@ -44,7 +44,14 @@ def test_the_readme_quotes_todays_output(cli):
 def test_the_manual_lists_every_code_of_the_submission_reader():
     source = "".join(
         (ROOT / f"rlvrambench/{name}.py").read_text()
-        for name in ("files/disk", "files/tables", "submission/validation")
+        for name in (
+            "files/reading",
+            "files/lines",
+            "files/header",
+            "files/rows",
+            "files/tables",
+            "submission/validation",
+        )
     )
     codes = set(re.findall(r'(?:\.add|\.add_rows|\.warn|Unreadable)\(\s*(?:path, )?"(\w+)"', source))
     assert len(codes) > 20

@@ -6,7 +6,7 @@ import pytest
 from conftest import BASELINE, ROOT
 
 from rlvrambench import rank
-from rlvrambench.files.disk import write_files
+from rlvrambench.files.writing import write_files
 from rlvrambench.render.site import board_files
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

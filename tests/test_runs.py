@@ -5,14 +5,14 @@ import pytest
 from conftest import ROOT, A, F, W, copy_suite, write
 
 from rlvrambench import load_suite
-from rlvrambench.suite.columns import SETTINGS
+from rlvrambench.suite.columns import CONFIG_KINDS
 from rlvrambench.suite.tasks import tasks_of
 
 HARDWARE = pd.read_csv(ROOT / "data/hardware/configurations.csv").merge(
     pd.read_csv(ROOT / "data/hardware/outcomes.csv")
 )
 MI250X = HARDWARE[HARDWARE.device_capacity_mib == 65520]
-FLAT = MI250X[list(SETTINGS)].assign(peak_mib=MI250X.max_completed_run_peak_mib, oom=MI250X.observed_state == F)
+FLAT = MI250X[list(CONFIG_KINDS)].assign(peak_mib=MI250X.max_completed_run_peak_mib, oom=MI250X.observed_state == F)
 HEADER = "gpu_count,actor_micro_batch,device_capacity_mib,peak_mib,oom"
 
 
@@ -27,7 +27,7 @@ def imported(cli):
 def test_the_mi250x_runs_give_the_bundled_track(imported):
     assert "89 runs gave 76 configurations in 4 tasks; 63 rest on a single run" in imported(FLAT.to_csv()).out
     suite = load_suite("lab")
-    both = suite.configurations.merge(suite.outcomes).merge(MI250X, on=list(SETTINGS))
+    both = suite.configurations.merge(suite.outcomes).merge(MI250X, on=list(CONFIG_KINDS))
     assert len(both) == 89
     assert (both.observed_state_x == both.observed_state_y).all()
     for task in tasks_of(suite):

@@ -22,7 +22,7 @@ class Limits:
         t = Terms(sources)
         self.parameters, self.length, self.micro_batch = t.P.max(), t.S.max(), t.b.max()
         self.gpus = sorted({int(count) for count in t.G})
-        self.steps = column(sources, "total_training_steps", 1)
+        self.steps = column(sources, "total_training_steps")
         self.shares = t["vllm_gpu_memory_utilization"]
 
     def refusals(self, values: dict[str, Any], parameters: int) -> list[str]:

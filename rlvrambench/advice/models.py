@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.disk import PathLike, read_json_object, shown
+from rlvrambench.files.reading import PathLike, read_json_object, shown
 from rlvrambench.suite.architectures import complete
 from rlvrambench.text import did_you_mean, listing, quote
 from rlvrambench.verl.keys import MODEL

@@ -12,16 +12,17 @@ import pandas as pd
 from rlvrambench.advice.limits import Limits
 from rlvrambench.advice.models import find_model
 from rlvrambench.errors import RlvrambenchError, SuiteError
-from rlvrambench.files.disk import PathLike
+from rlvrambench.files.reading import PathLike
 from rlvrambench.predictors.builtin import stage_model
 from rlvrambench.predictors.builtin.stage_model import STAGES, Estimate, StageModel
 from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.states import DEFAULT_MARGIN_MIB, FAILURE, STATES, WITHIN
 from rlvrambench.suite.architectures import LORA_RANK
-from rlvrambench.suite.columns import PEAK
-from rlvrambench.suite.queries import BUNDLED
-from rlvrambench.suite.suite import KEY, Suite, SuiteLike, resolve
-from rlvrambench.suite.tasks import known_models, settings_of, with_outcomes
+from rlvrambench.suite.columns import KEY, MEASURED_PEAK
+from rlvrambench.suite.loading import resolve
+from rlvrambench.suite.locations import BUNDLED
+from rlvrambench.suite.suite import Suite, SuiteLike
+from rlvrambench.suite.tasks import configurations_of, known_models, with_outcomes
 from rlvrambench.verl import keys
 from rlvrambench.verl.overrides import Launch, Overrides, read_overrides
 from rlvrambench.version import FORMAT_VERSION
@@ -122,7 +123,7 @@ def _fit(*own: Suite) -> StageModel:
     """stage_model on every bundled run, and on those of a lab's runs that follow the measured recipe."""
     frames = []
     for suite in (*map(resolve, BUNDLED), *own):
-        frame = with_outcomes(suite, settings_of(suite)).assign(suite=suite.name)
+        frame = with_outcomes(suite, configurations_of(suite)).assign(suite=suite.name)
         for name, value in _MEASURED_RECIPE.items():
             if name in frame:
                 text = frame[name].map(lambda cell: str(cell).casefold())
@@ -133,7 +134,7 @@ def _fit(*own: Suite) -> StageModel:
         except SuiteError as error:
             raise SuiteError(f"cannot learn from {suite.name}: {error}") from None
     runs = pd.concat([frame for frame in frames if len(frame)], ignore_index=True)
-    return StageModel(runs.drop_duplicates([KEY, "observed_state", PEAK]))  # the suites share runs
+    return StageModel(runs.drop_duplicates([KEY, "observed_state", MEASURED_PEAK]))  # the suites share runs
 
 
 _fit_bundled = cache(_fit)
@@ -214,11 +215,11 @@ def _reason(estimate: Estimate, frame: pd.DataFrame) -> str:
 def _nearest_run(sources: pd.DataFrame, frame: pd.DataFrame) -> dict[str, Any]:
     def place(runs: pd.DataFrame) -> Any:
         t = Terms(runs)
-        steps = column(runs, "total_training_steps", 1)
+        steps = column(runs, "total_training_steps")
         ratios = [8 * np.log(t.C), 6 * np.log(t.P), 2 * np.log(t.G), np.log(t.b) / 2, np.log(t.S) / 4]
         switches = [2 * t.parameter_offload, 2 * t.free_cache_engine]
         return np.column_stack([*ratios, *switches, 10 * t["vllm_gpu_memory_utilization"], np.log(steps) / 50])
 
     run = sources.iloc[[np.abs(place(sources) - place(frame)).sum(axis=1).argmin()]].to_dict("records")[0]
-    names = ("suite", KEY, *_SHOWN_SETTINGS, "observed_state", PEAK)
+    names = ("suite", KEY, *_SHOWN_SETTINGS, "observed_state", MEASURED_PEAK)
     return {name: None if pd.isna(run[name]) else run[name] for name in names}

@@ -17,14 +17,15 @@ from rlvrambench.cli.common import (
     note,
     show,
 )
-from rlvrambench.files.disk import check_outputs, shown, write_files
 from rlvrambench.files.drift import check_fresh
+from rlvrambench.files.reading import shown
+from rlvrambench.files.writing import check_outputs, write_files
 from rlvrambench.ranking import entries
 from rlvrambench.ranking.board import SORTS, rank
 from rlvrambench.render.board import board_report, latex_table
 from rlvrambench.render.document import document
-from rlvrambench.suite.queries import ALL
-from rlvrambench.suite.suite import load_suite, resolve
+from rlvrambench.suite.loading import load_suite, resolve
+from rlvrambench.suite.locations import ALL
 from rlvrambench.text import listing
 
 

@@ -8,8 +8,9 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from rlvrambench.files.disk import STDIO, PathLike, check_outputs, shown, write_files
-from rlvrambench.suite.queries import BUNDLED
+from rlvrambench.files.reading import STDIO, PathLike, shown
+from rlvrambench.files.writing import check_outputs, write_files
+from rlvrambench.suite.locations import BUNDLED
 
 T = TypeVar("T")
 

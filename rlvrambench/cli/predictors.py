@@ -22,16 +22,18 @@ from rlvrambench.cli.common import (
     show,
 )
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.disk import check_outputs, shown, write_files
 from rlvrambench.files.drift import check_fresh
 from rlvrambench.files.formats import csv_text, json_text
+from rlvrambench.files.reading import shown
+from rlvrambench.files.writing import check_outputs, write_files
 from rlvrambench.predictors import audit as auditing
 from rlvrambench.predictors import baselines, runner
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.render.baseline_table import baseline_files, summary
 from rlvrambench.render.document import document
 from rlvrambench.render.reports import advice_report
-from rlvrambench.suite.suite import load_suite, suite_paths
+from rlvrambench.suite.loading import load_suite
+from rlvrambench.suite.locations import suite_paths
 from rlvrambench.suite.tasks import tasks_of
 
 

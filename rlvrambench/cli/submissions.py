@@ -18,15 +18,15 @@ from rlvrambench.cli.common import (
     save,
     show,
 )
-from rlvrambench.files.disk import STDIO, shown
 from rlvrambench.files.formats import csv_text, json_text, spreadsheet_text
+from rlvrambench.files.reading import STDIO, shown
 from rlvrambench.ranking import comparison
 from rlvrambench.render.document import document
 from rlvrambench.render.reports import comparison_report, score_report
 from rlvrambench.scoring import score as scoring
 from rlvrambench.submission import validation as submission
-from rlvrambench.suite.queries import locate
-from rlvrambench.suite.suite import suite_paths
+from rlvrambench.suite.columns import PREDICTED, QUERY_ID
+from rlvrambench.suite.locations import locate, suite_paths
 
 
 class ScoreFormat(StrEnum):
@@ -75,7 +75,7 @@ def validate(
     which = chosen(suite, data)
     valid, report = submission.check_all(list(files), which, track, strict)
     if output and report.ready:
-        clean = valid[0].to_frame()[[submission.ID, submission.STATE]]
+        clean = valid[0].to_frame()[[QUERY_ID, PREDICTED]]
         save([(output, csv_text(clean))], [*files, *suite_paths(locate(which))])
     text = json_text(report.to_dict()) if style is Format.json else f"{report}\n"
     typer.echo(text, nl=False, err=str(output) == STDIO)

@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 from rlvrambench.cli.common import DataOption, chosen_or_all, note, show
-from rlvrambench.files.disk import shown
+from rlvrambench.files.reading import shown
 from rlvrambench.lab import importing as runs
 from rlvrambench.render.document import document
 from rlvrambench.render.reports import suites_report
 from rlvrambench.states import STATES
-from rlvrambench.suite.suite import load_suite
+from rlvrambench.suite.loading import load_suite
 from rlvrambench.suite.write_manifest import write_manifests
 from rlvrambench.text import plural
 

@@ -11,7 +11,8 @@ from rlvrambench import upstream
 from rlvrambench.cli.common import DataOption, SuiteOption, TrackOption, chosen, save, show
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.formats import csv_text, json_text
-from rlvrambench.suite.suite import load_suite, suite_paths
+from rlvrambench.suite.loading import load_suite
+from rlvrambench.suite.locations import suite_paths
 
 COMMANDS = {
     "inputs": "write each task as JSON.",

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.disk import read_text, shown
+from rlvrambench.files.reading import read_text, shown
 from rlvrambench.text import quote
 
 _DECIMAL = re.compile(r"(-?\d+\.\d+(?:e[+-]?\d+)?|\b\d+e-\d+\b)")

@@ -6,7 +6,7 @@ from enum import Enum
 
 import numpy as np
 
-from rlvrambench.files.tables import Table, trim
+from rlvrambench.files.table import Table, trim
 from rlvrambench.states import Floats
 from rlvrambench.text import quote
 
@@ -43,10 +43,17 @@ def parse(text: str, kind: Kind, separator: str = ",") -> float:
     value = _SWITCHES.get(cell, math.nan) if kind is Kind.SWITCH else _number(cell, kind, separator)
     if kind is Kind.SHARE and 1 < value < 1 + 1e-6:  # a probability that float arithmetic pushed over
         return 1.0
-    whole = kind in (Kind.SIZE, Kind.COUNT)
-    if not (kind is Kind.SIZE) <= value <= (1 if kind is Kind.SHARE else LARGEST) or (whole and value % 1):
+    if not _in_range(value, kind):
         raise ValueError(f"must be {kind.value}, not {quote(text)}")
     return value + 0.0  # never a negative zero
+
+
+def _in_range(value: float, kind: Kind) -> bool:
+    """NaN, which stands for what is no number, is in no range."""
+    lowest = 1 if kind is Kind.SIZE else 0
+    highest = 1 if kind is Kind.SHARE else LARGEST
+    must_be_whole = kind in (Kind.SIZE, Kind.COUNT)
+    return lowest <= value <= highest and (value.is_integer() or not must_be_whole)
 
 
 def _number(cell: str, kind: Kind, separator: str) -> float:

@@ -1,0 +1,4 @@
+"""A lab's runs become a suite.
+
+- `importing`: `import_runs`.
+"""

@@ -12,17 +12,18 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.disk import PathLike, check_outputs, read_bytes, shown, write_files
 from rlvrambench.files.formats import spreadsheet_text
-from rlvrambench.files.tables import Table, read_table
+from rlvrambench.files.reading import PathLike, read_bytes, shown
+from rlvrambench.files.table import Table
+from rlvrambench.files.tables import read_table
 from rlvrambench.files.values import BLANKS, Kind, is_blank, require_filled
+from rlvrambench.files.writing import check_outputs, write_files
 from rlvrambench.problems import Log
 from rlvrambench.states import ABOVE, DEFAULT_MARGIN_MIB, FAILURE, WITHIN, Bools, Ints, decode
 from rlvrambench.submission.validation import LIMIT_MIB, name_of
 from rlvrambench.suite import manifest
-from rlvrambench.suite.columns import PEAK, SETTINGS, typed_frame
-from rlvrambench.suite.queries import SOURCE, TARGET
-from rlvrambench.suite.suite import KEY
+from rlvrambench.suite.columns import CAPACITY, CONFIG_KINDS, KEY, LIKENESS, MARGIN_LIMIT, MEASURED_PEAK, SOURCE, TARGET
+from rlvrambench.suite.frames import typed_frame
 from rlvrambench.suite.tasks import known_models
 from rlvrambench.suite.write_manifest import build_manifest
 from rlvrambench.text import listing, nearest, plural, quote, squash, unknown
@@ -31,18 +32,7 @@ MAX_CONFIGURATIONS = 20_000
 MAX_TASKS = 100
 PROVENANCE = "Made from a flat file of runs by rlvrambench import-runs."
 
-_CAPACITY, _LIMIT = "device_capacity_mib", "margin_limit_mib"
-_COLUMNS = {**SETTINGS, "peak_mib": Kind.MIB, "oom": Kind.SWITCH}
-# A target's matched source is the most like it in the first of these, then in the next.
-_LIKENESS = (
-    "workload_id",
-    "parameter_offload",
-    "free_cache_engine",
-    "vllm_gpu_memory_utilization",
-    "gpu_count",
-    "actor_micro_batch",
-    "parameters",
-)
+_COLUMNS = {**CONFIG_KINDS, "peak_mib": Kind.MIB, "oom": Kind.SWITCH}
 
 
 @dataclass(frozen=True)
@@ -56,9 +46,9 @@ class Imported:
 
 
 def import_runs(path: PathLike, hold_out: str, output: Path) -> Imported:
-    held = {squash(name): name for name in SETTINGS}.get(squash(hold_out))
+    held = {squash(name): name for name in CONFIG_KINDS}.get(squash(hold_out))
     if held is None:
-        raise RlvrambenchError(unknown("setting to hold out", hold_out, SETTINGS))
+        raise RlvrambenchError(unknown("setting to hold out", hold_out, CONFIG_KINDS))
     runs, ignored = _read_runs(path, held)
     configurations, outcomes = _group(runs)
     queries, sources = _make_tasks(configurations, held)
@@ -99,7 +89,7 @@ def import_runs(path: PathLike, hold_out: str, output: Path) -> Imported:
 def _read_runs(path: PathLike, held: str) -> tuple[pd.DataFrame, list[str]]:
     """The runs, typed and checked, and the columns that were left out."""
     log = Log(name_of(path))
-    required = list(dict.fromkeys([held, _CAPACITY, "peak_mib", "oom"]))
+    required = list(dict.fromkeys([held, CAPACITY, "peak_mib", "oom"]))
     table = read_table(read_bytes(path, LIMIT_MIB), log, required, _COLUMNS, extra=True)
     log.warnings.clear()
     if table is None:
@@ -107,14 +97,14 @@ def _read_runs(path: PathLike, held: str) -> tuple[pd.DataFrame, list[str]]:
     ignored = [name for name in table.columns if name not in _COLUMNS]
     for name in ignored:
         # Dropping a misspelt setting would merge runs that differ in it.
-        if near := nearest(name, [other for other in SETTINGS if other not in table.columns], cutoff=0.85):
+        if near := nearest(name, [other for other in CONFIG_KINDS if other not in table.columns], cutoff=0.85):
             log.add("unknown_column", None, f"{quote(name)} is not a setting. Did you mean {near}?")
         del table.columns[name]
-    for name in dict.fromkeys([held, _CAPACITY, "oom"]):
+    for name in dict.fromkeys([held, CAPACITY, "oom"]):
         require_filled(table, name)
     runs = typed_frame(table, _COLUMNS)
-    default_limit = runs[_CAPACITY] - DEFAULT_MARGIN_MIB
-    runs[_LIMIT] = runs[_LIMIT].fillna(default_limit) if _LIMIT in runs else default_limit
+    default_limit = runs[CAPACITY] - DEFAULT_MARGIN_MIB
+    runs[MARGIN_LIMIT] = runs[MARGIN_LIMIT].fillna(default_limit) if MARGIN_LIMIT in runs else default_limit
     _check_sizes(table, runs)
     if not table.lines and not log.counts:
         log.add("empty_file", None, "there are no runs under the header")
@@ -130,7 +120,7 @@ def _read_runs(path: PathLike, held: str) -> tuple[pd.DataFrame, list[str]]:
 
 
 def _check_sizes(table: Table, runs: pd.DataFrame) -> None:
-    peak, capacity, limit = (runs[name].to_numpy(dtype=float) for name in ("peak_mib", _CAPACITY, _LIMIT))
+    peak, capacity, limit = (runs[name].to_numpy(dtype=float) for name in ("peak_mib", CAPACITY, MARGIN_LIMIT))
     completed = runs["oom"].to_numpy(dtype=float, na_value=np.nan) == 0
     blank = np.array([is_blank(cell) for cell in table.columns["peak_mib"]], dtype=bool)
 
@@ -140,7 +130,7 @@ def _check_sizes(table: Table, runs: pd.DataFrame) -> None:
 
     tiny = capacity <= DEFAULT_MARGIN_MIB
     report("empty_cell", "peak_mib", completed & blank, "has no value, but the run completed")
-    report("bad_number", _CAPACITY, tiny, "is too small for a GPU; give MiB, not GiB")
+    report("bad_number", CAPACITY, tiny, "is too small for a GPU; give MiB, not GiB")
     report(
         "bad_number",
         "peak_mib",
@@ -153,10 +143,10 @@ def _check_sizes(table: Table, runs: pd.DataFrame) -> None:
         completed & ~tiny & (peak > capacity),
         "is above the capacity, but oom is false",
     )
-    report("bad_number", _LIMIT, ~tiny & (limit > capacity), "is above the capacity")
-    if _LIMIT in table.columns:
-        given = np.array([not is_blank(cell) for cell in table.columns[_LIMIT]], dtype=bool)
-        report("bad_number", _LIMIT, given & (limit < capacity / 4), "should be the highest usable peak, in MiB")
+    report("bad_number", MARGIN_LIMIT, ~tiny & (limit > capacity), "is above the capacity")
+    if MARGIN_LIMIT in table.columns:
+        given = np.array([not is_blank(cell) for cell in table.columns[MARGIN_LIMIT]], dtype=bool)
+        report("bad_number", MARGIN_LIMIT, given & (limit < capacity / 4), "should be the highest usable peak, in MiB")
 
 
 def _id(kind: str, *content: Any) -> str:
@@ -169,7 +159,7 @@ def _plain(value: Any) -> str | float | None:
 
 def _group(runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """One row per configuration, labelled by its worst run."""
-    names = [name for name in SETTINGS if name in runs]
+    names = [name for name in CONFIG_KINDS if name in runs]
     groups = runs.assign(completed_peak=runs["peak_mib"].mask(runs["oom"])).groupby(names, dropna=False)
     if groups.ngroups > MAX_CONFIGURATIONS:
         raise RlvrambenchError(f"{groups.ngroups:,} configurations are past the limit of {MAX_CONFIGURATIONS:,}")
@@ -179,14 +169,14 @@ def _group(runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         for row in table[names].to_dict("records")
     ]
     table = table.sort_values(KEY, ignore_index=True)
-    states = np.select([table["failures"] > 0, table["peak"] > table[_LIMIT]], [FAILURE, ABOVE], WITHIN)
+    states = np.select([table["failures"] > 0, table["peak"] > table[MARGIN_LIMIT]], [FAILURE, ABOVE], WITHIN)
     outcomes = {
         KEY: table[KEY],
         "observed_state": decode(states),
         "eligible_processes": table["runs"],
         "completed_eligible_processes": table["runs"] - table["failures"],
         "memory_failure_processes": table["failures"],
-        PEAK: table["peak"],
+        MEASURED_PEAK: table["peak"],
     }
     return table[[KEY, *names]], pd.DataFrame(outcomes)
 
@@ -218,7 +208,7 @@ def _likeness(configurations: pd.DataFrame) -> list[Any]:
         pd.factorize(configurations[name])[0]
         if name == "workload_id"
         else configurations[name].to_numpy(dtype=float, na_value=-1)
-        for name in _LIKENESS
+        for name in (*LIKENESS, "parameters")
         if name in configurations
     ]
 

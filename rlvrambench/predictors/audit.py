@@ -13,9 +13,7 @@ import pandas as pd
 from rlvrambench.errors import PredictorError
 from rlvrambench.predictors.runner import run
 from rlvrambench.problems import EXAMPLES
-from rlvrambench.submission.validation import ID, PEAK, PROBABILITIES, STATE
-from rlvrambench.suite.queries import SOURCE
-from rlvrambench.suite.suite import KEY
+from rlvrambench.suite.columns import KEY, PREDICTED, PREDICTED_PEAK, PROBABILITIES, QUERY_ID, SOURCE
 from rlvrambench.suite.tasks import Task
 from rlvrambench.text import printable
 
@@ -35,7 +33,7 @@ def _disguise(task: Task) -> Task:
         task_id=_alias(task, "task", task.task_id),
         track=task.track,
         sources=renamed(task.sources, {KEY: "cfg"}),
-        targets=renamed(task.targets, {ID: "query", SOURCE: "cfg", KEY: "cfg"}),
+        targets=renamed(task.targets, {QUERY_ID: "query", SOURCE: "cfg", KEY: "cfg"}),
     )
 
 
@@ -46,16 +44,16 @@ def _prepare() -> None:
 
 def audit(spec: str, tasks: list[Task], answers: pd.DataFrame) -> None:
     """Raise PredictorError unless a fresh process, given the tasks reversed and renamed, repeats `answers`."""
-    original = {_alias(task, "query", id_): id_ for task in tasks for id_ in task.targets[ID]}
+    original = {_alias(task, "query", id_): id_ for task in tasks for id_ in task.targets[QUERY_ID]}
     try:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare) as pool:
             again = pool.submit(run, spec, [_disguise(task) for task in reversed(tasks)]).result()
     except (PredictorError, BrokenProcessPool) as error:
         raise PredictorError(f"audit failed: with other ids and task order, {error}\n{LIMITS}") from None
-    first = answers.set_index(ID)
-    second = again.set_index(again[ID].map(original)).reindex(index=first.index, columns=first.columns)
-    changes = {STATE: (first[STATE] != second[STATE]).to_numpy()}
-    for name in (PEAK, *PROBABILITIES):
+    first = answers.set_index(QUERY_ID)
+    second = again.set_index(again[QUERY_ID].map(original)).reindex(index=first.index, columns=first.columns)
+    changes = {PREDICTED: (first[PREDICTED] != second[PREDICTED]).to_numpy()}
+    for name in (PREDICTED_PEAK, *PROBABILITIES):
         if name in first:
             changes[name] = ~np.isclose(first[name], second[name], rtol=1e-6, atol=1e-6)
     changed = np.flatnonzero(np.any(list(changes.values()), axis=0))

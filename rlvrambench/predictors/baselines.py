@@ -7,7 +7,7 @@ from functools import cache
 import pandas as pd
 
 from rlvrambench.errors import SuiteError
-from rlvrambench.files.disk import BASELINES
+from rlvrambench.files.bundled import BASELINES
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.predictors.runner import predict, rounded, run
 from rlvrambench.scoring.score import Score, score

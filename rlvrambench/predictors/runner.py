@@ -12,13 +12,15 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import PredictorError, SuiteError
-from rlvrambench.files.disk import shown
+from rlvrambench.files.reading import shown
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.predictors.builtin.terms import Terms
 from rlvrambench.states import STATES, decode, state_of_peak
-from rlvrambench.submission.validation import ID, PEAK, PROBABILITIES, STATE, check
+from rlvrambench.submission.validation import check
+from rlvrambench.suite.columns import PREDICTED, PREDICTED_PEAK, PROBABILITIES, QUERY_ID
+from rlvrambench.suite.loading import resolve
 from rlvrambench.suite.queries import Queries
-from rlvrambench.suite.suite import SuiteLike, resolve
+from rlvrambench.suite.suite import SuiteLike
 from rlvrambench.suite.tasks import Predictor, Task, tasks_of
 from rlvrambench.text import listing, plural, printable, quote, unknown
 
@@ -50,7 +52,7 @@ def run(predictor: str | Predictor, tasks: Iterable[Task]) -> pd.DataFrame:
         if list(answers[-1]) != list(answers[0]):
             now, before = listing(answers[-1].columns), listing(answers[0].columns)
             raise PredictorError(f"{where} returned {now}, but on earlier tasks {before}")
-    return pd.concat(answers).sort_values(ID, ignore_index=True)
+    return pd.concat(answers).sort_values(QUERY_ID, ignore_index=True)
 
 
 def predictor_file(spec: str) -> Path | None:
@@ -106,7 +108,7 @@ def _theirs(where: str) -> Iterator[None]:
 
 def _as_frame(answer: Any, ids: list[str], where: str) -> pd.DataFrame:
     if isinstance(answer, Mapping):
-        answer = pd.Series(list(answer.values()), index=pd.Index(list(answer), name=ID))
+        answer = pd.Series(list(answer.values()), index=pd.Index(list(answer), name=QUERY_ID))
     if isinstance(answer, list | tuple | pd.api.extensions.ExtensionArray | pd.Index) or (
         isinstance(answer, np.ndarray) and answer.ndim == 1
     ):
@@ -115,41 +117,41 @@ def _as_frame(answer: Any, ids: list[str], where: str) -> pd.DataFrame:
         peaks = pd.api.types.is_numeric_dtype(answer) and not pd.api.types.is_bool_dtype(answer)
         if peaks and len(answer) and answer.isin(range(len(STATES))).all() and answer.dtype.kind in "iu":
             raise PredictorError(f"{where} returned class numbers; return labels ({listing(STATES)}) or MiB")
-        answer = answer.to_frame(PEAK if peaks else STATE)
+        answer = answer.to_frame(PREDICTED_PEAK if peaks else PREDICTED)
     if not isinstance(answer, pd.DataFrame):
         raise PredictorError(
             f"{where} returned {type(answer).__name__}; return one label or peak per target, or a DataFrame"
         )
-    if ID in answer:
+    if QUERY_ID in answer:
         return answer.reset_index(drop=True)
-    if answer.index.name == ID or answer.index.isin(ids).any():
-        return answer.assign(**{ID: answer.index.tolist()}).reset_index(drop=True)
+    if answer.index.name == QUERY_ID or answer.index.isin(ids).any():
+        return answer.assign(**{QUERY_ID: answer.index.tolist()}).reset_index(drop=True)
     if len(answer) != len(ids):
         raise PredictorError(f"{where} returned {plural(len(answer), 'answer')} for {plural(len(ids), 'target')}")
-    return answer.assign(**{ID: ids}).reset_index(drop=True)
+    return answer.assign(**{QUERY_ID: ids}).reset_index(drop=True)
 
 
 def _checked(answer: Any, targets: pd.DataFrame, where: str) -> pd.DataFrame:
-    ids = targets[ID].tolist()
+    ids = targets[QUERY_ID].tolist()
     frame = _as_frame(answer, ids, where)
-    peaks_only = PEAK in frame and STATE not in frame
+    peaks_only = PREDICTED_PEAK in frame and PREDICTED not in frame
     queries = Queries("this task", ids, ["targets"] * len(ids))
-    given = frame.assign(**{STATE: STATES[0]}) if peaks_only else frame
+    given = frame.assign(**{PREDICTED: STATES[0]}) if peaks_only else frame
     submission, findings = check(given, queries, None, name=where)
     if submission is None:
         raise PredictorError(f"malformed answer from {findings.log}")
     result = submission.to_frame()
     if peaks_only:
         if submission.peaks is None:
-            raise PredictorError(f"{where} returned no labels, and an empty {PEAK}")
+            raise PredictorError(f"{where} returned no labels, and an empty {PREDICTED_PEAK}")
         t = Terms(targets)
-        result[STATE] = decode(state_of_peak(submission.peaks, t.M, t.C))
+        result[PREDICTED] = decode(state_of_peak(submission.peaks, t.M, t.C))
     if STAGE in frame:
-        places = queries.index.find([str(cell) for cell in frame[ID]])
+        places = queries.index.find([str(cell) for cell in frame[QUERY_ID]])
         result[STAGE] = frame[STAGE].to_numpy()[np.argsort(places)]
     return result
 
 
 def rounded(predictions: pd.DataFrame) -> pd.DataFrame:
     """Without the last digits, which differ from machine to machine."""
-    return predictions.round({PEAK: 4, **dict.fromkeys(PROBABILITIES, 6)})
+    return predictions.round({PREDICTED_PEAK: 4, **dict.fromkeys(PROBABILITIES, 6)})

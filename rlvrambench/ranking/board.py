@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError, SuiteError
-from rlvrambench.files.disk import PathLike
+from rlvrambench.files.reading import PathLike
 from rlvrambench.predictors.baselines import baseline_predictions
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.ranking.entries import SUBMISSIONS, Entry, entry_at, read_entry, read_predictions
@@ -20,8 +20,9 @@ from rlvrambench.scoring import resampling
 from rlvrambench.scoring.resampling import RESAMPLES
 from rlvrambench.scoring.score import Block, measure, setting_counts, signature
 from rlvrambench.submission.validation import Predictions, Submission
-from rlvrambench.suite.queries import ALL, BUNDLED
-from rlvrambench.suite.suite import Suite, SuiteLike, resolve
+from rlvrambench.suite.loading import resolve
+from rlvrambench.suite.locations import ALL, BUNDLED
+from rlvrambench.suite.suite import Suite, SuiteLike
 from rlvrambench.text import listing, printable, quote, unknown
 from rlvrambench.version import FORMAT_VERSION
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rlvrambench.errors import RlvrambenchError, SubmissionError
-from rlvrambench.files.disk import STDIO
+from rlvrambench.files.reading import STDIO
 from rlvrambench.predictors.baselines import baseline_predictions
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.problems import Report
@@ -13,8 +13,9 @@ from rlvrambench.scoring import resampling
 from rlvrambench.scoring.resampling import MIN_DIFFERING, RESAMPLES, Interval
 from rlvrambench.scoring.score import Block, measure, setting_counts, signature
 from rlvrambench.submission.validation import Predictions, Submission, check, name_of
-from rlvrambench.suite.queries import ALL
-from rlvrambench.suite.suite import Suite, SuiteLike, resolve
+from rlvrambench.suite.loading import resolve
+from rlvrambench.suite.locations import ALL
+from rlvrambench.suite.suite import Suite, SuiteLike
 from rlvrambench.text import plural, unknown
 from rlvrambench.version import FORMAT_VERSION
 

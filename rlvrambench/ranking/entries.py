@@ -14,8 +14,9 @@ from typing import Any
 import tomli_w
 
 from rlvrambench.errors import RlvrambenchError, SubmissionError
-from rlvrambench.files.disk import read_text, shown, write_files
 from rlvrambench.files.formats import csv_text
+from rlvrambench.files.reading import read_text, shown
+from rlvrambench.files.writing import write_files
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.problems import Report
 from rlvrambench.submission.validation import Predictions, Submission, check

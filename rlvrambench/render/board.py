@@ -2,7 +2,7 @@
 
 from rlvrambench.ranking.board import Board, Standing
 from rlvrambench.render.document import Grid, Heading, Part, Verbatim, failures, figure, span, table
-from rlvrambench.suite.queries import ALL
+from rlvrambench.suite.locations import ALL
 from rlvrambench.text import printable
 
 MARK = "*"

@@ -10,9 +10,9 @@ from rlvrambench.ranking.comparison import Comparison
 from rlvrambench.render.document import Grid, Heading, Part, Verbatim, failures, figure, shorten, span
 from rlvrambench.scoring.score import Block, Score
 from rlvrambench.states import STATES
-from rlvrambench.suite.columns import PEAK
-from rlvrambench.suite.queries import ALL
-from rlvrambench.suite.suite import KEY, Suite
+from rlvrambench.suite.columns import KEY, MEASURED_PEAK
+from rlvrambench.suite.locations import ALL
+from rlvrambench.suite.suite import Suite
 from rlvrambench.text import listing, plural
 
 _SHORT = dict(zip(STATES, ("within", "above", "failure"), strict=True))
@@ -202,7 +202,7 @@ def _section(title: str, lines: list[str]) -> list[str]:
 def advice_report(advice: Advice) -> list[Part]:
     low, high = advice.peak_range_mib
     run = advice.nearest_run
-    measured = run["observed_state"] + ("" if run[PEAK] is None else f" at {run[PEAK]:,.0f} MiB")
+    measured = run["observed_state"] + ("" if run[MEASURED_PEAK] is None else f" at {run[MEASURED_PEAK]:,.0f} MiB")
     rough = advice.verdict not in STATES
     changes = [
         line

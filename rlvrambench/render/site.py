@@ -10,7 +10,7 @@ from rlvrambench.render import board as tables
 from rlvrambench.render import plots
 from rlvrambench.render.document import document, figure, shorten, span
 from rlvrambench.states import STATES
-from rlvrambench.suite.queries import ALL
+from rlvrambench.suite.locations import ALL
 from rlvrambench.text import printable
 
 

@@ -13,9 +13,10 @@ from rlvrambench.scoring import metrics, resampling
 from rlvrambench.scoring.resampling import RESAMPLES, Interval
 from rlvrambench.states import ABOVE, FAILURE, STATES, WITHIN, Ints, decode
 from rlvrambench.submission.validation import Predictions, Submission, load_submission
-from rlvrambench.suite.columns import PEAK, SETTINGS
-from rlvrambench.suite.queries import ALL, SOURCE
-from rlvrambench.suite.suite import Suite, SuiteLike, resolve
+from rlvrambench.suite.columns import CONFIG_KINDS, MEASURED_PEAK, SOURCE
+from rlvrambench.suite.loading import resolve
+from rlvrambench.suite.locations import ALL
+from rlvrambench.suite.suite import Suite, SuiteLike
 from rlvrambench.text import plural
 from rlvrambench.version import FORMAT_VERSION, __version__
 
@@ -198,11 +199,11 @@ class Score:
         observed, matched = suite.observed[rows], suite.matched[rows]
         frame.insert(2, "observed_state", decode(observed))
         frame.insert(3, "correct", observed == self._submission.states[rows])
-        frame[PEAK] = suite.peaks[rows]
+        frame[MEASURED_PEAK] = suite.peaks[rows]
         if self._submission.peaks is not None:
             frame["peak_residual_mib"] = self._submission.peaks[rows] - suite.peaks[rows]
-        sources = suite.outcomes[["observed_state", PEAK]].reindex(matched).add_prefix("source_")
-        settings = suite.configurations[[name for name in SETTINGS if name in suite.configurations]]
+        sources = suite.outcomes[["observed_state", MEASURED_PEAK]].reindex(matched).add_prefix("source_")
+        settings = suite.configurations[[name for name in CONFIG_KINDS if name in suite.configurations]]
         parts = [
             suite.queries.drop(columns=["query_id", SOURCE]).iloc[rows],
             settings.iloc[suite.target[rows]],

@@ -11,23 +11,25 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError, SubmissionError
-from rlvrambench.files.disk import STDIO, PathLike, Unreadable, read_bytes
-from rlvrambench.files.tables import TAKES, Table, read_table, table_from_frame, trim
+from rlvrambench.files.ids import check_unique
+from rlvrambench.files.reading import STDIO, PathLike, Unreadable, read_bytes
+from rlvrambench.files.table import TAKES, Table, trim
+from rlvrambench.files.tables import read_table, table_from_frame
 from rlvrambench.files.values import Kind, parse_column, require_filled
 from rlvrambench.problems import EXAMPLES, Log, Report, SubmissionLog
 from rlvrambench.states import STATES, Bools, Floats, Ints, decode, encode, explain_label
-from rlvrambench.suite.queries import ALL, BUNDLED, Queries, check_unique, load_queries
+from rlvrambench.suite.columns import PREDICTED, PREDICTED_PEAK, PROBABILITIES, QUERY_ID
+from rlvrambench.suite.locations import ALL, BUNDLED
+from rlvrambench.suite.queries import Queries, load_queries
 from rlvrambench.suite.suite import Suite, SuiteLike
 from rlvrambench.text import did_you_mean, listing, plural, printable, quote, squash
 
 Predictions = PathLike | pd.DataFrame | Mapping[Any, Any]
 
 LIMIT_MIB = 128
-ID, STATE, PEAK = "query_id", "predicted_state", "predicted_peak_mib"
-PROBABILITIES = tuple(f"p_{state}" for state in STATES)
 SUM_TOLERANCE = 0.0101  # three probabilities, each rounded to two decimals
 
-_REQUIRED, _OPTIONAL = (ID, STATE), (PEAK, *PROBABILITIES)
+_REQUIRED, _OPTIONAL = (QUERY_ID, PREDICTED), (PREDICTED_PEAK, *PROBABILITIES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +49,9 @@ class Submission:
         return [track for track in self.queries.by_track if self.covers(track)]
 
     def to_frame(self) -> pd.DataFrame:
-        columns: dict[str, Any] = {ID: self.queries.ids, STATE: decode(self.states)}
+        columns: dict[str, Any] = {QUERY_ID: self.queries.ids, PREDICTED: decode(self.states)}
         if self.peaks is not None:
-            columns[PEAK] = self.peaks
+            columns[PREDICTED_PEAK] = self.peaks
         if self.probabilities is not None:
             columns.update(zip(PROBABILITIES, self.probabilities.T, strict=True))
         return pd.DataFrame(columns)[self.states >= 0].reset_index(drop=True)
@@ -104,7 +106,7 @@ def check(
     if table is None:
         return None, findings
     findings.n_rows = len(table.lines) + log.counts["wide_row"] + log.counts["unclosed_quote"]
-    places = queries.index.find(table.columns[ID])
+    places = queries.index.find(table.columns[QUERY_ID])
     wanted = _scope(queries, track, places)
     foreign = _is_another_suite(table, places, queries)
     if not foreign:
@@ -138,11 +140,11 @@ def _open(source: Predictions, log: Log) -> Table | None:
         frame = pd.DataFrame(list(source.items()), columns=list(_REQUIRED), dtype=object)
     elif isinstance(source, pd.DataFrame):
         frame = source
-        if squash(ID) not in {squash(str(name)) for name in frame.columns}:
+        if squash(QUERY_ID) not in {squash(str(name)) for name in frame.columns}:
             if any(frame.index.names):
                 frame = frame.reset_index(allow_duplicates=True)
             elif frame.index.nlevels == 1 and not pd.api.types.is_integer_dtype(frame.index):
-                frame = frame.rename_axis(ID).reset_index()
+                frame = frame.rename_axis(QUERY_ID).reset_index()
     else:
         log.add("not_csv", None, "expected a path, a DataFrame or a mapping of query id to label")
         return None
@@ -166,7 +168,7 @@ def _scope(queries: Queries, track: str | None, places: Ints) -> Bools:
 def _is_another_suite(table: Table, places: Ints, queries: Queries) -> bool:
     if (places >= 0).any():
         return False
-    sample = table.columns[ID][:100]
+    sample = table.columns[QUERY_ID][:100]
     for name in BUNDLED if sample else ():
         if (load_queries(name).index.find(sample) >= 0).mean() > 0.5:
             message = f"these are ids of the {name} suite, not {printable(queries.suite)}: pass --suite {name}"
@@ -187,7 +189,7 @@ def _drop_other_tracks(table: Table, places: Ints, wanted: Bools) -> tuple[Table
 
 
 def _check_ids(table: Table, places: Ints, queries: Queries, wanted: Bools) -> None:
-    log, cells, found = table.log, table.columns[ID], places.tolist()
+    log, cells, found = table.log, table.columns[QUERY_ID], places.tolist()
     check_unique(table, cells, [place if place >= 0 else None for place in found])
     respelled = (row for row, place in enumerate(found) if place >= 0 and cells[row] != queries.ids[place])
     if (row := next(respelled, None)) is not None:
@@ -199,7 +201,7 @@ def _check_ids(table: Table, places: Ints, queries: Queries, wanted: Bools) -> N
     def explain(row: int) -> str:
         typed = trim(cells[row])
         if not typed:
-            return f"{ID} is empty"
+            return f"{QUERY_ID} is empty"
         # Comparing is slow, so among very many missing ids only the neighbours in sort order are tried.
         middle = bisect.bisect(missing, typed)
         near = did_you_mean(typed, missing[max(middle - 400, 0) : middle + 400], cutoff=0.85)
@@ -223,7 +225,7 @@ def _explain_missing(missing: list[str], absent: Bools, wanted: Bools, queries: 
 
 
 def _check_labels(table: Table) -> Ints:
-    cells = table.columns[STATE]
+    cells = table.columns[PREDICTED]
     states = encode(cells)
     unknown = np.flatnonzero(states < 0).tolist()
     table.log.add_rows("unknown_label", unknown, cells, table.lines, lambda row: explain_label(cells[row]))
@@ -245,7 +247,7 @@ def _numbers(table: Table, column: str, kind: Kind) -> Floats:
 
 
 def _check_peaks(table: Table) -> Floats | None:
-    return _numbers(table, PEAK, Kind.MIB) if _filled(table, PEAK) else None
+    return _numbers(table, PREDICTED_PEAK, Kind.MIB) if _filled(table, PREDICTED_PEAK) else None
 
 
 def _check_probabilities(table: Table) -> Floats | None:
@@ -259,7 +261,7 @@ def _check_probabilities(table: Table) -> Floats | None:
     table.log.add_rows(
         "bad_probabilities",
         np.flatnonzero(np.abs(sums - 1) > SUM_TOLERANCE).tolist(),
-        table.columns[ID],
+        table.columns[QUERY_ID],
         table.lines,
         lambda row: f"the probabilities sum to {sums[row]:g}, not 1",
     )

@@ -1,13 +1,18 @@
 """Shapes of dense decoders, and the parameter counts that follow from them."""
 
 from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from rlvrambench.files.tables import Table
+from rlvrambench.files.bundled import DATA
+from rlvrambench.files.ids import check_key
 from rlvrambench.files.values import Kind, require_filled
-from rlvrambench.suite.columns import Schema, typed_frame
+from rlvrambench.suite.columns import Schema
+from rlvrambench.suite.folder import open_table, raise_problems
+from rlvrambench.suite.frames import typed_frame
 
 LORA_RANK = 64
 
@@ -51,13 +56,20 @@ def complete(given: Mapping[str, Any], extra_per_layer: int = 0) -> dict[str, An
     }
 
 
-def read_architectures(table: Table) -> dict[str, dict[str, Any]]:
-    """An architectures.csv by model id. Its problems go to the table's log."""
+def load_architectures(folder: Path, manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """A folder's architectures.csv, by model id. Raises SuiteError if it is damaged."""
+    table = open_table(folder, "architectures.csv", manifest, ("model_id", *SHAPES), COLUMNS)
+    check_key(table, "model_id")
     for name in SHAPES:
         require_filled(table, name)
     rows = typed_frame(table, COLUMNS).to_dict("records")
-    if table.log.counts:
-        return {}
+    raise_problems(table)
     return {
         row["model_id"]: complete({str(name): value for name, value in row.items() if pd.notna(value)}) for row in rows
     }
+
+
+@cache
+def bundled_models() -> dict[str, dict[str, Any]]:
+    """The architectures that come with the package, by model id."""
+    return load_architectures(DATA, {"files": {}})

@@ -1,112 +1,86 @@
-"""The columns of a suite's tables, and their types."""
+"""Every column name of a suite's tables and of a submission, declared once.
+
+A *configuration column* is one knob of a run, such as its GPU count. A *setting* is something else: the group of
+targets that agree on the columns marked `separates_settings`, which is the unit taken to be independent.
+"""
 
 from collections.abc import Mapping
-from typing import Any
-from unicodedata import normalize
+from dataclasses import dataclass
 
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
-
-from rlvrambench.files.tables import Table, trim
-from rlvrambench.files.values import Kind, parse_column
-from rlvrambench.states import Floats
+from rlvrambench.files.values import Kind
+from rlvrambench.states import STATES
 
 Schema = Mapping[str, Kind | None]  # None is text
 
-PEAK = "max_completed_run_peak_mib"
+KEY = "configuration_id"
+QUERY_ID = "query_id"
+SOURCE, TARGET = "source_configuration_id", "target_configuration_id"
+CAPACITY, MARGIN_LIMIT = "device_capacity_mib", "margin_limit_mib"
+OBSERVED, MEASURED_PEAK = "observed_state", "max_completed_run_peak_mib"
+PREDICTED, PREDICTED_PEAK = "predicted_state", "predicted_peak_mib"
+PROBABILITIES = tuple(f"p_{state}" for state in STATES)
 
-SETTINGS: Schema = {
-    "model_family": None,
-    "model_id": None,
-    "workload_id": None,
-    "algorithm": None,
-    "adaptation": None,
-    "gpu_count": Kind.SIZE,
-    "rollout_tp_size": Kind.SIZE,
-    "actor_micro_batch": Kind.SIZE,
-    "rollout_logprob_micro_batch": Kind.SIZE,
-    "ref_logprob_micro_batch": Kind.SIZE,
-    "vllm_gpu_memory_utilization": Kind.SHARE,
-    "parameter_offload": Kind.SWITCH,
-    "optimizer_offload": Kind.SWITCH,
-    "free_cache_engine": Kind.SWITCH,
-    "max_prompt_length": Kind.SIZE,
-    "max_response_length": Kind.SIZE,
-    "max_model_len": Kind.SIZE,
-    "max_num_seqs": Kind.SIZE,
-    "rollout_n": Kind.SIZE,
-    "train_batch_size": Kind.SIZE,
-    "total_training_steps": Kind.SIZE,
-    "accelerator": None,
-    "device_capacity_mib": Kind.MIB,
-    "margin_limit_mib": Kind.MIB,
-}
+
+@dataclass(frozen=True)
+class ConfigColumn:
+    """One column of configurations.csv.
+
+    Attributes:
+        name: The column's name.
+        kind: What it holds; None is text.
+        default: What a blank or absent cell means: a value, or None if nothing can be assumed.
+        separates_settings: Whether targets that differ in it are different settings.
+        likeness: Its place in the choice of a target's most similar source, from 1; 0 takes no part.
+        phrase: How a report words it, with {} for the value. A switch is worded only when it is not its default.
+    """
+
+    name: str
+    kind: Kind | None
+    default: float | bool | None = None
+    separates_settings: bool = False
+    likeness: int = 0
+    phrase: str = ""
+
+
+# The order is part of every fingerprint, so a new column goes last.
+CONFIG_COLUMNS = (
+    ConfigColumn("model_family", None, separates_settings=True),
+    ConfigColumn("model_id", None, separates_settings=True),
+    ConfigColumn("workload_id", None, likeness=1),
+    ConfigColumn("algorithm", None, separates_settings=True),
+    ConfigColumn("adaptation", None, separates_settings=True),
+    ConfigColumn("gpu_count", Kind.SIZE, separates_settings=True, likeness=5, phrase="{:g} GPUs"),
+    ConfigColumn("rollout_tp_size", Kind.SIZE, default=1),
+    ConfigColumn("actor_micro_batch", Kind.SIZE, separates_settings=True, likeness=6, phrase="batch {:g}"),
+    ConfigColumn("rollout_logprob_micro_batch", Kind.SIZE),
+    ConfigColumn("ref_logprob_micro_batch", Kind.SIZE),
+    ConfigColumn("vllm_gpu_memory_utilization", Kind.SHARE, separates_settings=True, likeness=4, phrase="vLLM {:g}"),
+    ConfigColumn("parameter_offload", Kind.SWITCH, False, separates_settings=True, likeness=2, phrase="offload"),
+    ConfigColumn("optimizer_offload", Kind.SWITCH, False, separates_settings=True),
+    ConfigColumn("free_cache_engine", Kind.SWITCH, True, separates_settings=True, likeness=3, phrase="cache kept"),
+    ConfigColumn("max_prompt_length", Kind.SIZE),
+    ConfigColumn("max_response_length", Kind.SIZE),
+    ConfigColumn("max_model_len", Kind.SIZE),
+    ConfigColumn("max_num_seqs", Kind.SIZE, default=256),
+    ConfigColumn("rollout_n", Kind.SIZE, default=1),
+    ConfigColumn("train_batch_size", Kind.SIZE),
+    ConfigColumn("total_training_steps", Kind.SIZE, default=1),
+    ConfigColumn("accelerator", None, separates_settings=True),
+    ConfigColumn(CAPACITY, Kind.MIB),
+    ConfigColumn(MARGIN_LIMIT, Kind.MIB),
+)
+
+CONFIG_KINDS: Schema = {column.name: column.kind for column in CONFIG_COLUMNS}
+DEFAULTS = {column.name: column.default for column in CONFIG_COLUMNS if column.default is not None}
+SETTING_KEY = tuple(column.name for column in CONFIG_COLUMNS if column.separates_settings)
+LIKENESS = tuple(column.name for column in sorted(CONFIG_COLUMNS, key=lambda c: c.likeness) if column.likeness)
 
 OUTCOMES: Schema = {
-    "observed_state": None,
-    PEAK: Kind.MIB,
+    OBSERVED: None,
+    MEASURED_PEAK: Kind.MIB,
     "mean_completed_run_peak_mib": Kind.MIB,
     "eligible_processes": Kind.COUNT,
     "completed_eligible_processes": Kind.COUNT,
     "memory_failure_processes": Kind.COUNT,
     "recorded_attempts": Kind.COUNT,
 }
-
-# Targets that agree on these are one *setting*: the unit that is taken to be independent.
-SETTING_KEY = (
-    "model_id",
-    "model_family",
-    "accelerator",
-    "algorithm",
-    "adaptation",
-    "gpu_count",
-    "actor_micro_batch",
-    "vllm_gpu_memory_utilization",
-    "parameter_offload",
-    "optimizer_offload",
-    "free_cache_engine",
-)
-
-
-def typed_frame(table: Table, schema: Schema) -> pd.DataFrame:
-    """The table with the schema's types, logging bad cells. Other columns get the type that fits."""
-    columns: dict[str, Any] = {}
-    for name in table.columns:
-        if kind := schema.get(name):
-            columns[name] = narrow(parse_column(table, name, kind), kind)
-        elif name in SETTINGS:
-            # Names that look alike must be alike, or one setting would count as two.
-            plain = {cell: " ".join(normalize("NFKC", trim(cell)).split()) for cell in set(table.columns[name])}
-            columns[name] = np.array([plain[cell] for cell in table.columns[name]], dtype=object)
-        elif name in schema or name.endswith("_id"):
-            columns[name] = np.array(table.cells(name), dtype=object)
-        else:
-            columns[name] = _infer(table.cells(name))
-    return pd.DataFrame(columns, copy=False)
-
-
-def narrow(values: Floats, kind: Kind) -> Any:
-    """Whole numbers as integers and switches as booleans, where no blank prevents it."""
-    complete = not np.isnan(values).any()
-    if kind is Kind.SWITCH:
-        return values.astype(bool) if complete else pd.array(values.tolist(), dtype="boolean")
-    return values.astype(np.int64) if complete and kind in (Kind.SIZE, Kind.COUNT) else values
-
-
-def _infer(cells: list[str]) -> Any:
-    text: NDArray[Any] = np.array(cells, dtype=object)
-    codes, distinct = pd.factorize(text)
-    words = [cell.casefold() for cell in distinct]
-    if set(words) <= {"true", "false", ""}:
-        return narrow(np.array([word == "true" if word else np.nan for word in words])[codes], Kind.SWITCH)
-    try:
-        return pd.to_numeric(distinct)[codes]
-    except (ValueError, OverflowError):
-        return text
-
-
-def folded(frame: pd.DataFrame) -> pd.DataFrame:
-    """Settings with their text in one case, for telling which rows are the same."""
-    text = [name for name in frame.columns if SETTINGS[name] is None]
-    return frame.assign(**{name: frame[name].map(str.casefold) for name in text})

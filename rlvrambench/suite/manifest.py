@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rlvrambench.errors import RlvrambenchError, SuiteError
-from rlvrambench.files.disk import read_bytes, read_json_object, shown
+from rlvrambench.files.reading import read_bytes, read_json_object, shown
 from rlvrambench.text import quote
 from rlvrambench.version import FORMAT_VERSION
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rlvrambench.files.disk import DATA
 from rlvrambench.suite import architectures
-from rlvrambench.suite.columns import OUTCOMES, narrow
-from rlvrambench.suite.queries import ALL, SOURCE
-from rlvrambench.suite.suite import KEY, Suite, load_architectures
+from rlvrambench.suite.architectures import bundled_models
+from rlvrambench.suite.columns import KEY, OUTCOMES, SOURCE
+from rlvrambench.suite.frames import narrow
+from rlvrambench.suite.locations import ALL
+from rlvrambench.suite.suite import Suite
 
 # Names that hint at the outcome, and outcomes that a lab may have left among its settings.
 WITHHELD = ("study", "case_id", "condition", "configuration_level", "upstream_id", "peak_mib", "oom")
@@ -36,17 +36,12 @@ class Task:
 Predictor = Callable[[Task], Any]
 
 
-@cache
-def _bundled_models() -> dict[str, dict[str, Any]]:
-    return load_architectures(DATA, {"files": {}})
-
-
 def known_models(*suites: Suite) -> dict[str, dict[str, Any]]:
     """Architectures by model id: the bundled ones, and those that the suites add."""
-    return _bundled_models() | {name: shape for suite in suites for name, shape in suite.architectures.items()}
+    return bundled_models() | {name: shape for suite in suites for name, shape in suite.architectures.items()}
 
 
-def settings_of(suite: Suite) -> pd.DataFrame:
+def configurations_of(suite: Suite) -> pd.DataFrame:
     """The settings and architecture of each configuration."""
     hidden = {*WITHHELD, *OUTCOMES, "query_id", SOURCE}
     settings = suite.configurations.drop(columns=list(hidden), errors="ignore")
@@ -70,7 +65,7 @@ def with_outcomes(suite: Suite, settings: pd.DataFrame) -> pd.DataFrame:
 
 def tasks_of(suite: Suite, track: str = ALL) -> Iterator[Task]:
     """Each task has frames of its own, so a predictor that changes them harms no other."""
-    settings = settings_of(suite)
+    settings = configurations_of(suite)
     measured = with_outcomes(suite, settings)
     # A measurement that a lab copied into configurations.csv is still a measurement.
     asked = settings.drop(columns=list(suite.outcomes.columns.drop(KEY)), errors="ignore")

@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.disk import PathLike, shown, write_files
 from rlvrambench.files.formats import json_text
+from rlvrambench.files.reading import PathLike, shown
+from rlvrambench.files.writing import write_files
 from rlvrambench.suite import manifest
-from rlvrambench.suite.queries import BUNDLED
-from rlvrambench.suite.suite import TABLES, read_suite
+from rlvrambench.suite.loading import read_suite
+from rlvrambench.suite.locations import BUNDLED, TABLES
 from rlvrambench.version import FORMAT_VERSION
 
 

@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import PredictorError, SuiteError
-from rlvrambench.files.disk import MIB
+from rlvrambench.files.reading import MIB
 from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.states import FAILURE, STATES, Floats, decode, state_of_peak
-from rlvrambench.submission.validation import PEAK as PREDICTED_PEAK
-from rlvrambench.submission.validation import PROBABILITIES, STATE
-from rlvrambench.suite.columns import PEAK
+from rlvrambench.suite.columns import MEASURED_PEAK, PREDICTED, PREDICTED_PEAK, PROBABILITIES
 from rlvrambench.suite.tasks import Predictor, Task
 
 Features = Callable[[pd.DataFrame], Any]
@@ -23,13 +21,13 @@ GIB = 1024  # in MiB
 def components(frame: pd.DataFrame) -> Floats:
     """(rows, 8): the published memory components, in GiB."""
     t = Terms(frame)
-    batch = column(frame, "train_batch_size", np.inf) * column(frame, "rollout_n", 1) / t.G
+    batch = column(frame, "train_batch_size", np.inf) * column(frame, "rollout_n") / t.G
     length = np.minimum(t.S, column(frame, "max_model_len", np.inf))
     parts = [
         t.shards,
         t.adam,
         t.reservation,
-        2 * (t.P + t.A) / column(frame, "rollout_tp_size", 1) / MIB,
+        2 * (t.P + t.A) / column(frame, "rollout_tp_size") / MIB,
         4 * np.maximum(t.U, t["non_layer_parameters"]) / MIB,
         2 * np.minimum(t.b, batch) * length * (t.L + 1) * t.H / MIB,
         2 * np.minimum(np.maximum(t.b, t.c), batch) * length * t.V / MIB,
@@ -72,7 +70,7 @@ def _classify(model: Any, describe: Features, task: Task) -> pd.DataFrame:
     seen = sorted(set(labels))
     varied = len(seen) > 1  # otherwise there is nothing to tell apart, and most classifiers refuse to try
     answer = model.fit(describe(task.sources), labels).predict(targets) if varied else seen * len(task.targets)
-    frame = pd.DataFrame({STATE: answer})
+    frame = pd.DataFrame({PREDICTED: answer})
     if hasattr(model, "predict_proba"):
         chances = model.predict_proba(targets) if varied else np.ones((len(frame), 1))
         for name, state in zip(PROBABILITIES, STATES, strict=True):
@@ -82,10 +80,10 @@ def _classify(model: Any, describe: Features, task: Task) -> pd.DataFrame:
 
 def _regress(model: Any, describe: Features, task: Task) -> Floats:
     _require_sources(task)
-    completed = task.sources[task.sources[PEAK].notna()]
+    completed = task.sources[task.sources[MEASURED_PEAK].notna()]
     if completed.empty:  # all that is known of the peak is that it passed the capacity
         return Terms(task.targets).C + 1
-    model.fit(describe(completed), column(completed, PEAK))
+    model.fit(describe(completed), column(completed, MEASURED_PEAK))
     return np.asarray(np.maximum(np.ravel(model.predict(describe(task.targets))), 0), dtype=np.float64)
 
 
@@ -112,7 +110,7 @@ def component_regression(task: Task) -> pd.DataFrame:
     t, peak = Terms(task.targets), _regress(_NonNegativeFit(), components, task)
     cannot_start = ~t.parameter_offload & (t.shards + t.reservation > t.C)
     states = np.where(cannot_start, FAILURE, state_of_peak(peak, t.M, t.C))
-    return pd.DataFrame({STATE: decode(states), PREDICTED_PEAK: peak})
+    return pd.DataFrame({PREDICTED: decode(states), PREDICTED_PEAK: peak})
 
 
 def logistic(task: Task) -> pd.DataFrame:

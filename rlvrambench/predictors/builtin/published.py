@@ -5,12 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from rlvrambench.errors import SuiteError
-from rlvrambench.files.disk import MIB
+from rlvrambench.files.reading import MIB
 from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.states import Floats
-from rlvrambench.suite.columns import PEAK
-from rlvrambench.suite.queries import SOURCE
-from rlvrambench.suite.suite import KEY
+from rlvrambench.suite.columns import KEY, MEASURED_PEAK, SOURCE
 from rlvrambench.suite.tasks import Predictor, Task
 
 Term = Callable[[Terms], Floats]
@@ -79,7 +77,7 @@ def analytic(weight_bytes: int) -> Predictor:
 
 
 def calibrated_bf16(task: Task) -> Floats:
-    completed = task.sources[task.sources[PEAK].notna()]
-    errors = column(completed, PEAK) - _largest_stage(Terms(completed), 2)
+    completed = task.sources[task.sources[MEASURED_PEAK].notna()]
+    errors = column(completed, MEASURED_PEAK) - _largest_stage(Terms(completed), 2)
     overhead = errors.mean() if len(errors) else OVERHEAD_MIB
     return np.maximum(_largest_stage(Terms(task.targets), 2) + overhead, 0)

@@ -9,12 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rlvrambench.files.disk import MIB
+from rlvrambench.files.reading import MIB
 from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.states import ABOVE, FAILURE, STATES, WITHIN, Bools, Floats, Ints, decode
-from rlvrambench.submission.validation import PEAK as PREDICTED_PEAK
-from rlvrambench.submission.validation import PROBABILITIES, STATE
-from rlvrambench.suite.columns import PEAK, SETTINGS
+from rlvrambench.suite.columns import CONFIG_KINDS, MEASURED_PEAK, PREDICTED, PREDICTED_PEAK, PROBABILITIES
 from rlvrambench.suite.tasks import Task
 
 STAGES = ("vllm_start", "generation", "weight_sync", "actor_update")
@@ -63,7 +61,7 @@ def tokens_per_sequence(cap: Floats) -> Floats:
 
 
 def _tenfolds(frame: pd.DataFrame) -> Floats:
-    return np.log10(column(frame, "total_training_steps", 1))
+    return np.log10(column(frame, "total_training_steps"))
 
 
 def budget(frame: pd.DataFrame) -> Budget:
@@ -73,7 +71,7 @@ def budget(frame: pd.DataFrame) -> Budget:
     engine, shards, resident = VISIBLE * t.reservation, t.shards, ~t.parameter_offload
     layer = 4 * t["largest_layer_parameters"] / MIB
     always = {
-        "sequence": column(frame, "max_num_seqs", 256),
+        "sequence": column(frame, "max_num_seqs"),
         "drift": _tenfolds(frame),
     }
     stages: list[tuple[Floats, dict[str, Floats | int]]] = [
@@ -93,7 +91,7 @@ def least_share(frame: pd.DataFrame) -> Floats:
     """The vLLM share below which its bf16 weights and the cache of one sequence do not fit in it."""
     t = Terms(frame)
     cache = 4 * t.L * t["kv_heads"] * t["head_dim"] * column(frame, "max_model_len", t.S)
-    return (2 * t.P + cache) / column(frame, "rollout_tp_size", 1) / MIB / (VISIBLE * t.C)
+    return (2 * t.P + cache) / column(frame, "rollout_tp_size") / MIB / (VISIBLE * t.C)
 
 
 @dataclass(frozen=True)
@@ -111,12 +109,12 @@ class StageModel:
 
     def __init__(self, sources: pd.DataFrame) -> None:
         # In an order of their own, so that not even the last digit follows their ids.
-        facts = [*(name for name, kind in SETTINGS.items() if kind), "parameters", "observed_state", PEAK]
+        facts = [*(name for name, kind in CONFIG_KINDS.items() if kind), "parameters", "observed_state", MEASURED_PEAK]
         sources = sources.sort_values([name for name in facts if name in sources])
         # A run that vLLM could not load failed for lack of a share, which says nothing about the peak.
         starved = column(sources, "vllm_gpu_memory_utilization") < least_share(sources)
         failed = (sources["observed_state"] == STATES[FAILURE]).to_numpy()
-        self.sources = sources[np.where(failed, ~starved, sources[PEAK].notna())]
+        self.sources = sources[np.where(failed, ~starved, sources[MEASURED_PEAK].notna())]
         self.devices = np.unique(Terms(self.sources).C)
         self.devices = self.devices[np.diff(self.devices, prepend=-1) > SAME_DEVICE * self.devices]
         self.terms = self._fit()
@@ -136,7 +134,7 @@ class StageModel:
             return np.array([MEAN])
         plan, device = budget(sources), self.device_of(sources)
         failed = (sources["observed_state"] == STATES[FAILURE]).to_numpy()
-        measured = np.where(failed, Terms(sources).C + NOISE_MIB, column(sources, PEAK, 0))
+        measured = np.where(failed, Terms(sources).C + NOISE_MIB, column(sources, MEASURED_PEAK, 0))
         # Repeats of one model on one device share its quirks, so together they weigh as six runs at most.
         _, group, size = np.unique(np.c_[device, Terms(sources).P], axis=0, return_inverse=True, return_counts=True)
         noise = NOISE_MIB * np.sqrt(np.maximum(size[group.ravel()] / 6, 1))
@@ -158,9 +156,9 @@ class StageModel:
 
     def _misfit(self) -> Floats:
         """By device, as `terms`: the mean miss on completed sources. An unknown device gets the worst."""
-        completed = self.sources[self.sources[PEAK].notna()]
+        completed = self.sources[self.sources[MEASURED_PEAK].notna()]
         device, slots = self.device_of(completed), len(self.terms)
-        misses = np.abs(budget(completed).stages(self.terms[device]).max(axis=1) - column(completed, PEAK))
+        misses = np.abs(budget(completed).stages(self.terms[device]).max(axis=1) - column(completed, MEASURED_PEAK))
         means = np.bincount(device, misses, slots) / np.maximum(np.bincount(device, minlength=slots), 1)
         return np.append(means[:-1], means.max())
 
@@ -233,7 +231,7 @@ def predict(task: Task) -> pd.DataFrame:
     estimate = StageModel(task.sources).estimate(task.targets)
     return pd.DataFrame(
         {
-            STATE: decode(estimate.states),
+            PREDICTED: decode(estimate.states),
             PREDICTED_PEAK: estimate.peak,
             **dict(zip(PROBABILITIES, estimate.probabilities.T, strict=True)),
             "limiting_stage": np.array(STAGES)[estimate.stage],

@@ -4,14 +4,16 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import SuiteError
-from rlvrambench.files.disk import MIB
+from rlvrambench.files.reading import MIB
 from rlvrambench.states import DEFAULT_MARGIN_MIB, Bools, Floats
 from rlvrambench.suite.architectures import COLUMNS
+from rlvrambench.suite.columns import DEFAULTS
 from rlvrambench.text import listing
 
 
 def column(frame: pd.DataFrame, name: str, fallback: Floats | float | None = None) -> Floats:
-    """A column as floats. Where it is absent or blank: the fallback or, without one, an error."""
+    """A column as floats. Where it is absent or blank: the fallback, else the column's default, else an error."""
+    fallback = DEFAULTS.get(name) if fallback is None else fallback
     values = frame[name].to_numpy(np.float64, na_value=np.nan) if name in frame else np.full(len(frame), np.nan)
     blank = np.isnan(values)
     if fallback is not None:
@@ -93,15 +95,15 @@ class Terms:
 
     @property
     def parameter_offload(self) -> Bools:
-        return column(self.frame, "parameter_offload", 0) > 0
+        return column(self.frame, "parameter_offload") > 0
 
     @property
     def optimizer_offload(self) -> Bools:
-        return column(self.frame, "optimizer_offload", 0) > 0
+        return column(self.frame, "optimizer_offload") > 0
 
     @property
     def free_cache_engine(self) -> Bools:
-        return column(self.frame, "free_cache_engine", 1) > 0
+        return column(self.frame, "free_cache_engine") > 0
 
     # The rest are in MiB.
 
