@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rlvrambench.cli import board, predictors, submissions, suites, upstream
+from rlvrambench.cli import advise, board, import_runs, predictors, submissions, suites, upstream
 from rlvrambench.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -34,10 +34,10 @@ for _command in (
     board.submit,
     board.leaderboard,
     suites.suites,
-    suites.import_runs,
+    import_runs.import_runs,
 ):
     app.command()(_command)
 # A pasted launch command starts with `python -m`.
-app.command(context_settings={"ignore_unknown_options": True})(predictors.advise)
+app.command(context_settings={"ignore_unknown_options": True})(advise.advise)
 for _name, _help in upstream.COMMANDS.items():
     app.command(_name, help=f"Upstream's: {_help}")(upstream.command(_name))

@@ -1,4 +1,4 @@
-"""predict, baseline-table and advise."""
+"""predict and baseline-table."""
 
 import sys
 from contextlib import redirect_stdout
@@ -7,12 +7,9 @@ from typing import Annotated
 
 import typer
 
-from rlvrambench.advice import verdict
 from rlvrambench.cli.common import (
     CheckOption,
     DataOption,
-    Format,
-    FormatOption,
     SuiteOption,
     TrackOption,
     chosen_or_all,
@@ -23,7 +20,7 @@ from rlvrambench.cli.common import (
 )
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.drift import check_fresh
-from rlvrambench.files.formats import csv_text, json_text
+from rlvrambench.files.formats import csv_text
 from rlvrambench.files.reading import shown
 from rlvrambench.files.writing import check_outputs, write_files
 from rlvrambench.predictors import audit as auditing
@@ -31,7 +28,6 @@ from rlvrambench.predictors import baselines, runner
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.render.baseline_table import baseline_files, summary
 from rlvrambench.render.document import document
-from rlvrambench.render.reports import advice_report
 from rlvrambench.suite.loading import load_suite
 from rlvrambench.suite.locations import suite_paths
 from rlvrambench.suite.tasks import tasks_of
@@ -89,15 +85,3 @@ def baseline_table(
         write_files(files, make_folders=True)
         show(document(summary(results)))
         note(f"wrote {len(files)} files under {shown(output)}")
-
-
-def advise(
-    device_mib: Annotated[int, typer.Option(metavar="N", help="Memory of one GPU: 40960 for a 40 GB A100.")],
-    overrides: Annotated[list[str] | None, typer.Argument(metavar="KEY=VALUE...", help="VERL's own.")] = None,
-    model_config: Annotated[Path | None, typer.Option(metavar="FILE", help="The model's config.json.")] = None,
-    data: Annotated[Path | None, typer.Option(metavar="DIR", help="Learn from this suite's runs too.")] = None,
-    style: FormatOption = Format.table,
-) -> None:
-    """Say whether one VERL run fits."""
-    advice = verdict.advise(overrides or [], device_mib=device_mib, model_config=model_config, data=data)
-    show(json_text(advice.to_dict()) if style is Format.json else document(advice_report(advice)))

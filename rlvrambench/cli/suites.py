@@ -1,19 +1,15 @@
-"""suites and import-runs."""
+"""suites."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rlvrambench.cli.common import DataOption, chosen_or_all, note, show
 from rlvrambench.files.reading import shown
-from rlvrambench.lab import importing as runs
 from rlvrambench.render.document import document
 from rlvrambench.render.reports import suites_report
-from rlvrambench.states import STATES
 from rlvrambench.suite.loading import load_suite
 from rlvrambench.suite.write_manifest import write_manifests
-from rlvrambench.text import plural
 
 
 def suites(
@@ -31,20 +27,3 @@ def suites(
         for folder in which:
             note(f"wrote manifest.json in {shown(folder)}")
     show(document(suites_report([load_suite(name) for name in which])))
-
-
-def import_runs(
-    file: Annotated[str, typer.Argument(metavar="RUNS.csv", help="One row per run: settings, peak_mib and oom.")],
-    hold_out: Annotated[str, typer.Option(metavar="COLUMN", help="Make one task per value of this setting.")],
-    output: Annotated[Path, typer.Option(metavar="DIR", help="The suite's folder.")],
-) -> None:
-    """Make a suite from a lab's own runs."""
-    made = runs.import_runs(file, hold_out, output)
-    for warning in made.warnings:
-        note(f"warning: {warning}")
-    show(
-        f"{plural(made.runs, 'run')} gave {plural(made.configurations, 'configuration')} in "
-        f"{plural(made.tasks, 'task')}; {made.single_runs:,} rest on a single run.\n"
-        f"Labels: {', '.join(f'{made.labels.get(state, 0):,} {state}' for state in STATES)}.\n"
-        f"Wrote {shown(output)}. Pass --data {shown(output)} to any command.\n"
-    )

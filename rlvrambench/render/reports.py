@@ -1,41 +1,21 @@
-"""The reports of score, compare, suites and advise."""
+"""The reports of score, compare and suites."""
 
-from collections.abc import Mapping
-from typing import Any
-
-import pandas as pd
-
-from rlvrambench.advice.verdict import Advice
 from rlvrambench.ranking.comparison import Comparison
 from rlvrambench.render.document import Grid, Heading, Part, Verbatim, failures, figure, shorten, span
+from rlvrambench.render.phrases import SHORT_LABELS, describe_configuration
 from rlvrambench.scoring.score import Block, Score
 from rlvrambench.states import STATES
-from rlvrambench.suite.columns import KEY, MEASURED_PEAK
 from rlvrambench.suite.locations import ALL
 from rlvrambench.suite.suite import Suite
 from rlvrambench.text import listing, plural
 
-_SHORT = dict(zip(STATES, ("within", "above", "failure"), strict=True))
 _TRACK_WIDTH = 25
-
-
-def describe_setting(settings: Mapping[str, Any]) -> str:
-    known = {name: value for name, value in settings.items() if pd.notna(value)}
-    words = [
-        str(known.get("model_id", known[KEY])).rpartition("/")[2].removesuffix("-Instruct").removesuffix("-instruct")
-    ]
-    for name, form in (("gpu_count", "{:g} GPUs"), ("vllm_gpu_memory_utilization", "vLLM {:g}")):
-        words += [form.format(known[name])] if name in known else []
-    words += [f"batch {known['actor_micro_batch']:g}"] if "actor_micro_batch" in known else []
-    words += ["offload"] if known.get("parameter_offload") else []
-    words += [] if known.get("free_cache_engine", True) else ["cache kept"]
-    return ", ".join(words)
 
 
 def score_report(score: Score) -> list[Part]:
     block, scope = score.overall, score.suite + ("" if score.track == ALL else f" ({score.track})")
     mistakes = [
-        f"  {size:,} {_SHORT[observed]} as {_SHORT[predicted]}: {describe_setting(settings)}"
+        f"  {size:,} {SHORT_LABELS[observed]} as {SHORT_LABELS[predicted]}: {describe_configuration(settings)}"
         for settings, observed, predicted, size in score.worst_settings()
     ]
     size = f"{plural(block.queries, 'query', 'queries')}, {plural(block.settings, 'setting')}"
@@ -109,7 +89,7 @@ def _confusion(block: Block) -> Grid:
         ]
         for state, rates in block.per_class.items()
     ]
-    return Grid(["observed / predicted", *_SHORT.values(), "prec.", "recall", "F1"], rows, "lrrrrrr")
+    return Grid(["observed / predicted", *SHORT_LABELS.values(), "prec.", "recall", "F1"], rows, "lrrrrrr")
 
 
 def _tracks(per_track: dict[str, Block]) -> Grid:
@@ -190,43 +170,6 @@ def suites_report(suites: list[Suite]) -> list[Part]:
         rows = [[track, sum(counts.values()), *counts.values()] for track, counts in suite.counts().items()]
         parts += [
             f"{suite.name}: {size}, {plural(len(set(suite.setting)), 'setting')}, fingerprint {suite.fingerprint}",
-            Grid(["track", "queries", *_SHORT.values()], rows, "lrrrr"),
+            Grid(["track", "queries", *SHORT_LABELS.values()], rows, "lrrrr"),
         ]
     return parts
-
-
-def _section(title: str, lines: list[str]) -> list[str]:
-    return [title, *(f"- {line}" for line in lines)] if lines else []
-
-
-def advice_report(advice: Advice) -> list[Part]:
-    low, high = advice.peak_range_mib
-    run = advice.nearest_run
-    measured = run["observed_state"] + ("" if run[MEASURED_PEAK] is None else f" at {run[MEASURED_PEAK]:,.0f} MiB")
-    rough = advice.verdict not in STATES
-    changes = [
-        line
-        for change in advice.suggestions
-        for line in (f"For a peak of {change['peak_mib']:,.0f} MiB:", "  " + " ".join(change["overrides"]))
-    ]
-    no_change = advice.verdict in STATES[1:] and not changes
-    return [
-        [
-            f"Verdict: {advice.verdict}" + (" (which does not mean that it will fail)" if rough else ""),
-            *advice.reasons,
-        ],
-        [
-            f"Model           {advice.model} ({advice.parameters / 1e9:.2f}B)",
-            f"{'Rough peak' if rough else 'Peak':16}{advice.peak_mib:,.0f} MiB (95% range {low:,.0f} to {high:,.0f})",
-            f"Headroom        {advice.headroom_mib:+,.0f} MiB to the limit of {advice.margin_limit_mib:,.0f}",
-            f"Limiting stage  {advice.limiting_stage}",
-        ],
-        f"Nearest measured run: {describe_setting(run)}, on {run['device_capacity_mib']:,.0f} MiB: {measured}.",
-        Verbatim(["Smallest changes that would be approved; paste one back.", *changes]) if changes else "",
-        "No change of vLLM share, offload, micro-batch or GPU count would be approved." if no_change else "",
-        _section("Caveats:", advice.caveats),
-        Verbatim(["Assumed:", *(f"  {name}={value}" for name, value in advice.assumed.items())])
-        if advice.assumed
-        else "",
-        f"Ignored, as not bearing on the estimate: {listing(advice.ignored, 4)}." if advice.ignored else "",
-    ]

@@ -31,7 +31,8 @@ class ConfigColumn:
         default: What a blank or absent cell means: a value, or None if nothing can be assumed.
         separates_settings: Whether targets that differ in it are different settings.
         likeness: Its place in the choice of a target's most similar source, from 1; 0 takes no part.
-        phrase: How a report words it, with {} for the value. A switch is worded only when it is not its default.
+        phrase: Its place in a report's description of a run, and its words, with {} for the value.
+            A switch is worded only when it is not its default.
     """
 
     name: str
@@ -39,7 +40,7 @@ class ConfigColumn:
     default: float | bool | None = None
     separates_settings: bool = False
     likeness: int = 0
-    phrase: str = ""
+    phrase: tuple[int, str] | None = None
 
 
 # The order is part of every fingerprint, so a new column goes last.
@@ -49,15 +50,17 @@ CONFIG_COLUMNS = (
     ConfigColumn("workload_id", None, likeness=1),
     ConfigColumn("algorithm", None, separates_settings=True),
     ConfigColumn("adaptation", None, separates_settings=True),
-    ConfigColumn("gpu_count", Kind.SIZE, separates_settings=True, likeness=5, phrase="{:g} GPUs"),
+    ConfigColumn("gpu_count", Kind.SIZE, separates_settings=True, likeness=5, phrase=(1, "{:g} GPUs")),
     ConfigColumn("rollout_tp_size", Kind.SIZE, default=1),
-    ConfigColumn("actor_micro_batch", Kind.SIZE, separates_settings=True, likeness=6, phrase="batch {:g}"),
+    ConfigColumn("actor_micro_batch", Kind.SIZE, separates_settings=True, likeness=6, phrase=(3, "batch {:g}")),
     ConfigColumn("rollout_logprob_micro_batch", Kind.SIZE),
     ConfigColumn("ref_logprob_micro_batch", Kind.SIZE),
-    ConfigColumn("vllm_gpu_memory_utilization", Kind.SHARE, separates_settings=True, likeness=4, phrase="vLLM {:g}"),
-    ConfigColumn("parameter_offload", Kind.SWITCH, False, separates_settings=True, likeness=2, phrase="offload"),
+    ConfigColumn(
+        "vllm_gpu_memory_utilization", Kind.SHARE, separates_settings=True, likeness=4, phrase=(2, "vLLM {:g}")
+    ),
+    ConfigColumn("parameter_offload", Kind.SWITCH, False, separates_settings=True, likeness=2, phrase=(4, "offload")),
     ConfigColumn("optimizer_offload", Kind.SWITCH, False, separates_settings=True),
-    ConfigColumn("free_cache_engine", Kind.SWITCH, True, separates_settings=True, likeness=3, phrase="cache kept"),
+    ConfigColumn("free_cache_engine", Kind.SWITCH, True, separates_settings=True, likeness=3, phrase=(5, "cache kept")),
     ConfigColumn("max_prompt_length", Kind.SIZE),
     ConfigColumn("max_response_length", Kind.SIZE),
     ConfigColumn("max_model_len", Kind.SIZE),
