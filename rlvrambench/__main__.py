@@ -13,13 +13,15 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _run(arguments: list[str]) -> None:
     from rlvrambench.cli import app
+    from rlvrambench.cli.common import printed_warnings
     from rlvrambench.cli.upstream import command_first
     from rlvrambench.errors import RlvrambenchError
 
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(command_first(arguments), prog_name="rlvrambench")
+        with printed_warnings():
+            app(command_first(arguments), prog_name="rlvrambench")
     except (RlvrambenchError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         try:

@@ -1,5 +1,6 @@
 """What is wrong with a file, collected so that all of it can be reported at once."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,14 @@ from rlvrambench.text import plural, printable
 from rlvrambench.version import FORMAT_VERSION
 
 EXAMPLES = 5
+
+LOGGER = logging.getLogger("rlvrambench")
+
+
+def announce(*warnings: str) -> None:
+    """Tell the user, on standard error, of things that stop nothing but that they should know."""
+    for warning in warnings:
+        LOGGER.warning(warning)
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,7 @@ class Log:
         self.counts: Counter[str] = Counter()
         self.examples: dict[str, list[Problem]] = {}
         self.warnings: dict[str, Problem] = {}
+        self.notices: list[str] = []  # the warnings that every command shows, not only `validate`
 
     def add(self, code: str, line: int | None, message: str, count: int = 1) -> None:
         self.counts[code] += count
@@ -62,9 +72,13 @@ class Log:
         if len(rows) > len(shown):
             self.counts[code] += len(rows) - len(shown)
 
-    def warn(self, code: str, line: int | None, message: str) -> None:
-        """Only the first warning of each kind is kept."""
-        self.warnings.setdefault(code, Problem(self.file, line, code, message))
+    def warn(self, code: str, line: int | None, message: str, *, everywhere: bool = False) -> None:
+        """Keep the first warning of each kind. `everywhere` marks one that could mean a wrong result."""
+        if code in self.warnings:
+            return
+        self.warnings[code] = Problem(self.file, line, code, message)
+        if everywhere:
+            self.notices.append(f"{printable(self.file)}: {self._place(self.warnings[code])}{message}")
 
     def describe(self) -> list[str]:
         """The problems, grouped by kind, then the warnings, as indented lines."""

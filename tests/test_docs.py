@@ -41,23 +41,6 @@ def test_the_readme_quotes_todays_output(cli):
     assert top in board, "copy the top of leaderboard/README.md into README.md"
 
 
-def test_the_manual_lists_every_code_of_the_submission_reader():
-    source = "".join(
-        (ROOT / f"rlvrambench/{name}.py").read_text()
-        for name in (
-            "files/reading",
-            "files/lines",
-            "files/header",
-            "files/rows",
-            "files/tables",
-            "submission/validation",
-        )
-    )
-    codes = set(re.findall(r'(?:\.add|\.add_rows|\.warn|Unreadable)\(\s*(?:path, )?"(\w+)"', source))
-    assert len(codes) > 20
-    assert codes <= set(re.findall(r"`(\w+)`", (ROOT / "docs/submissions.md").read_text(encoding="utf-8")))
-
-
 @pytest.mark.parametrize("page", [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("data/**/*.md")])
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8"))

@@ -1,7 +1,9 @@
 """Options and printing that the commands share."""
 
+import logging
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -10,6 +12,7 @@ import typer
 
 from rlvrambench.files.reading import STDIO, PathLike, shown
 from rlvrambench.files.writing import check_outputs, write_files
+from rlvrambench.problems import LOGGER
 from rlvrambench.suite.locations import BUNDLED
 
 T = TypeVar("T")
@@ -48,6 +51,30 @@ def show(text: str) -> None:
 
 def note(text: str) -> None:
     typer.echo(text, err=True)
+
+
+class _WarningPrinter(logging.Handler):
+    """Prints each of the library's warnings once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._printed: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.getMessage() not in self._printed:
+            self._printed.add(record.getMessage())
+            note(f"warning: {record.getMessage()}")
+
+
+@contextmanager
+def printed_warnings() -> Iterator[None]:
+    """While a command runs, print the library's warnings on standard error."""
+    printer = _WarningPrinter()
+    LOGGER.addHandler(printer)
+    try:
+        yield
+    finally:
+        LOGGER.removeHandler(printer)
 
 
 def save(outputs: Iterable[tuple[Path, str]], inputs: Iterable[PathLike], *, quiet: bool = False) -> None:

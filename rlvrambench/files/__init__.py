@@ -3,7 +3,7 @@
 - `reading`: `read_bytes`, `read_text` and `read_json_object`, each within a limit.
 - `writing`: `write_files` and `check_outputs`.
 - `bundled`: where the data and the baselines' predictions are.
-- `tables`: `read_table`, the one CSV reader. `lines`, `header` and `rows` are its three steps.
+- `tables`: `read_table`, the one CSV reader. `lines`, `header`, `records` and `rows` are its steps.
 - `table`: `Table`, the cells that it returns; `ids`: checking and finding their ids; `values`: parsing their numbers.
 - `formats`: JSON and CSV text. `drift`: whether generated files are stale.
 """

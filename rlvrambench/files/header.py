@@ -1,16 +1,19 @@
 """The second step of reading a table: where its header is, and which column is which."""
 
 import csv
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from rlvrambench.files.table import TAKES
+from rlvrambench.files.table import TAKES, trim
 from rlvrambench.problems import Log
 from rlvrambench.text import listing, nearest, quote, snake, squash
 
 HEADER_WITHIN = 100
 
 _MARKS = ",;\t|"
+_COMMENT_SIGN = re.compile(r"^#+ *")  # NumPy's savetxt puts one before the header
+_MOST_COLUMNS_SEARCHED = 5000
 
 
 @dataclass(frozen=True)
@@ -22,77 +25,151 @@ class Header:
     cells: list[str]
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """The columns that a reader asks for.
+
+    Attributes:
+        required: Columns that must be there.
+        optional: Columns that are read if they are there.
+        extra: Whether to keep the other columns too, under their names in snake case.
+        stand_ins: For a required column, an optional one that excuses its absence.
+        exact: Whether names must be as typed. Otherwise their case, spaces and punctuation do not matter.
+    """
+
+    required: Sequence[str]
+    optional: Collection[str] = ()
+    extra: bool = False
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
+    exact: bool = False
+
+    def missing(self, cells: Collection[str]) -> list[str]:
+        """The required columns that a header of these cells lacks."""
+        named = {squash(cell) for cell in cells}
+        return [name for name in self.required if named.isdisjoint(map(squash, (name, self.stand_ins.get(name, name))))]
+
+
 def first_record(lines: Sequence[str], separator: str, skip_spaces: bool = True) -> list[str]:
+    """The cells of the first row in these lines; none if it cannot be parsed."""
     try:
         return next(csv.reader(lines, delimiter=separator, skipinitialspace=skip_spaces), [])
     except csv.Error:
         return []
 
 
-def find_header(lines: list[str], required: Sequence[str], log: Log) -> Header | None:
-    """The first line that names every required column or, failing that, the one that names most."""
-    wanted = {squash(name) for name in required}
-    best, best_merit = None, (0, True)
+def _candidates(lines: list[str]) -> Iterator[Header]:
+    """Each early line, split in each way that it could be."""
     for start, line in enumerate(lines[:HEADER_WITHIN]):
+        record = [_COMMENT_SIGN.sub("", line), *lines[start + 1 : start + 5]]
         # Spaces separate only where nothing else could, so that a title may mention the columns.
         for separator in [mark for mark in _MARKS if mark in line] or [" "]:
-            header = Header(start, separator, first_record(lines[start : start + 5], separator))
-            named = len(wanted & {squash(cell) for cell in header.cells[:1000]})
-            has_marks = separator != " "
-            if named == len(wanted) and has_marks:
-                return header
-            # More names win. Among equals, a line with real separators beats one with only spaces.
-            merit = (named, has_marks)
-            if merit > best_merit:
-                best, best_merit = header, merit
-    number, first = next((n, line.strip()) for n, line in enumerate(lines, 1) if line.strip())
-    if first.startswith(("{", "[")) and best_merit[0] < len(wanted):
-        log.add("not_csv", None, f"this looks like JSON; {TAKES}")
+            yield Header(start, separator, first_record(record, separator))
+
+
+def find_header(lines: list[str], wanted: Wanted, log: Log) -> Header | None:
+    """The first line that names every required column or, failing that, the one that names most."""
+    needed = len(wanted.required)
+    best, best_merit = None, (0, True)
+    for header in _candidates(lines):
+        named = needed - len(wanted.missing(header.cells[:_MOST_COLUMNS_SEARCHED]))
+        has_marks = header.separator != " "
+        if named == needed and has_marks:
+            return header
+        # More names win. Among equals, a line with real separators beats one with only spaces.
+        if (named, has_marks) > best_merit:
+            best, best_merit = header, (named, has_marks)
+    if best_merit[0] < needed and _is_another_format(lines, log):
         return None
     if best is None:
-        log.add("no_header", number, _explain_no_header(first, required))
+        _report_no_header(lines, f"it needs the columns {listing(wanted.required)}", log)
     return best
 
 
-def _explain_no_header(first: str, required: Sequence[str]) -> str:
+def find_any_header(lines: list[str], recognises: Callable[[str], bool], log: Log) -> Header | None:
+    """The first of the lines with most recognised cells or, if none is recognised, of those with most cells."""
+
+    def merit(header: Header) -> tuple[int, bool, int]:
+        cells = header.cells[:_MOST_COLUMNS_SEARCHED]
+        recognised = sum(recognises(trim(cell)) for cell in cells)
+        filled = sum(bool(trim(cell)) for cell in cells)
+        return recognised, header.separator != " ", 0 if recognised else filled
+
+    if _is_another_format(lines, log):
+        return None
+    best = max(_candidates(lines), key=merit)
+    recognised, has_marks, _ = merit(best)
+    if not recognised and not has_marks:
+        _report_no_header(lines, "it needs a name for each column", log)
+        return None
+    # Where files were joined, a later header may name more columns. The table starts at the first.
+    return next(header for header in _candidates(lines) if header == best or _is_like(header, best))
+
+
+def _is_like(header: Header, other: Header) -> bool:
+    names = {squash(cell) for cell in other.cells} - {""}
+    shared = names.intersection(map(squash, header.cells))
+    return header.separator == other.separator and len(shared) > max(len(names) / 2, 2)
+
+
+def _first_text(lines: list[str]) -> tuple[int, str]:
+    return next((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip())
+
+
+def _is_another_format(lines: list[str], log: Log) -> bool:
+    _, first = _first_text(lines)
+    if first.startswith(("{", "[")):
+        log.add("not_csv", None, f"this looks like JSON; {TAKES}")
+        return True
+    if "\0" in first:
+        why = "it has zero bytes, so it is UTF-16 without a byte-order mark, or binary data; save it as UTF-8"
+        log.add("not_csv", None, f"{why}; {TAKES}")
+        return True
+    return False
+
+
+def _report_no_header(lines: list[str], needs: str, log: Log) -> None:
+    number, first = _first_text(lines)
     cells = max((first_record([first], separator) for separator in _MARKS), key=len)
-    found = f", with the columns {listing(map(quote, cells), 6)}" if len(cells) > 1 else ""
-    return (
-        f"no header was found in the first {HEADER_WITHIN} lines: it needs the columns "
-        f"{listing(required)}, separated by commas, semicolons or tabs. The first line is {quote(first)}{found}"
+    found = f", with the cells {listing(map(quote, cells), 6)}" if len(cells) > 1 else ""
+    message = (
+        f"no header was found in the first {HEADER_WITHIN} lines: {needs}, separated by commas, semicolons or "
+        f"tabs, and no line has any of those. The first line is {quote(first)}{found}"
     )
+    log.add("no_header", number, message)
 
 
-def place_columns(
-    header: list[str],
-    line: int | None,
-    log: Log,
-    required: Sequence[str],
-    optional: Collection[str],
-    extra: bool,
-) -> dict[str, int] | None:
-    known = {squash(name): name for name in (*required, *optional)}
+def place_columns(header: list[str], line: int | None, wanted: Wanted, log: Log) -> dict[str, int] | None:
+    """Each wanted column's place in the header, by our name for it. None if one is missing or repeated."""
+    key_of = trim if wanted.exact else squash
+    known = {key_of(name): name for name in (*wanted.required, *wanted.optional)}
     places: dict[str, int] = {}
     repeated = []
     for place, cell in enumerate(header):
-        name = known.get(squash(cell))
+        name = known.get(key_of(cell))
         if name is None:
             name = snake(cell)
-            if not extra or not name or name.startswith("unnamed:") or name in places:
+            if not (wanted.extra or wanted.exact) or is_nameless(cell) or name in places:
                 continue
-        elif name != cell and name in required:
+        elif name != cell and name in wanted.required:
             log.warn("header_spelling", line, f"the column {quote(cell)} was read as {name}")
         if name in places:
             repeated.append(name)
         places[name] = place
-    missing = [name for name in required if name not in places]
+    missing = wanted.missing(places)
     if not repeated and not missing:
         return places
-    context = f"found the columns {listing(map(quote, header), 30)}; it needs {listing(required)}"
+    context = f"found the columns {listing(map(quote, header), 30)}"
+    context += f"; it needs {listing(wanted.required)}" if wanted.required else ""
     if repeated:
         log.add("repeated_column", line, f"{listing(dict.fromkeys(repeated))} occurs twice: {context}")
     if missing:
-        near = nearest(missing[0], [cell for cell in header[:1000] if squash(cell) not in known])
+        near = nearest(missing[0], [cell for cell in header[:_MOST_COLUMNS_SEARCHED] if squash(cell) not in known])
         hint = f". Should {quote(near)} be {missing[0]}?" if near else ""
         log.add("missing_column", line, f"no column {listing(missing)}: {context}{hint}")
     return None
+
+
+def is_nameless(cell: str) -> bool:
+    """Whether a header's cell is empty, or is what pandas calls an empty one."""
+    name = snake(cell)
+    return not name or name.startswith("unnamed:")

@@ -1,6 +1,7 @@
 """The first step of reading a table: its bytes as lines, or why they are no text."""
 
 import re
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 
 from rlvrambench.files.reading import MIB, decode
 from rlvrambench.files.table import TAKES
@@ -20,20 +21,25 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
 def split_lines(data: bytes, log: Log) -> list[str] | None:
+    """The lines of a file, each with its line end. None if it is not text, is empty or is too large."""
     kind = next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), None)
-    blocks = (data[start : start + MIB] for start in range(0, len(data) - MIB + 1, MIB))
     if kind:
         log.add("not_csv", None, f"this is {kind}; {TAKES}")
-    elif any(b"\n" not in block and b"\r" not in block for block in blocks):
+        return None
+    blocks = (data[start : start + MIB] for start in range(0, len(data) - MIB + 1, MIB))
+    if any(b"\n" not in block and b"\r" not in block for block in blocks):
         log.add("too_large", None, f"a line is longer than the limit of 1 MiB; {TAKES}")
-    elif max(data.count(b"\n"), data.count(b"\r")) > MAX_LINES:
+        return None
+    if max(data.count(b"\n"), data.count(b"\r")) > MAX_LINES:
         log.add("too_large", None, f"it has more lines than the limit of {MAX_LINES:,}")
-    elif (text := decode(data)) is None:
-        log.add("not_csv", None, f"this is not text in UTF-8, UTF-16 or Windows-1252; {TAKES}")
-    elif not text or text.isspace():
+        return None
+    text = decode(data)
+    if not text or text.isspace():
         log.add("empty_file", None, f"the file is empty; {TAKES}")
-    else:
-        if not data.isascii() and text.encode() != data:
-            log.warn("encoding", None, "the file has a byte-order mark, or is not UTF-8")
-        return _LINE.findall(text)
-    return None
+        return None
+    if data.startswith((BOM_UTF8, BOM_UTF16_LE, BOM_UTF16_BE)):
+        log.warn("encoding", None, "the file has a byte-order mark")
+    elif not data.isascii() and text.encode() != data:
+        why = "its encoding is not UTF-8, so it was read as Windows-1252; if names look garbled, save it as UTF-8"
+        log.warn("encoding", None, why, everywhere=True)
+    return _LINE.findall(text)

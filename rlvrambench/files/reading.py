@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.text import printable
@@ -55,17 +55,14 @@ def read_bytes(path: PathLike, limit_mib: int) -> bytes:
     return data
 
 
-def decode(data: bytes) -> str | None:
-    """The text in `data`, or None if there is none. The library's defaults misread Windows-1252."""
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    return None if match is None else str(match).removeprefix("\ufeff")
+def decode(data: bytes) -> str:
+    """Bytes as text: by their byte-order mark, or else in the first of these encodings that can read them."""
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
 
 
 def read_text(path: Path, limit_mib: int = 16) -> str:
-    text = decode(read_bytes(path, limit_mib))
-    if text is None:
-        raise Unreadable(path, "not_csv", "this is not a text file")
-    return text
+    """A file's text. Nothing past the limit is read."""
+    return decode(read_bytes(path, limit_mib))
 
 
 def read_json_object(path: Path) -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """The one CSV reader, for files as people really save them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import pandas as pd
 
-from rlvrambench.files.header import find_header, place_columns
+from rlvrambench.files.header import Header, Wanted, find_any_header, find_header, is_nameless, place_columns
 from rlvrambench.files.lines import split_lines
-from rlvrambench.files.rows import read_rows, separator_changes
-from rlvrambench.files.table import SEPARATORS, Table
+from rlvrambench.files.rows import RowReader
+from rlvrambench.files.table import SEPARATORS, Table, trim
 from rlvrambench.problems import Log
 
 MAX_CELLS = 50_000_000
@@ -20,31 +20,51 @@ def read_table(
 
     Columns beyond `required` and `optional` are kept only with `extra`.
     """
+    return read_wanted(data, log, Wanted(required, optional, extra))
+
+
+def read_wanted(data: bytes, log: Log, wanted: Wanted) -> Table | None:
+    """As `read_table`, for any choice of columns."""
     lines = split_lines(data, log)
-    if lines is None:
+    header = find_header(lines, wanted, log) if lines else None
+    return _read_body(lines, header, wanted, log) if lines and header else None
+
+
+def read_any_table(data: bytes, log: Log, recognises: Callable[[str], bool]) -> Table | None:
+    """Parse CSV bytes whose columns are not known beforehand. Each keeps its name as typed.
+
+    The header is the line with most cells that `recognises` says yes to.
+    """
+    lines = split_lines(data, log)
+    header = find_any_header(lines, recognises, log) if lines else None
+    if not lines or not header:
         return None
-    found = find_header(lines, required, log)
-    if found is None:
+    names = [trim(cell) for cell in header.cells if not is_nameless(cell)]
+    if not names:
+        log.add("no_header", header.start + 1, "no column has a name")
         return None
-    start, separator, header = found.start, found.separator, found.cells
-    places = place_columns(header, start + 1, log, required, optional, extra)
+    return _read_body(lines, header, Wanted((), names, exact=True), log)
+
+
+def _read_body(lines: list[str], header: Header, wanted: Wanted, log: Log) -> Table | None:
+    places = place_columns(header.cells, header.start + 1, wanted, log)
     if places is None:
         return None
     if len(lines) * (max(places.values()) + 1) > MAX_CELLS:
         log.add("too_large", None, f"it has more cells than the limit of {MAX_CELLS:,}")
         return None
-    if start:
-        log.warn("title", 1, f"the header is on line {start + 1}; the lines above it were skipped")
-    if separator != ",":
-        log.warn("separator", start + 1, f"cells are separated by {SEPARATORS[separator]}, not commas")
-    table = Table(log, {name: [] for name in places}, separator=separator)
-    read_rows(table, lines, start, header, places, [places[name] for name in required])
-    return None if separator_changes(table, required) else table
+    if header.start:
+        log.warn("title", 1, f"the header is on line {header.start + 1}; the lines above it were skipped")
+    if lines[header.start].startswith("#") and not header.cells[0].startswith("#") and header.cells[0]:
+        log.warn("header_spelling", header.start + 1, "the # before the header was skipped")
+    if header.separator != ",":
+        log.warn("separator", header.start + 1, f"cells are separated by {SEPARATORS[header.separator]}, not commas")
+    return RowReader(lines, header, wanted, places, log).read()
 
 
-def table_from_frame(frame: pd.DataFrame, log: Log, required: Sequence[str], optional: Collection[str]) -> Table | None:
+def table_from_frame(frame: pd.DataFrame, log: Log, wanted: Wanted) -> Table | None:
     """A DataFrame as the table that its cells would make if they were typed out."""
-    places = place_columns([str(name) for name in frame.columns], None, log, required, optional, False)
+    places = place_columns([str(name) for name in frame.columns], None, wanted, log)
     if places is None:
         return None
     columns = {name: [str(cell) for cell in frame.iloc[:, place].tolist()] for name, place in places.items()}

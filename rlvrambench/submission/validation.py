@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError, SubmissionError
+from rlvrambench.files.header import Wanted
 from rlvrambench.files.ids import check_unique
 from rlvrambench.files.reading import STDIO, PathLike, Unreadable, read_bytes
 from rlvrambench.files.table import TAKES, Table, trim
@@ -148,7 +149,7 @@ def _open(source: Predictions, log: Log) -> Table | None:
     else:
         log.add("not_csv", None, "expected a path, a DataFrame or a mapping of query id to label")
         return None
-    return table_from_frame(frame, log, _REQUIRED, _OPTIONAL)
+    return table_from_frame(frame, log, Wanted(_REQUIRED, _OPTIONAL))
 
 
 def _marks(queries: Queries, places: Ints) -> Bools:

@@ -7,7 +7,7 @@ from typing import Any
 from rlvrambench.errors import SuiteError
 from rlvrambench.files.table import Table
 from rlvrambench.files.tables import read_table
-from rlvrambench.problems import Log
+from rlvrambench.problems import Log, announce
 from rlvrambench.suite.manifest import read_checked
 
 
@@ -16,7 +16,8 @@ def open_table(
 ) -> Table:
     log = Log(str(folder / name))
     table = read_table(read_checked(folder, name, manifest), log, required, optional, extra=True)
-    log.warnings.clear()  # they are about what upstream would refuse in a submission
+    log.warnings.clear()  # most are about what upstream would refuse in a submission
+    announce(*log.notices)
     if table is None or log.counts:
         raise SuiteError(str(log))
     return table
