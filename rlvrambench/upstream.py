@@ -11,7 +11,7 @@ from rlvrambench.errors import SuiteError
 from rlvrambench.files.ids import Ids
 from rlvrambench.scoring.score import Block, score
 from rlvrambench.states import FAILURE, STATES, WITHIN, Ints
-from rlvrambench.submission.validation import Predictions, Submission
+from rlvrambench.submission.reading import Predictions, Submission
 from rlvrambench.suite.columns import KEY, SOURCE
 from rlvrambench.suite.folder import open_table
 from rlvrambench.suite.locations import ALL

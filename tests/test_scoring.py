@@ -8,7 +8,7 @@ from scipy.stats import beta
 from sklearn import metrics as oracle
 
 from rlvrambench import RlvrambenchError, score
-from rlvrambench.scoring.metrics import rate_bound
+from rlvrambench.scoring.counts import rate_bound
 
 LABELS = [W, A, F]
 

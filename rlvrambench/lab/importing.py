@@ -20,7 +20,7 @@ from rlvrambench.files.values import BLANKS, Kind, is_blank, require_filled
 from rlvrambench.files.writing import check_outputs, write_files
 from rlvrambench.problems import Log
 from rlvrambench.states import ABOVE, DEFAULT_MARGIN_MIB, FAILURE, WITHIN, Bools, Ints, decode
-from rlvrambench.submission.validation import LIMIT_MIB, name_of
+from rlvrambench.submission.reading import LIMIT_MIB, name_of
 from rlvrambench.suite import manifest
 from rlvrambench.suite.columns import CAPACITY, CONFIG_KINDS, KEY, LIKENESS, MARGIN_LIMIT, MEASURED_PEAK, SOURCE, TARGET
 from rlvrambench.suite.frames import typed_frame

@@ -16,7 +16,7 @@ from rlvrambench.files.reading import shown
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.predictors.builtin.terms import Terms
 from rlvrambench.states import STATES, decode, state_of_peak
-from rlvrambench.submission.validation import check
+from rlvrambench.submission.reading import check
 from rlvrambench.suite.columns import PREDICTED, PREDICTED_PEAK, PROBABILITIES, QUERY_ID
 from rlvrambench.suite.loading import resolve
 from rlvrambench.suite.queries import Queries

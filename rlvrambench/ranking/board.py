@@ -19,7 +19,7 @@ from rlvrambench.ranking.entries import SUBMISSIONS, Entry, entry_at, read_entry
 from rlvrambench.scoring import resampling
 from rlvrambench.scoring.resampling import RESAMPLES
 from rlvrambench.scoring.score import Block, measure, setting_counts, signature
-from rlvrambench.submission.validation import Predictions, Submission
+from rlvrambench.submission.reading import Predictions, Submission
 from rlvrambench.suite.loading import resolve
 from rlvrambench.suite.locations import ALL, BUNDLED
 from rlvrambench.suite.suite import Suite, SuiteLike

@@ -12,7 +12,7 @@ from rlvrambench.problems import Report
 from rlvrambench.scoring import resampling
 from rlvrambench.scoring.resampling import MIN_DIFFERING, RESAMPLES, Interval
 from rlvrambench.scoring.score import Block, measure, setting_counts, signature
-from rlvrambench.submission.validation import Predictions, Submission, check, name_of
+from rlvrambench.submission.reading import Predictions, Submission, check, name_of
 from rlvrambench.suite.loading import resolve
 from rlvrambench.suite.locations import ALL
 from rlvrambench.suite.suite import Suite, SuiteLike

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.scoring import metrics
+from rlvrambench.scoring import counts as metrics
 from rlvrambench.states import Bools, Floats, Ints
 
 Interval = tuple[float, float]

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlvrambench.scoring import metrics, resampling
+from rlvrambench.scoring import counts as metrics
+from rlvrambench.scoring import resampling
 from rlvrambench.scoring.resampling import RESAMPLES, Interval
 from rlvrambench.states import ABOVE, FAILURE, STATES, WITHIN, Ints, decode
-from rlvrambench.submission.validation import Predictions, Submission, load_submission
+from rlvrambench.submission.reading import Predictions, Submission, load_submission
 from rlvrambench.suite.columns import CONFIG_KINDS, MEASURED_PEAK, SOURCE
 from rlvrambench.suite.loading import resolve
 from rlvrambench.suite.locations import ALL

@@ -11,8 +11,9 @@ import numpy as np
 from rlvrambench import load_suite
 from rlvrambench.predictors.baselines import baseline_predictions
 from rlvrambench.predictors.builtin.registry import BUILT_INS
-from rlvrambench.scoring import metrics, resampling
-from rlvrambench.submission.validation import load_submission
+from rlvrambench.scoring import counts as metrics
+from rlvrambench.scoring import resampling
+from rlvrambench.submission.reading import load_submission
 
 CORE = load_suite("core")
 

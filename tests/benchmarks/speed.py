@@ -118,7 +118,7 @@ def calls():
 
     from rlvrambench import load_suite, score
     from rlvrambench.scoring import resampling
-    from rlvrambench.scoring.metrics import confusion_by
+    from rlvrambench.scoring.counts import confusion_by
 
     warnings.simplefilter("ignore")
     exec(RECIPE, names := {})
