@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rlvrambench.ranking.board import Board, rank
     from rlvrambench.ranking.comparison import Comparison, compare
     from rlvrambench.scoring.score import Score, score
-    from rlvrambench.submission.reading import validate
+    from rlvrambench.submission.validation import validate
     from rlvrambench.suite.loading import load_suite
     from rlvrambench.suite.suite import Suite
     from rlvrambench.suite.tasks import Task
@@ -54,7 +54,7 @@ _HOMES = {
     "ranking.board": ("Board", "rank"),
     "predictors.runner": ("predict",),
     "scoring.score": ("Score", "score"),
-    "submission.reading": ("validate",),
+    "submission.validation": ("validate",),
     "suite.loading": ("load_suite",),
     "suite.suite": ("Suite",),
     "suite.tasks": ("Task",),

@@ -9,9 +9,10 @@ import pandas as pd
 
 from rlvrambench.errors import SuiteError
 from rlvrambench.files.ids import Ids
-from rlvrambench.scoring.score import Block, score
+from rlvrambench.scoring.block import Block
+from rlvrambench.scoring.score import score
 from rlvrambench.states import FAILURE, STATES, WITHIN, Ints
-from rlvrambench.submission.reading import Predictions, Submission
+from rlvrambench.submission.submission import Predictions, Submission
 from rlvrambench.suite.columns import KEY, SOURCE
 from rlvrambench.suite.folder import open_table
 from rlvrambench.suite.locations import ALL

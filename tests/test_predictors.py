@@ -1,11 +1,10 @@
-import json
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT, SHARED, A, F, W, copy_suite, edit, needs_references, tiny_suite, write
+from conftest import SHARED, A, F, W, copy_suite, edit, needs_references, tiny_suite, write
 
 from rlvrambench import SuiteError, load_suite, predict, score
 from rlvrambench.predictors.builtin.registry import BUILT_INS
@@ -122,12 +121,3 @@ def test_the_table_is_repeatable_and_its_check_ignores_only_noise(cli):
 def test_the_table_of_a_bare_suite_leaves_out_what_cannot_run(cli):
     assert "cannot run source_label" in cli("baseline-table", "--data", tiny_suite([W, F])).err
     assert pd.read_csv("baselines/table.csv").name.tolist() == ["always_approve", "always_reject"]
-
-
-def test_label_use_is_declared_per_suite():
-    boards = json.loads((ROOT / "leaderboard/leaderboard.json").read_text())["boards"]
-    blind = {suite: {row["name"] for row in boards[suite]["all"] if row["label_use"] == "blind"} for suite in boards}
-    rules = {"always_approve", "always_reject", "source_label", "ds2_full", "ds3_full"}
-    names = set(BUILT_INS)
-    assert blind["core"] & names == blind["hardware"] & names == rules
-    assert blind["scale"] & names == rules | {"logistic", "component_regression"}

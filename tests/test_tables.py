@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from rlvrambench.files.reading import decode
+from rlvrambench.files.reading import decode_text
 from rlvrambench.files.tables import read_any_table, read_table
 from rlvrambench.files.values import Kind, is_blank, parse
 from rlvrambench.problems import Log
@@ -30,7 +30,7 @@ def read(request):
 
 @pytest.mark.parametrize("text", ["7B\u00d72", "\u22652k", "\u00b5", "Ondřej", "数学", "é"])
 def test_valid_utf8_is_always_utf8(text):
-    assert decode(f'description = "{text}"'.encode()) == f'description = "{text}"'
+    assert decode_text(f'description = "{text}"'.encode()) == f'description = "{text}"'
 
 
 def test_any_other_bytes_are_read_with_a_warning_for_every_command():

@@ -21,9 +21,10 @@ from rlvrambench.files.drift import check_fresh
 from rlvrambench.files.reading import shown
 from rlvrambench.files.writing import check_outputs, write_files
 from rlvrambench.ranking import entries
-from rlvrambench.ranking.board import SORTS, rank
+from rlvrambench.ranking.board import rank
 from rlvrambench.render.board import board_report, latex_table
 from rlvrambench.render.document import document
+from rlvrambench.scoring.metrics import SORTS
 from rlvrambench.suite.loading import load_suite, resolve
 from rlvrambench.suite.locations import ALL
 from rlvrambench.text import listing

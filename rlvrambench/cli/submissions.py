@@ -24,7 +24,7 @@ from rlvrambench.ranking import comparison
 from rlvrambench.render.document import document
 from rlvrambench.render.reports import comparison_report, score_report
 from rlvrambench.scoring import score as scoring
-from rlvrambench.submission import reading as submission
+from rlvrambench.submission import validation as submission
 from rlvrambench.suite.columns import PREDICTED, QUERY_ID
 from rlvrambench.suite.locations import locate, suite_paths
 

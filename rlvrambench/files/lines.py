@@ -3,7 +3,7 @@
 import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 
-from rlvrambench.files.reading import MIB, decode
+from rlvrambench.files.reading import MIB, decode_text
 from rlvrambench.files.table import TAKES
 from rlvrambench.problems import Log
 
@@ -33,7 +33,7 @@ def split_lines(data: bytes, log: Log) -> list[str] | None:
     if max(data.count(b"\n"), data.count(b"\r")) > MAX_LINES:
         log.add("too_large", None, f"it has more lines than the limit of {MAX_LINES:,}")
         return None
-    text = decode(data)
+    text = decode_text(data)
     if not text or text.isspace():
         log.add("empty_file", None, f"the file is empty; {TAKES}")
         return None

@@ -55,14 +55,14 @@ def read_bytes(path: PathLike, limit_mib: int) -> bytes:
     return data
 
 
-def decode(data: bytes) -> str:
+def decode_text(data: bytes) -> str:
     """Bytes as text: by their byte-order mark, or else in the first of these encodings that can read them."""
     return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
 
 
 def read_text(path: Path, limit_mib: int = 16) -> str:
     """A file's text. Nothing past the limit is read."""
-    return decode(read_bytes(path, limit_mib))
+    return decode_text(read_bytes(path, limit_mib))
 
 
 def read_json_object(path: Path) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from rlvrambench.files.bundled import BASELINES
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.predictors.runner import predict, rounded, run
 from rlvrambench.scoring.score import Score, score
-from rlvrambench.submission.reading import Predictions
+from rlvrambench.submission.submission import Predictions
 from rlvrambench.suite.suite import Suite
 from rlvrambench.suite.tasks import tasks_of
 

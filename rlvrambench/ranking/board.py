@@ -1,6 +1,5 @@
 """The board: every entry rescored from its predictions, and ranked per suite and track."""
 
-import hashlib
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -16,45 +15,18 @@ from rlvrambench.files.reading import PathLike
 from rlvrambench.predictors.baselines import baseline_predictions
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.ranking.entries import SUBMISSIONS, Entry, entry_at, read_entry, read_predictions
+from rlvrambench.ranking.standings import TIE_BREAKS, Contender, Standing, standings
 from rlvrambench.scoring import resampling
+from rlvrambench.scoring.evidence import answered
+from rlvrambench.scoring.metrics import SORTS
 from rlvrambench.scoring.resampling import RESAMPLES
-from rlvrambench.scoring.score import Block, measure, setting_counts, signature
-from rlvrambench.submission.reading import Predictions, Submission
+from rlvrambench.scoring.score import signature
+from rlvrambench.submission.submission import Predictions, Submission
 from rlvrambench.suite.loading import resolve
 from rlvrambench.suite.locations import ALL, BUNDLED
 from rlvrambench.suite.suite import Suite, SuiteLike
 from rlvrambench.text import listing, printable, quote, unknown
 from rlvrambench.version import FORMAT_VERSION
-
-# The columns that can rank a board; -1 where more is better.
-SORTS = {
-    "macro_f1": -1,
-    "accuracy": -1,
-    "approved_memory_failure": 1,
-    "approved_above_margin": 1,
-    "rejected_within_margin": 1,
-    "peak_mae_mib": 1,
-    "peak_worst_under_mib": 1,
-    "brier": 1,
-    "usable_before_first_failure": -1,
-}
-_TIE_BREAKS = ("macro_f1", "approved_memory_failure", "accuracy")
-
-
-@dataclass(frozen=True)
-class Standing:
-    """One entry on one board. `p_value` is that of its macro-F1 against the leader's, uncorrected."""
-
-    name: str
-    rank: int | None
-    label_use: str
-    score: Block
-    predictions_sha256: str
-    p_value: float | None = None
-    not_shown_to_differ: bool = False
-
-    def to_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "score"} | self.score.to_dict()
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,21 +55,17 @@ class Board:
 
     def to_frame(self) -> pd.DataFrame:
         """One row per suite, track and entry."""
-        records = []
-        for suite, tracks in self.boards.items():
-            for track, rows in tracks.items():
-                for row in rows:
-                    figures = row.to_dict()
-                    intervals = figures.pop("intervals") or {}
-                    for metric in resampling.METRICS:
-                        figures[f"{metric}_low"], figures[f"{metric}_high"] = intervals.get(metric, (None, None))
-                    flat = {key: value for key, value in figures.items() if not isinstance(value, dict)}
-                    records.append({"suite": suite, "track": track, **flat})
+        records = [
+            {"suite": suite, "track": track, **row.facts(), **row.score.to_row()}
+            for suite, tracks in self.boards.items()
+            for track, rows in tracks.items()
+            for row in rows
+        ]
         return pd.DataFrame(records).astype({"rank": "Int64", "peak_queries": "Int64"})
 
     def _summary(self) -> pd.DataFrame:
         frame = self.to_frame()
-        return frame.loc[frame["track"] == ALL, ["suite", "rank", "name", *_TIE_BREAKS, "label_use"]]
+        return frame.loc[frame["track"] == ALL, ["suite", "rank", "name", *TIE_BREAKS, "label_use"]]
 
     def __repr__(self) -> str:
         return self._summary().to_string(index=False)
@@ -137,7 +105,7 @@ def rank(
     return Board(
         boards={
             name: {
-                track: _standings(loaded, track, field, sort, resamples, seed)
+                track: standings(_contenders(loaded, track, field), sort, resamples, seed)
                 for track in (ALL, *loaded.query_set.by_track)
             }
             for name, loaded in suites.items()
@@ -212,29 +180,8 @@ def _notes(entry: Entry, submissions: dict[str, Submission], suites: dict[str, S
             yield f"{who} answers only part of {name}, and is ranked only on {listing(submission.tracks())}"
 
 
-def _standings(suite: Suite, track: str, field: _Field, sort: str, resamples: int, seed: int) -> list[Standing]:
-    rows = suite.query_set.rows(track)
-    scored = []
+def _contenders(suite: Suite, track: str, field: _Field) -> Iterable[Contender]:
     for entry, submissions in field:
         if (submission := submissions.get(suite.name)) and submission.covers(track):
-            block = measure(suite, submission, rows, resamples, seed)
             label_use = entry.label_use.get(suite.name, "undeclared")
-            digest = hashlib.sha256(submission.states[rows].astype("u1").tobytes()).hexdigest()[:12]
-            unranked = label_use == "pooled" or getattr(block, sort) is None
-            # Equal fractions can differ in the last bit of a float, and that is all the rounding removes.
-            key = [unranked, *(SORTS[c] * round(getattr(block, c) or 0, 13) for c in (sort, *_TIE_BREAKS))]
-            scored.append((key, Standing(entry.name, None, label_use, block, digest), submission))
-    scored.sort(key=lambda item: item[0])
-    standings, place = [], 0
-    for index, (key, standing, submission) in enumerate(scored):
-        if not key[0]:
-            place = place if index and key == scored[index - 1][0] else index + 1
-            standing = replace(standing, rank=place)
-            counts = setting_counts(suite, submission, rows)
-            if not index:
-                leader = counts
-            else:
-                p_value, differs = resampling.verdict(leader, counts, resamples, seed)
-                standing = replace(standing, p_value=p_value, not_shown_to_differ=not differs)
-        standings.append(standing)
-    return standings
+            yield Contender(entry.name, label_use, answered(suite, submission, track).evidence())

@@ -10,9 +10,12 @@ from rlvrambench.predictors.baselines import baseline_predictions
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.problems import Report
 from rlvrambench.scoring import resampling
+from rlvrambench.scoring.block import Block, measure
+from rlvrambench.scoring.evidence import Answered
 from rlvrambench.scoring.resampling import MIN_DIFFERING, RESAMPLES, Interval
-from rlvrambench.scoring.score import Block, measure, setting_counts, signature
-from rlvrambench.submission.reading import Predictions, Submission, check, name_of
+from rlvrambench.scoring.score import signature
+from rlvrambench.submission.reading import check, name_of
+from rlvrambench.submission.submission import Predictions, Submission
 from rlvrambench.suite.loading import resolve
 from rlvrambench.suite.locations import ALL
 from rlvrambench.suite.suite import Suite, SuiteLike
@@ -125,8 +128,11 @@ def _file_or_baseline(given: Predictions, suite: Suite) -> Predictions:
 
 def _compare(suite: Suite, a: Submission, b: Submission, track: str, resamples: int, seed: int) -> Comparison:
     rows = suite.query_set.rows(track)
-    counts_a, counts_b = setting_counts(suite, a, rows), setting_counts(suite, b, rows)
-    blocks: dict[str, Block] = {"a": measure(suite, a, rows), "b": measure(suite, b, rows)}
+    counts_a, counts_b = Answered(suite, a, rows).evidence().by_setting, Answered(suite, b, rows).evidence().by_setting
+    blocks: dict[str, Block] = {
+        "a": measure(Answered(suite, a, rows).evidence()),
+        "b": measure(Answered(suite, b, rows).evidence()),
+    }
     intervals = resampling.difference_intervals(counts_a, counts_b, resamples, seed) or {}
     p_values = resampling.p_values(counts_a, counts_b, resamples, seed)
     differing = int(resampling.differing(counts_a, counts_b).sum())

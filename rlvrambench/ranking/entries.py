@@ -19,7 +19,8 @@ from rlvrambench.files.reading import read_text, shown
 from rlvrambench.files.writing import write_files
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.problems import Report
-from rlvrambench.submission.reading import Predictions, Submission, check
+from rlvrambench.submission.reading import check
+from rlvrambench.submission.submission import Predictions, Submission
 from rlvrambench.suite.suite import Suite
 from rlvrambench.text import listing, quote, unknown
 from rlvrambench.version import FORMAT_VERSION

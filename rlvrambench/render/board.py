@@ -1,7 +1,9 @@
 """The board as tables."""
 
-from rlvrambench.ranking.board import Board, Standing
+from rlvrambench.ranking.board import Board
+from rlvrambench.ranking.standings import TIE_BREAKS, Standing
 from rlvrambench.render.document import Grid, Heading, Part, Verbatim, failures, figure, span, table
+from rlvrambench.scoring.metrics import SORTS
 from rlvrambench.suite.locations import ALL
 from rlvrambench.text import printable
 
@@ -18,15 +20,8 @@ OVERVIEW = (
     "Macro-F1, then failures approved, on each suite. The order is by an entry's worst suite, so a method "
     "that fits only one falls behind."
 )
-# The further columns that can rank a board: heading and number format.
-EXTRA_COLUMNS = {
-    "approved_above_margin": ("above-margin\napproved", "d"),
-    "rejected_within_margin": ("usable\nrejected", "d"),
-    "peak_mae_mib": ("peak error\n(MiB)", ",.0f"),
-    "peak_worst_under_mib": ("worst under\n(MiB)", ",.0f"),
-    "brier": ("\nBrier", ".3f"),
-    "usable_before_first_failure": ("usable before\nfirst failure", ".0%"),
-}
+# The metrics that can rank a board, beyond those that every table shows.
+EXTRA_COLUMNS = {name: (metric.heading, metric.format) for name, metric in SORTS.items() if name not in TIE_BREAKS}
 
 
 def standings_grid(rows: list[Standing], extra: list[str]) -> Grid:

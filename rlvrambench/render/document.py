@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from tabulate import tabulate
 
+from rlvrambench.scoring.block import Block
 from rlvrambench.scoring.resampling import Interval
-from rlvrambench.scoring.score import Block
 from rlvrambench.text import printable
 
 WIDTH = 80

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import product
 
-from rlvrambench.ranking.board import Standing
+from rlvrambench.ranking.standings import Standing
 from rlvrambench.states import STATES
 
 MAX_ROWS = 30

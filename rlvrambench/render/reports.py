@@ -3,7 +3,8 @@
 from rlvrambench.ranking.comparison import Comparison
 from rlvrambench.render.document import Grid, Heading, Part, Verbatim, failures, figure, shorten, span
 from rlvrambench.render.phrases import SHORT_LABELS, describe_configuration
-from rlvrambench.scoring.score import Block, Score
+from rlvrambench.scoring.block import Block
+from rlvrambench.scoring.score import Score
 from rlvrambench.states import STATES
 from rlvrambench.suite.locations import ALL
 from rlvrambench.suite.suite import Suite
@@ -15,8 +16,9 @@ _TRACK_WIDTH = 25
 def score_report(score: Score) -> list[Part]:
     block, scope = score.overall, score.suite + ("" if score.track == ALL else f" ({score.track})")
     mistakes = [
-        f"  {size:,} {SHORT_LABELS[observed]} as {SHORT_LABELS[predicted]}: {describe_configuration(settings)}"
-        for settings, observed, predicted, size in score.worst_settings()
+        f"  {mistake.queries:,} {SHORT_LABELS[mistake.observed]} as {SHORT_LABELS[mistake.predicted]}: "
+        + describe_configuration(mistake.configuration)
+        for mistake in score.mistakes()
     ]
     size = f"{plural(block.queries, 'query', 'queries')}, {plural(block.settings, 'setting')}"
     return [
@@ -93,9 +95,12 @@ def _confusion(block: Block) -> Grid:
 
 
 def _tracks(per_track: dict[str, Block]) -> Grid:
+    # Names get what is left of 80 columns: each digit past three widens "right/queries" by two.
+    extra_digits = max(len(str(max(block.queries for block in per_track.values()))) - 3, 0)
+    name_width = _TRACK_WIDTH - 3 - 2 * extra_digits
     rows = [
         [
-            shorten(name, _TRACK_WIDTH - 2 * max(len(str(block.queries)) - 3, 0) - 3),
+            shorten(name, name_width),
             f"{block.correct}/{block.queries}",
             *(
                 f"{getattr(block, metric):.3f} " + (span(block.intervals[metric]) if block.intervals else "")

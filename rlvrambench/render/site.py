@@ -5,10 +5,11 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rlvrambench.files.formats import json_text, spreadsheet_text
-from rlvrambench.ranking.board import SORTS, Board
+from rlvrambench.ranking.board import Board
 from rlvrambench.render import board as tables
 from rlvrambench.render import plots
 from rlvrambench.render.document import document, figure, shorten, span
+from rlvrambench.scoring.metrics import SORTS
 from rlvrambench.states import STATES
 from rlvrambench.suite.locations import ALL
 from rlvrambench.text import printable

@@ -11,7 +11,7 @@ import numpy as np
 from rlvrambench import load_suite
 from rlvrambench.predictors.baselines import baseline_predictions
 from rlvrambench.predictors.builtin.registry import BUILT_INS
-from rlvrambench.scoring import counts as metrics
+from rlvrambench.scoring import counts as formulas
 from rlvrambench.scoring import resampling
 from rlvrambench.submission.reading import load_submission
 
@@ -19,7 +19,7 @@ CORE = load_suite("core")
 
 
 def counts_of(states):
-    return metrics.confusion_by(CORE.setting, CORE.observed, states)
+    return formulas.confusion_by(CORE.setting, CORE.observed, states)
 
 
 def baseline(name):
@@ -33,7 +33,10 @@ def by_query(counts, resamples, seed):
 
 
 def scores(counts):
-    return {"accuracy": metrics.accuracy(counts), "macro_f1": metrics.macro_f1(counts, metrics.observed_labels(counts))}
+    return {
+        "accuracy": formulas.accuracy(counts),
+        "macro_f1": formulas.macro_f1(counts, formulas.observed_labels(counts)),
+    }
 
 
 def coverage(population, method, trials, resamples=2000):

@@ -1,0 +1,74 @@
+"""All the figures of one scope."""
+
+import math
+from types import SimpleNamespace
+from typing import Any
+
+from rlvrambench.scoring import counts, resampling
+from rlvrambench.scoring.evidence import Evidence
+from rlvrambench.scoring.metrics import METRICS
+from rlvrambench.scoring.resampling import Interval
+from rlvrambench.states import STATES
+
+_HEADLINE = ("correct", "accuracy", "macro_f1")  # these lead the JSON
+
+
+class Block(SimpleNamespace):
+    """The figures of one scope, under their JSON names: those below, and one for each of `METRICS`.
+
+    Attributes:
+        queries: How many queries the scope has.
+        settings: How many independent settings they are.
+        intervals: 95% intervals by metric; None without resamples, or with too few settings.
+        per_class: By label: precision, recall, f1, support and settings.
+        confusion: Counts of queries, as confusion[observed][predicted].
+    """
+
+    queries: int
+    settings: int
+    accuracy: float
+    macro_f1: float
+    intervals: dict[str, Interval] | None
+    per_class: dict[str, dict[str, Any]]
+    confusion: dict[str, dict[str, int]]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The block as JSON."""
+        ends = {name: list(interval) for name, interval in (self.intervals or {}).items()}
+        return {**vars(self), "intervals": ends or None}
+
+    def to_row(self) -> dict[str, Any]:
+        """The block as one row of a table: its single figures, then the low and high end of each interval."""
+        row = {name: value for name, value in vars(self).items() if name in ("queries", "settings", *METRICS)}
+        for name in resampling.LABEL_METRICS:
+            row[f"{name}_low"], row[f"{name}_high"] = (self.intervals or {}).get(name, (None, None))
+        return row
+
+
+def measure(evidence: Evidence, resamples: int = 0, seed: int = 0) -> Block:
+    """Every figure of a scope. Without resamples it has no intervals."""
+    figures = {name: metric.compute(evidence) for name, metric in METRICS.items()}
+    headline = {name: figures.pop(name) for name in _HEADLINE}
+    cells = evidence.confusion.tolist()
+    return Block(
+        queries=len(evidence.observed),
+        settings=len(evidence.by_setting),
+        **headline,
+        intervals=resampling.intervals(evidence.by_setting, resamples, seed),
+        per_class=_per_class(evidence),
+        confusion={state: dict(zip(STATES, cells[code], strict=True)) for code, state in enumerate(STATES)},
+        **figures,
+    )
+
+
+def _per_class(evidence: Evidence) -> dict[str, dict[str, Any]]:
+    formulas = {"precision": counts.precision, "recall": counts.recall, "f1": counts.f1}
+    rates = {name: formula(evidence.confusion).tolist() for name, formula in formulas.items()}
+    return {
+        state: {
+            **{name: None if math.isnan(values[code]) else values[code] for name, values in rates.items()},
+            "support": int(evidence.confusion[code].sum()),
+            "settings": int(evidence.settings_by_label[code]),
+        }
+        for code, state in enumerate(STATES)
+    }

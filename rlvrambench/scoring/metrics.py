@@ -1,0 +1,192 @@
+"""Every metric, declared once. Scores, JSON keys, the board's columns and its sorts all follow from `METRICS`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rlvrambench.scoring import counts
+from rlvrambench.scoring.evidence import Evidence
+from rlvrambench.states import ABOVE, FAILURE, WITHIN
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One figure of a score.
+
+    Attributes:
+        name: Its JSON key, and its attribute on a block.
+        heading: Its column's heading. A terminal breaks it at the newline.
+        meaning: One sentence for a reader who is new to it.
+        compute: Its value on a scope; None where it is undefined, or its input was not submitted.
+        format: How its value is printed, as for `format`.
+        better: Which way is better. A metric without one is no column of the board, and cannot rank it.
+    """
+
+    name: str
+    heading: str
+    meaning: str
+    compute: Callable[[Evidence], float | None]
+    format: str = "d"
+    better: Literal["higher", "lower"] | None = None
+
+    def text(self, value: float | None) -> str:
+        """A value as it is printed."""
+        return "-" if value is None else format(value, self.format)
+
+
+def _queries(observed: list[int], predicted: list[int]) -> Callable[[Evidence], int]:
+    """The count of queries with one of these observed labels and one of these predicted ones."""
+    return lambda evidence: int(evidence.confusion[observed][:, predicted].sum())
+
+
+def _macro_f1(evidence: Evidence) -> float:
+    return float(counts.macro_f1(evidence.confusion, counts.observed_labels(evidence.confusion)))
+
+
+def _unsafe_settings(evidence: Evidence) -> int:
+    return int(np.count_nonzero(evidence.by_setting[:, FAILURE, WITHIN]))
+
+
+def _unsafe_bound(evidence: Evidence) -> float | None:
+    failing = int(evidence.settings_by_label[FAILURE])
+    return counts.rate_bound(_unsafe_settings(evidence), failing) if failing else None
+
+
+def _peak_queries(evidence: Evidence) -> int | None:
+    return None if evidence.peak_errors is None else int(np.count_nonzero(~np.isnan(evidence.peak_errors)))
+
+
+def _peak_error(evidence: Evidence) -> float | None:
+    return None if evidence.peak_errors is None else evidence.mean(np.abs(evidence.peak_errors))
+
+
+def _worst_under(evidence: Evidence) -> float | None:
+    if evidence.peak_errors is None or np.isnan(evidence.peak_errors).all():
+        return None
+    return max(0.0, float(-np.nanmin(evidence.peak_errors)))
+
+
+def _usable_before_first_failure(evidence: Evidence) -> float | None:
+    if evidence.probabilities is None:
+        return None
+    confidence = evidence.probabilities[:, WITHIN]
+    most_trusted_failure = confidence[evidence.observed == FAILURE].max(initial=-1)
+    return evidence.mean(np.where(evidence.observed == WITHIN, confidence > most_trusted_failure, np.nan))
+
+
+_DECLARED = (
+    Metric(
+        "correct",
+        "right",
+        "Queries whose label is right.",
+        lambda evidence: int(evidence.confusion.trace()),
+    ),
+    Metric(
+        "macro_f1",
+        "macro-F1",
+        "From 0 to 1: how well each label is found without false alarms, averaged so that a rare label counts "
+        "as much as a common one.",
+        _macro_f1,
+        ".3f",
+        "higher",
+    ),
+    Metric(
+        "accuracy",
+        "accuracy",
+        "The share of queries whose label is right.",
+        lambda evidence: float(counts.accuracy(evidence.confusion)),
+        ".3f",
+        "higher",
+    ),
+    Metric(
+        "approved",
+        "approved",
+        "Runs that were predicted to stay within the margin.",
+        _queries([WITHIN, ABOVE, FAILURE], [WITHIN]),
+    ),
+    Metric(
+        "approved_memory_failure",
+        "failures\napproved",
+        "Runs that were predicted to fit and ran out of memory. Each burns a GPU allocation.",
+        _queries([FAILURE], [WITHIN]),
+        better="lower",
+    ),
+    Metric(
+        "approved_above_margin",
+        "above-margin\napproved",
+        "Runs that were predicted to fit, and finished with less than the safety margin free.",
+        _queries([ABOVE], [WITHIN]),
+        better="lower",
+    ),
+    Metric(
+        "rejected_within_margin",
+        "usable\nrejected",
+        "Runs that stayed within the margin but were not approved: the price of caution.",
+        _queries([WITHIN], [ABOVE, FAILURE]),
+        better="lower",
+    ),
+    Metric(
+        "approved_memory_failure_settings",
+        "settings with a\nfailure approved",
+        "Independent settings in which a failing run was approved.",
+        _unsafe_settings,
+    ),
+    Metric(
+        "approved_memory_failure_bound",
+        "bound on\nfailures approved",
+        "With 95% confidence, the share of failing settings that it approves is at most this.",
+        _unsafe_bound,
+        ".0%",
+    ),
+    Metric(
+        "peak_queries",
+        "peaks\nscored",
+        "Queries with both a predicted and a measured peak.",
+        _peak_queries,
+    ),
+    Metric(
+        "peak_mae_mib",
+        "peak error\n(MiB)",
+        "The mean distance between the predicted and the measured peak, over runs that completed.",
+        _peak_error,
+        ",.0f",
+        "lower",
+    ),
+    Metric(
+        "peak_bias_mib",
+        "peak bias\n(MiB)",
+        "The mean of the predicted less the measured peak; below zero is optimistic.",
+        lambda evidence: evidence.mean(evidence.peak_errors),
+        "+,.0f",
+    ),
+    Metric(
+        "peak_worst_under_mib",
+        "worst under\n(MiB)",
+        "The furthest that a predicted peak fell below the measured one, over runs that completed.",
+        _worst_under,
+        ",.0f",
+        "lower",
+    ),
+    Metric(
+        "brier",
+        "Brier",
+        "The squared error of the predicted probabilities, from 0 (sure and right) to 2 (sure and wrong).",
+        lambda evidence: evidence.mean(evidence.squared_errors),
+        ".3f",
+        "lower",
+    ),
+    Metric(
+        "usable_before_first_failure",
+        "usable before\nfirst failure",
+        "Approving runs from the most to the least trusted: the share of usable runs approved before the first "
+        "failure is.",
+        _usable_before_first_failure,
+        ".0%",
+        "higher",
+    ),
+)
+
+METRICS = {metric.name: metric for metric in _DECLARED}
+SORTS = {metric.name: metric for metric in _DECLARED if metric.better}  # those that can rank a board
