@@ -193,3 +193,13 @@ def test_an_older_fingerprint_is_rescored_with_a_warning(submit, board):
 def test_nothing_to_rank(board):
     assert "nothing to rank" in board(code=1).err
     assert "holds none of core.csv" in board(".", code=1).err
+
+
+@pytest.mark.parametrize(
+    "sort", ["brier", "usable_before_first_failure", "peak_mae_mib", "peak_worst_under_mib", "accuracy"]
+)
+def test_every_sort_puts_the_better_entry_first(sort):
+    good = pd.read_csv(ROOT / "baselines/core/stage_model.csv")
+    bad = pd.read_csv(ROOT / "baselines/core/logistic.csv").assign(predicted_peak_mib=20_000)
+    rows = rank({"a bad": bad, "good": good}, baselines=False, sort=sort, resamples=10).boards["core"]["all"]
+    assert [(row.name, row.rank) for row in rows] == [("good", 1), ("a bad", 2)]

@@ -75,3 +75,20 @@ def test_a_file_comes_before_a_baseline_of_its_name(cli):
     both = cli("compare", "a.csv", "b.csv", code=1).err
     assert "a.csv" in both
     assert "b.csv" in both
+
+
+def settings(*kinds):
+    """Counts of one-query settings, from (observed, predicted, how many)."""
+    return np.concatenate([np.tile(np.outer(np.eye(3)[o], np.eye(3)[p]), (n, 1, 1)) for o, p, n in kinds])
+
+
+def test_the_difference_interval_is_paired_and_padded():
+    half_right = settings((0, 0, 100), (0, 2, 100), (2, 2, 100), (2, 0, 100))
+    low, high = resampling.difference_intervals(half_right, half_right, 10_000, 0)["accuracy"]
+    # Only the padding is left: half of two Gamma(1/2) draws, whose sum's 97.5% point is 3.69. Unpaired, it is 0.07.
+    assert (low, high) == pytest.approx((-3.69 / 2 / 400, 3.69 / 2 / 400), rel=0.1)
+
+
+def test_a_p_value_counts_the_real_gap_too():
+    right, wrong = settings((0, 0, 30), (2, 2, 30)), settings((0, 2, 30), (2, 0, 30))
+    assert resampling.p_values(right, wrong, 99, 0) == {"accuracy": 0.01, "macro_f1": 0.01}

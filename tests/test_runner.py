@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import BASELINE, ROOT, ROWS, F, W, copy_suite, edit, write
+from conftest import BASELINE, ROOT, ROWS, A, F, W, copy_suite, edit, write
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import RidgeClassifier
 from sklearn.tree import DecisionTreeClassifier
@@ -160,3 +160,31 @@ def test_the_manuals_examples_run(cli):
         write("my_model.py", source)
         cli("predict", "my_model.py:predict", "--output", "p.csv", "--audit")
         assert score("p.csv", resamples=0).accuracy > 0.7
+
+
+def test_a_peak_on_a_threshold_is_on_its_safe_side():
+    labels = {
+        peak: set(predict(lambda task, peak=peak: [peak] * 3, track=GPUS).predicted_state)
+        for peak in (38912, 38913, 40960, 40961)
+    }
+    assert labels == {38912: {W}, 38913: {A}, 40960: {A}, 40961: {F}}
+
+
+@pytest.mark.parametrize(
+    ("columns", "changed"),
+    [
+        ("predicted_peak_mib=9000 + 1000 * secret('query_id')", "predicted_peak_mib"),
+        ("p_within_margin=secret('query_id'), p_above_margin=1 - secret('query_id'), p_memory_failure=0", "p_within"),
+        ("predicted_peak_mib=9000 + 1000 * secret('configuration_id')", "predicted_peak_mib"),
+        ("predicted_peak_mib=9000 + 1000 * secret('source_configuration_id')", "predicted_peak_mib"),
+    ],
+)
+def test_the_audit_sees_any_figure_that_follows_any_id(cli, columns, changed):
+    source = [
+        "def predict(task):",
+        "    def secret(column):",
+        "        return task.targets[column].map(lambda id_: int(id_[-2:], 16) / 255)",
+        f"    return task.targets[['query_id']].assign(predicted_state='within_margin', {columns})",
+    ]
+    write("m.py", source)
+    assert changed in cli("predict", "m.py", "--track", GPUS, "--audit", "--output", "p.csv", code=1).err
