@@ -5,14 +5,14 @@ import pytest
 from conftest import ROOT, A, F, W, copy_suite, write
 
 from rlvrambench import load_suite
-from rlvrambench.suite.columns import CONFIG_KINDS
 from rlvrambench.suite.tasks import tasks_of
 
 HARDWARE = pd.read_csv(ROOT / "data/hardware/configurations.csv").merge(
     pd.read_csv(ROOT / "data/hardware/outcomes.csv")
 )
 MI250X = HARDWARE[HARDWARE.device_capacity_mib == 65520]
-FLAT = MI250X[list(CONFIG_KINDS)].assign(peak_mib=MI250X.max_completed_run_peak_mib, oom=MI250X.observed_state == F)
+COLUMNS = list(pd.read_csv(ROOT / "data/hardware/configurations.csv").columns[1:])
+FLAT = MI250X[COLUMNS].assign(peak_mib=MI250X.max_completed_run_peak_mib, oom=MI250X.observed_state == F)
 HEADER = "gpu_count,actor_micro_batch,device_capacity_mib,peak_mib,oom"
 
 
@@ -27,7 +27,7 @@ def imported(cli):
 def test_the_mi250x_runs_give_the_bundled_track(imported):
     assert "89 runs gave 76 configurations in 4 tasks; 63 rest on a single run" in imported(FLAT.to_csv()).out
     suite = load_suite("lab")
-    both = suite.configurations.merge(suite.outcomes).merge(MI250X, on=list(CONFIG_KINDS))
+    both = suite.configurations.merge(suite.outcomes).merge(MI250X, on=COLUMNS)
     assert len(both) == 89
     assert (both.observed_state_x == both.observed_state_y).all()
     for task in tasks_of(suite):
@@ -60,14 +60,13 @@ def test_a_configuration_is_labelled_by_its_worst_run(imported):
 
 def test_every_problem_at_once(imported):
     rows = ["two,1,40960,9000,no", "2,1,40960,,no", "2,1,40,38,no", "2,1,40960,50000,no", "2,1,40960,9000,maybe"]
-    error = imported([HEADER + ",param_offload", *rows, '2,1,40960,"38,912",no'], "gpu_count", code=1).err
+    error = imported([HEADER + ",param_offload", *rows], "gpu_count", code=1).err
     for phrase in (
         "line 2: gpu_count must be",
         "line 3: peak_mib '' has no value",
         "line 4: device_capacity_mib '40' is too small",
         "line 5: peak_mib '50000' is above",
         "line 6: oom must be",
-        "line 7: peak_mib '38,912' could mean",
         "Did you mean parameter_offload?",
     ):
         assert phrase in error

@@ -45,11 +45,10 @@ def read_config(path: Path) -> tuple[dict[str, Any], list[str]]:
         "qkv_bias": family == "qwen2" or config.get("attention_bias", False),
         "fused_projections": family == "phi3",
     }
-    head_norms = 2 * complete(shape)["head_dim"] if family == "qwen3" else 0
     caveats = [] if family in _LAYOUTS else ["This kind of model's layers were counted as if they were Llama's."]
     if config.get("quantization_config"):
         caveats.append("The checkpoint is quantized, but its weights were counted in full.")
-    return complete(shape, head_norms), caveats
+    return complete(shape, family), caveats
 
 
 def find_model(

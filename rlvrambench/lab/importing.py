@@ -22,9 +22,9 @@ from rlvrambench.problems import Log
 from rlvrambench.states import ABOVE, DEFAULT_MARGIN_MIB, FAILURE, WITHIN, Bools, Ints, decode
 from rlvrambench.submission.reading import LIMIT_MIB, name_of
 from rlvrambench.suite import manifest
+from rlvrambench.suite.architectures import measured_models as known_models
 from rlvrambench.suite.columns import CAPACITY, CONFIG_KINDS, KEY, LIKENESS, MARGIN_LIMIT, MEASURED_PEAK, SOURCE, TARGET
 from rlvrambench.suite.frames import typed_frame
-from rlvrambench.suite.tasks import known_models
 from rlvrambench.suite.write_manifest import build_manifest
 from rlvrambench.text import listing, nearest, plural, quote, squash, unknown
 
@@ -32,7 +32,7 @@ MAX_CONFIGURATIONS = 20_000
 MAX_TASKS = 100
 PROVENANCE = "Made from a flat file of runs by rlvrambench import-runs."
 
-_COLUMNS = {**CONFIG_KINDS, "peak_mib": Kind.MIB, "oom": Kind.SWITCH}
+_COLUMNS = {**CONFIG_KINDS, "peak_mib": Kind.MEASURED_MIB, "oom": Kind.SWITCH}
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ targets that agree on the columns marked `separates_settings`, which is the unit
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from rlvrambench.files.values import Kind
+from rlvrambench.files.table import Table
+from rlvrambench.files.values import Kind, parse
 from rlvrambench.states import STATES
 
 Schema = Mapping[str, Kind | None]  # None is text
@@ -17,8 +18,11 @@ QUERY_ID = "query_id"
 SOURCE, TARGET = "source_configuration_id", "target_configuration_id"
 CAPACITY, MARGIN_LIMIT = "device_capacity_mib", "margin_limit_mib"
 OBSERVED, MEASURED_PEAK = "observed_state", "max_completed_run_peak_mib"
+VARIANT = "recipe_variant"
 PREDICTED, PREDICTED_PEAK = "predicted_state", "predicted_peak_mib"
 PROBABILITIES = tuple(f"p_{state}" for state in STATES)
+
+LORA, FULL = "LoRA", "full"  # the values of `adaptation`
 
 
 @dataclass(frozen=True)
@@ -43,8 +47,8 @@ class ConfigColumn:
     phrase: tuple[int, str] | None = None
 
 
-# The order is part of every fingerprint, so a new column goes last.
-CONFIG_COLUMNS = (
+# These, in this order, are part of every fingerprint, so none can be added.
+_IDENTIFYING = (
     ConfigColumn("model_family", None, separates_settings=True),
     ConfigColumn("model_id", None, separates_settings=True),
     ConfigColumn("workload_id", None, likeness=1),
@@ -69,10 +73,25 @@ CONFIG_COLUMNS = (
     ConfigColumn("train_batch_size", Kind.SIZE),
     ConfigColumn("total_training_steps", Kind.SIZE, default=1),
     ConfigColumn("accelerator", None, separates_settings=True),
-    ConfigColumn(CAPACITY, Kind.MIB),
-    ConfigColumn(MARGIN_LIMIT, Kind.MIB),
+    ConfigColumn(CAPACITY, Kind.CAPACITY_MIB),
+    ConfigColumn(MARGIN_LIMIT, Kind.CAPACITY_MIB),
+    ConfigColumn(VARIANT, None, separates_settings=True),  # what else tells runs apart, as 'name=value name=value'
 )
 
+# A new column goes here. A stored suite may have a column of its own by the same name, and must keep its ids,
+# settings and fingerprint. So these count towards none of the three, except through VARIANT.
+_FURTHER = (
+    ConfigColumn("lora_rank", Kind.COUNT, default=64),  # 0 is full training
+    ConfigColumn("node_count", Kind.SIZE, default=1),  # gpu_count is the total over all nodes
+    ConfigColumn("model_dtype", None),
+    ConfigColumn("layered_summon", Kind.SWITCH, default=True),
+    ConfigColumn("actor_max_tokens_per_gpu", Kind.SIZE),  # blank without dynamic batching
+    ConfigColumn("logprob_max_tokens_per_gpu", Kind.SIZE),  # likewise
+)
+
+CONFIG_COLUMNS = (*_IDENTIFYING, *_FURTHER)
+IDENTIFYING = tuple(column.name for column in _IDENTIFYING)
+FURTHER = tuple(column.name for column in _FURTHER)
 CONFIG_KINDS: Schema = {column.name: column.kind for column in CONFIG_COLUMNS}
 DEFAULTS = {column.name: column.default for column in CONFIG_COLUMNS if column.default is not None}
 SETTING_KEY = tuple(column.name for column in CONFIG_COLUMNS if column.separates_settings)
@@ -80,10 +99,35 @@ LIKENESS = tuple(column.name for column in sorted(CONFIG_COLUMNS, key=lambda c: 
 
 OUTCOMES: Schema = {
     OBSERVED: None,
-    MEASURED_PEAK: Kind.MIB,
-    "mean_completed_run_peak_mib": Kind.MIB,
+    MEASURED_PEAK: Kind.MEASURED_MIB,
+    "mean_completed_run_peak_mib": Kind.MEASURED_MIB,
     "eligible_processes": Kind.COUNT,
     "completed_eligible_processes": Kind.COUNT,
     "memory_failure_processes": Kind.COUNT,
     "recorded_attempts": Kind.COUNT,
 }
+
+
+def kinds_in(table: Table) -> Schema:
+    """The kinds under which to read a suite's configurations.csv.
+
+    Args:
+        table: Its cells.
+
+    Returns:
+        CONFIG_KINDS, in which a FURTHER column is text if the suite uses its name for something else.
+    """
+    return {
+        name: None if name in FURTHER and not _holds(table, name, kind) else kind for name, kind in CONFIG_KINDS.items()
+    }
+
+
+def _holds(table: Table, name: str, kind: Kind | None) -> bool:
+    if kind is None:
+        return True
+    try:
+        for cell in set(table.columns.get(name, ())):
+            parse(cell, kind, table.separator)
+    except ValueError:
+        return False
+    return True

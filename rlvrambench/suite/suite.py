@@ -1,6 +1,8 @@
 """A suite: queries, configurations and outcomes, checked against each other and joined once."""
 
 import hashlib
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,15 +14,17 @@ import pandas as pd
 from rlvrambench.files.bundled import DATA
 from rlvrambench.files.reading import PathLike
 from rlvrambench.states import STATES, Floats, Ints, encode
-from rlvrambench.suite.columns import CONFIG_KINDS, KEY, MEASURED_PEAK, SETTING_KEY
+from rlvrambench.suite.columns import IDENTIFYING, KEY, MEASURED_PEAK, SETTING_KEY
 from rlvrambench.suite.frames import folded
 from rlvrambench.suite.locations import BUNDLED
+from rlvrambench.suite.models import by_name
 from rlvrambench.suite.queries import Queries, group_rows
+from rlvrambench.suite.tasks import Task, tasks_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Suite:
-    """A loaded suite. Its public attributes are name, fingerprint, queries, configurations and outcomes.
+    """A loaded suite. Public are `name`, `fingerprint`, `queries`, `configurations`, `outcomes` and `tasks()`.
 
     `configurations` and `outcomes` hold the same configurations in the same order: those that a task uses.
     """
@@ -39,8 +43,23 @@ class Suite:
     def __repr__(self) -> str:
         return f"<Suite {self.name!r}: {len(self.queries)} queries, fingerprint {self.fingerprint}>"
 
+    def tasks(self, track: str | None = None) -> Iterator[Task]:
+        """The suite's tasks, exactly as a predictor is handed them.
+
+        Args:
+            track: Only this track's tasks. By default, all.
+
+        Returns:
+            An iterator of `Task`, in the order of their ids. Each has frames of its own, which the caller may change.
+
+        Raises:
+            RlvrambenchError: The suite has no such track.
+        """
+        return tasks_of(self, self.query_set.track(track))
+
     @property
     def bundled(self) -> bool:
+        """Whether the suite comes with the package."""
         return self.folder.resolve().parent == DATA.resolve() and self.name in BUNDLED
 
     @cached_property
@@ -76,6 +95,7 @@ class Suite:
 
     @cached_property
     def by_task(self) -> dict[str, Ints]:
+        """Each task's queries."""
         return group_rows(self.queries["task_id"].tolist())
 
     def sources_of(self, task: str) -> Ints:
@@ -85,9 +105,9 @@ class Suite:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the queries, labels, peaks and settings, however their tables were saved."""
+        """A hash of the queries, labels, peaks, configurations and own model shapes, however they were saved."""
         digest = hashlib.sha256()
-        known = [KEY, *(name for name in CONFIG_KINDS if name in self.configurations)]
+        known = [KEY, *(name for name in IDENTIFYING if name in self.configurations)]
         for frame in (self.queries, self.outcomes[["observed_state", MEASURED_PEAK]], self.configurations[known]):
             for name, column in frame.items():
                 digest.update(f"\0{name}\0".encode())
@@ -97,7 +117,20 @@ class Suite:
                     digest.update("\0".join(column.tolist()).casefold().encode())
         for task, rows in sorted(self.extra_sources.items()):
             digest.update(f"\0{task}\0".encode() + rows.astype("<i8").tobytes())
+        if shapes := self._own_shapes():
+            digest.update(json.dumps(shapes, sort_keys=True).encode())
         return digest.hexdigest()[:12]
+
+    def _own_shapes(self) -> dict[str, dict[str, Any]]:
+        """By model in use: its shapes, where architectures.csv gives others than it would have without that file."""
+        if not self.architectures or "model_id" not in self.configurations:
+            return {}
+        shapes = {}
+        for name in set(self.configurations["model_id"]):
+            used, bundled = by_name(name, self.architectures), by_name(name)
+            if used and (bundled is None or bundled.shape != used.shape):
+                shapes[name.casefold()] = used.shape
+        return shapes
 
     def counts(self) -> dict[str, dict[str, int]]:
         """Queries by track and observed label."""

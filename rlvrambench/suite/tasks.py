@@ -2,29 +2,43 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from rlvrambench.problems import announce
 from rlvrambench.suite import architectures
-from rlvrambench.suite.architectures import bundled_models
-from rlvrambench.suite.columns import KEY, OUTCOMES, SOURCE
+from rlvrambench.suite.architectures import Shape, bundled_models
+from rlvrambench.suite.columns import CONFIG_KINDS, KEY, OUTCOMES, QUERY_ID, SOURCE
+from rlvrambench.suite.defaults import with_defaults
 from rlvrambench.suite.frames import narrow
 from rlvrambench.suite.locations import ALL
-from rlvrambench.suite.suite import Suite
+from rlvrambench.suite.models import by_name
+from rlvrambench.text import listing, printable
 
-# Names that hint at the outcome, and outcomes that a lab may have left among its settings.
+if TYPE_CHECKING:
+    from rlvrambench.suite.suite import Suite
+
+# Names that hint at the outcome, and outcomes that a lab may have left among its configuration columns.
 WITHHELD = ("study", "case_id", "condition", "configuration_level", "upstream_id", "peak_mib", "oom")
+
+_KNOWN_BEFOREHAND = {*CONFIG_KINDS, *architectures.COLUMNS}
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
     """One prediction problem. Both frames use the column names of the suite's tables.
 
-    `sources`: configuration_id, settings, architecture and outcomes.
-    `targets`: query_id, source_configuration_id (the matched source), configuration_id, settings and
-    architecture.
+    Optional configuration columns that are blank or absent there hold their defaults here.
+
+    Attributes:
+        task_id: The task's id.
+        track: The track that it belongs to.
+        sources: One row per measured configuration: configuration_id, configuration columns, architecture and
+            outcomes.
+        targets: One row per query: query_id, source_configuration_id (the matched source), configuration_id,
+            configuration columns and architecture.
     """
 
     task_id: str
@@ -36,39 +50,83 @@ class Task:
 Predictor = Callable[[Task], Any]
 
 
-def known_models(*suites: Suite) -> dict[str, dict[str, Any]]:
+def known_models(*suites: "Suite") -> dict[str, Shape]:
     """Architectures by model id: the bundled ones, and those that the suites add."""
     return bundled_models() | {name: shape for suite in suites for name, shape in suite.architectures.items()}
 
 
-def configurations_of(suite: Suite) -> pd.DataFrame:
-    """The settings and architecture of each configuration."""
-    hidden = {*WITHHELD, *OUTCOMES, "query_id", SOURCE}
-    settings = suite.configurations.drop(columns=list(hidden), errors="ignore")
-    if "model_id" not in settings:
-        return settings
-    shapes = {name.casefold(): shape for name, shape in known_models(suite).items()}
-    rows = [shapes.get(name.casefold(), {}) for name in settings["model_id"].tolist()]
-    return settings.assign(
-        **{
-            name: narrow(np.array([row.get(name, np.nan) for row in rows], dtype=np.float64), kind)
-            for name, kind in architectures.COLUMNS.items()
-            if kind and name not in settings
-        }
-    )
+def configurations_of(suite: "Suite") -> pd.DataFrame:
+    """What may be known of each configuration before it is run.
+
+    Args:
+        suite: A loaded suite.
+
+    Returns:
+        Its configurations, with defaults filled in and with their models' architectures.
+    """
+    hidden = {*WITHHELD, *OUTCOMES, QUERY_ID, SOURCE}
+    frame = with_defaults(suite.configurations.drop(columns=list(hidden), errors="ignore"))
+    if "model_id" not in frame:
+        return frame
+    model_of_row, names = pd.factorize(frame["model_id"])
+    shapes = [_shape_of(name, suite) for name in names]
+    added = {}
+    for column, kind in architectures.COLUMNS.items():
+        if kind and column not in frame:
+            by_model = np.array([shape.get(column, np.nan) for shape in shapes], dtype=np.float64)
+            added[column] = narrow(by_model[model_of_row], kind)
+    return frame.assign(**added)
 
 
-def with_outcomes(suite: Suite, settings: pd.DataFrame) -> pd.DataFrame:
-    outcomes = suite.outcomes.drop(columns=[*WITHHELD, *settings.columns], errors="ignore")
-    return pd.concat([settings, outcomes], axis=1)
+def _shape_of(name: str, suite: "Suite") -> Shape:
+    model = by_name(name, suite.architectures)
+    if model is None:
+        return {}
+    if model.found_by == "name":
+        announce(model.source)
+    return model.shape
 
 
-def tasks_of(suite: Suite, track: str = ALL) -> Iterator[Task]:
-    """Each task has frames of its own, so a predictor that changes them harms no other."""
-    settings = configurations_of(suite)
-    measured = with_outcomes(suite, settings)
-    # A measurement that a lab copied into configurations.csv is still a measurement.
-    asked = settings.drop(columns=list(suite.outcomes.columns.drop(KEY)), errors="ignore")
+def with_outcomes(suite: "Suite", configurations: pd.DataFrame) -> pd.DataFrame:
+    """Add what was measured.
+
+    Args:
+        suite: A loaded suite.
+        configurations: The result of `configurations_of`.
+
+    Returns:
+        Both tables side by side. A configuration column is never taken from outcomes.csv.
+    """
+    outcomes = suite.outcomes.drop(columns=[*WITHHELD, *CONFIG_KINDS, *configurations.columns], errors="ignore")
+    return pd.concat([configurations, outcomes], axis=1)
+
+
+def _copied_outcomes(suite: "Suite", configurations: pd.DataFrame) -> list[str]:
+    """A suite's own columns that are in both tables. They may be measurements, so no target shows them."""
+    in_outcomes = suite.outcomes.columns.drop(KEY)
+    copied = [name for name in in_outcomes if name in configurations and name not in _KNOWN_BEFOREHAND]
+    misplaced = [name for name in in_outcomes if name in CONFIG_KINDS and name not in suite.configurations]
+    where = printable(suite.name)
+    if copied:
+        announce(f"{where}: targets do not show {listing(copied)}, which outcomes.csv has too and so may be measured")
+    if misplaced:
+        announce(f"{where}: predictors do not see {listing(misplaced)} of outcomes.csv; move it to configurations.csv")
+    return copied
+
+
+def tasks_of(suite: "Suite", track: str = ALL) -> Iterator[Task]:
+    """Build a suite's tasks, for `Suite.tasks`.
+
+    Args:
+        suite: A loaded suite.
+        track: A track as the suite spells it, or ALL.
+
+    Yields:
+        Each task, with frames of its own, so that a predictor that changes them harms no other.
+    """
+    configurations = configurations_of(suite)
+    measured = with_outcomes(suite, configurations)
+    asked = configurations.drop(columns=_copied_outcomes(suite, configurations))
     for task, rows in suite.by_task.items():
         queries = suite.queries.iloc[rows].reset_index(drop=True)
         if track in (ALL, queries["track"][0]):
@@ -77,5 +135,5 @@ def tasks_of(suite: Suite, track: str = ALL) -> Iterator[Task]:
                 task_id=task,
                 track=queries["track"][0],
                 sources=measured.iloc[suite.sources_of(task)].reset_index(drop=True),
-                targets=pd.concat([queries[["query_id", SOURCE]], targets], axis=1),
+                targets=pd.concat([queries[[QUERY_ID, SOURCE]], targets], axis=1),
             )

@@ -1,0 +1,79 @@
+import json
+
+import pandas as pd
+import pytest
+from conftest import ROOT, write
+
+from rlvrambench import RlvrambenchError
+from rlvrambench.suite.architectures import COLUMNS, complete
+from rlvrambench.suite.models import by_name, find_model, read_config
+
+TABLE = pd.read_csv(ROOT / "data/models.csv", keep_default_na=False).to_dict("records")
+SMALL = {"hidden_size": 64, "layers": 2, "attention_heads": 4, "intermediate_size": 128, "vocab_size": 1000}
+
+
+def config_of(row):
+    names = ("model_type", "hidden_size", "head_dim", "intermediate_size", "vocab_size", "max_position_embeddings")
+    return {name: row[name] for name in names} | {
+        "num_hidden_layers": row["layers"],
+        "num_attention_heads": row["attention_heads"],
+        "num_key_value_heads": row["kv_heads"],
+        "tie_word_embeddings": row["tied_embeddings"],
+    }
+
+
+def test_every_bundled_model_counts_to_its_published_size():
+    assert len(TABLE) == 56
+    for row in TABLE:
+        counted = read_config(write("config.json", json.dumps(config_of(row))))
+        assert (counted.shape["parameters"], counted.caveats) == (row["parameters"], ())
+        for name in (row["model_id"], *row["also"].split()):
+            model = find_model(name.upper())
+            assert (model.id, model.found_by, model.shape) == (name, "id", counted.shape)
+            assert model.max_position_embeddings == counted.max_position_embeddings == row["max_position_embeddings"]
+
+
+def test_the_measured_models_keep_their_counts():
+    for row in pd.read_csv(ROOT / "data/architectures.csv").to_dict("records"):
+        assert find_model(row["model_id"]).shape == {name: row[name] for name in COLUMNS}
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "Qwen2.5-7B",
+        "/data/models/Qwen2.5-7B/",
+        "~nobody-here/qwen2.5-7b",
+        "D:\\models\\Qwen2.5-7B",
+        "/hub/models--Qwen--Qwen2.5-7B/snapshots/0a1b2c",
+        "/hub/models--Qwen--Qwen2.5-7B",
+        "/modelscope/Qwen/Qwen2___5-7B",
+        "/models/Qwen_Qwen2.5-7B",
+    ],
+)
+def test_a_path_names_its_model(path):
+    model = find_model(path)
+    assert (model.id, model.found_by) == ("Qwen/Qwen2.5-7B", "name")
+    assert "was taken to be Qwen/Qwen2.5-7B, by its name" in model.source
+
+
+@pytest.mark.parametrize("name", ["", "/", "Qwen3-8B-AWQ", "/Qwen3-8B/draft", "Qwen/Qwen3-30B-A3B", "x" * 5000, "a\0b"])
+def test_a_near_name_is_not_guessed(name):
+    assert find_model(name) is None
+
+
+def test_a_config_file_goes_before_the_folders_name():
+    write("Qwen3-8B/config.json", json.dumps(config_of(TABLE[0])))
+    model = find_model("Qwen3-8B")
+    assert (model.found_by, model.shape["parameters"]) == ("config", TABLE[0]["parameters"])
+    assert "Qwen3-8B/config.json" in model.source
+    write("Qwen3-8B/config.json", json.dumps(config_of(TABLE[0]) | {"num_experts": 8}))
+    with pytest.raises(RlvrambenchError, match="mixture of experts"):
+        find_model("Qwen3-8B")
+
+
+def test_a_suites_own_models_go_first_and_an_ambiguous_name_finds_none():
+    own = {"Qwen/Qwen3-8B": complete(SMALL), "a/net": complete(SMALL), "b/net": complete(SMALL | {"layers": 3})}
+    assert by_name("/data/Qwen3-8B", own).shape["layers"] == 2
+    assert by_name("/data/b/net", own).shape["layers"] == 3
+    assert by_name("/data/net", own) is None
