@@ -8,7 +8,7 @@ from conftest import ROOT, F, W, write
 from rlvrambench import RlvrambenchError, advise
 from rlvrambench.advice import verdict
 from rlvrambench.advice.models import read_config
-from rlvrambench.verl import keys
+from rlvrambench.verl import old_keys as keys
 
 QWEN = [f"Qwen/Qwen2.5-{size}B-Instruct" for size in (1.5, 3, 7)]
 RECIPE = {keys.ALGORITHM: "grpo", keys.LORA_RANK: 64, keys.TENSOR_PARALLEL: 1}

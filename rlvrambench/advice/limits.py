@@ -7,8 +7,8 @@ import pandas as pd
 from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.suite.architectures import LORA_RANK
 from rlvrambench.text import listing
-from rlvrambench.verl import keys
-from rlvrambench.verl.keys import KEYS
+from rlvrambench.verl import old_keys as keys
+from rlvrambench.verl.old_keys import KEYS
 
 MAX_SIZE_RATIO = 1.5  # to the largest measured model
 MAX_RATIO = 2  # to the longest measured length cap, and to the largest measured micro-batch

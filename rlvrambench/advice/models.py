@@ -9,7 +9,7 @@ from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import PathLike, read_json_object, shown
 from rlvrambench.suite.architectures import complete
 from rlvrambench.text import did_you_mean, listing, quote
-from rlvrambench.verl.keys import MODEL
+from rlvrambench.verl.old_keys import MODEL
 
 _SHAPES = {
     "hidden_size": "hidden_size",

@@ -23,7 +23,7 @@ from rlvrambench.suite.loading import resolve
 from rlvrambench.suite.locations import BUNDLED
 from rlvrambench.suite.suite import Suite, SuiteLike
 from rlvrambench.suite.tasks import configurations_of, known_models, with_outcomes
-from rlvrambench.verl import keys
+from rlvrambench.verl import old_keys as keys
 from rlvrambench.verl.overrides import Launch, Overrides, read_overrides
 from rlvrambench.version import FORMAT_VERSION
 

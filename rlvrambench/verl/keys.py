@@ -1,104 +1,168 @@
-"""The keys of VERL 0.9.1 that bear on memory, with its defaults and the values of the measured runs."""
+"""The keys of VERL that are modelled: each one's kind, default and configuration column."""
 
-import re
+import math
 from dataclasses import dataclass
 from typing import Any
 
-from rlvrambench.files.values import Kind
+from rlvrambench.files.values import Kind, is_blank, parse
 
-_M, _A, _R, _REF = (f"actor_rollout_ref.{part}" for part in ("model", "actor", "rollout", "ref"))
+MODEL_SECTION = "actor_rollout_ref.model"
+ACTOR = "actor_rollout_ref.actor"
+ROLLOUT = "actor_rollout_ref.rollout"
+REF = "actor_rollout_ref.ref"
 
-MODEL = f"{_M}.path"
-GPUS, NODES, STEPS = "trainer.n_gpus_per_node", "trainer.nnodes", "trainer.total_training_steps"
-SHARE, TENSOR_PARALLEL = f"{_R}.gpu_memory_utilization", f"{_R}.tensor_model_parallel_size"
-FREE_CACHE, MODEL_LENGTH = f"{_R}.free_cache_engine", f"{_R}.max_model_len"
-OFFLOAD, SHARD_GROUP = f"{_A}.fsdp_config.param_offload", f"{_A}.fsdp_config.fsdp_size"
-PROMPT, RESPONSE = "data.max_prompt_length", "data.max_response_length"
-ALGORITHM, LORA_RANK = "algorithm.adv_estimator", f"{_M}.lora_rank"
-STRATEGY = f"{_A}.strategy"
-DYNAMIC_BATCH, TOKEN_BUDGET = f"{_A}.use_dynamic_bsz", f"{_A}.ppo_max_token_len_per_gpu"
-MICRO_BATCH = f"{_A}.ppo_micro_batch_size_per_gpu"
-SCORING_BATCHES = (f"{_R}.log_prob_micro_batch_size_per_gpu", f"{_REF}.log_prob_micro_batch_size_per_gpu")
+MODEL = f"{MODEL_SECTION}.path"
+LORA_RANK = f"{MODEL_SECTION}.lora_rank"
+ALGORITHM = "algorithm.adv_estimator"
+GPUS = "trainer.n_gpus_per_node"
+NODES = "trainer.nnodes"
+STEPS = "trainer.total_training_steps"
+PROMPT = "data.max_prompt_length"
+RESPONSE = "data.max_response_length"
+TRAIN_BATCH = "data.train_batch_size"
+
+SHARE = f"{ROLLOUT}.gpu_memory_utilization"
+TENSOR_PARALLEL = f"{ROLLOUT}.tensor_model_parallel_size"
+FREE_CACHE = f"{ROLLOUT}.free_cache_engine"
+MODEL_LENGTH = f"{ROLLOUT}.max_model_len"
+SEQUENCES = f"{ROLLOUT}.max_num_seqs"
+SAMPLES = f"{ROLLOUT}.n"
+LAYERED_SUMMON = f"{ROLLOUT}.layered_summon"
+ROLLOUT_PROMPT = f"{ROLLOUT}.prompt_length"
+ROLLOUT_RESPONSE = f"{ROLLOUT}.response_length"
+
+OFFLOAD = f"{ACTOR}.fsdp_config.param_offload"
+OPTIMIZER_OFFLOAD = f"{ACTOR}.fsdp_config.optimizer_offload"
+MODEL_DTYPE = f"{ACTOR}.fsdp_config.model_dtype"
+
+# These are real keys that no column holds, and that `advice` has rules for.
+LOAD_FORMAT = f"{ROLLOUT}.load_format"
+REMOVE_PADDING = f"{MODEL_SECTION}.use_remove_padding"
+SHARD_GROUP = f"{ACTOR}.fsdp_config.fsdp_size"
+CRITIC = "critic.enable"
+
+
+@dataclass(frozen=True)
+class Batching:
+    """The keys that size the batches of one pass over the sequences.
+
+    Attributes:
+        per_gpu: Sequences in a micro-batch on one GPU.
+        overall: Its older spelling, which counts over all GPUs.
+        dynamic: The switch that replaces both by a budget of tokens.
+        tokens: That budget, on one GPU.
+    """
+
+    per_gpu: str
+    overall: str
+    dynamic: str
+    tokens: str
+
+
+def _log_prob_batching(section: str) -> Batching:
+    return Batching(
+        per_gpu=f"{section}.log_prob_micro_batch_size_per_gpu",
+        overall=f"{section}.log_prob_micro_batch_size",
+        dynamic=f"{section}.log_prob_use_dynamic_bsz",
+        tokens=f"{section}.log_prob_max_token_len_per_gpu",
+    )
+
+
+UPDATE = Batching(
+    per_gpu=f"{ACTOR}.ppo_micro_batch_size_per_gpu",
+    overall=f"{ACTOR}.ppo_micro_batch_size",
+    dynamic=f"{ACTOR}.use_dynamic_bsz",
+    tokens=f"{ACTOR}.ppo_max_token_len_per_gpu",
+)
+OLD_LOG_PROB = _log_prob_batching(ROLLOUT)
+REF_LOG_PROB = _log_prob_batching(REF)
+PASSES = (UPDATE, OLD_LOG_PROB, REF_LOG_PROB)
 
 
 @dataclass(frozen=True)
 class Key:
-    """`kind` None is text. A value outside `measured` is a caveat or, with `unmeasured`, a refusal."""
+    """One modelled key.
+
+    Attributes:
+        kind: What it holds; None is text.
+        column: The configuration column that it enters. `configuration.columns_of` says how, where several share one.
+        default: VERL 0.9.1's default, or None if it has none.
+        follows: The key whose value it takes when it is not given.
+    """
 
     kind: Kind | None
+    column: str
     default: Any = None
-    column: str = ""
-    measured: tuple[Any, ...] = ()
-    unmeasured: str = ""
+    follows: str = ""
 
 
 KEYS = {
-    MODEL: Key(None, column="model_id"),
-    GPUS: Key(Kind.SIZE, 8, "gpu_count"),
-    NODES: Key(Kind.SIZE, 1, measured=(1,), unmeasured="several nodes"),
-    SHARE: Key(Kind.SHARE, 0.5, "vllm_gpu_memory_utilization"),
-    TENSOR_PARALLEL: Key(Kind.SIZE, 2, "rollout_tp_size", (1,), "tensor parallelism"),
-    FREE_CACHE: Key(Kind.SWITCH, True, "free_cache_engine"),
-    f"{_R}.max_num_seqs": Key(Kind.SIZE, 256, "max_num_seqs"),
-    f"{_R}.n": Key(Kind.SIZE, 1, "rollout_n"),
-    OFFLOAD: Key(Kind.SWITCH, False, "parameter_offload"),
-    f"{_A}.fsdp_config.optimizer_offload": Key(Kind.SWITCH, False, "optimizer_offload", (False,)),
-    PROMPT: Key(Kind.SIZE, 512, "max_prompt_length"),
-    RESPONSE: Key(Kind.SIZE, 512, "max_response_length"),
-    "data.train_batch_size": Key(Kind.SIZE, 1024, "train_batch_size"),
-    ALGORITHM: Key(None, "gae", "algorithm", ("grpo",), "PPO, or any algorithm but GRPO"),
-    LORA_RANK: Key(Kind.COUNT, 0, "adaptation"),
-    # VERL has no default for these, so `overrides` works one out.
-    MODEL_LENGTH: Key(Kind.SIZE, column="max_model_len"),
-    STEPS: Key(Kind.SIZE, column="total_training_steps"),
-    MICRO_BATCH: Key(Kind.SIZE, column="actor_micro_batch"),
-    SCORING_BATCHES[0]: Key(Kind.SIZE, column="rollout_logprob_micro_batch"),
-    SCORING_BATCHES[1]: Key(Kind.SIZE, column="ref_logprob_micro_batch"),
-    # The older spellings of those three, which count over all GPUs.
-    **{key.removesuffix("_per_gpu"): Key(Kind.SIZE) for key in (MICRO_BATCH, *SCORING_BATCHES)},
-    DYNAMIC_BATCH: Key(Kind.SWITCH, False, measured=(False,)),
-    TOKEN_BUDGET: Key(Kind.SIZE, 16384),
-    SHARD_GROUP: Key(None, "-1"),
-    # The rest of the measured recipe.
-    f"{_R}.layered_summon": Key(Kind.SWITCH, False, measured=(True,)),
-    f"{_R}.load_format": Key(None, "dummy", measured=("safetensors",)),
-    f"{_A}.use_kl_loss": Key(Kind.SWITCH, False, measured=(True,)),
-    f"{_A}.entropy_coeff": Key(Kind.SHARE, 0, measured=(0,)),
-    f"{_REF}.fsdp_config.param_offload": Key(Kind.SWITCH, False, measured=(True,)),
-    f"{_A}.fsdp_config.model_dtype": Key(None, "fp32", measured=("fp32", "float32")),
-    f"{_M}.use_remove_padding": Key(Kind.SWITCH, True, "", (True,), "padded batches"),
-    f"{_M}.enable_gradient_checkpointing": Key(Kind.SWITCH, True, "", (True,), "training without checkpointing"),
-    f"{_A}.fsdp_config.reshard_after_forward": Key(Kind.SWITCH, True, "", (True,), "weights that stay gathered"),
-    STRATEGY: Key(None, "fsdp", "", ("fsdp", "fsdp2"), "a trainer other than FSDP"),
-    "model_engine": Key(None, "dp", "", ("dp",), "a trainer other than FSDP"),
-    f"{_R}.name": Key(None, "vllm", "", ("vllm",), "an engine other than vLLM"),
-    f"{_R}.pipeline_model_parallel_size": Key(Kind.SIZE, 1, "", (1,), "pipeline parallelism"),
-    "critic.enable": Key(Kind.SWITCH, False, "", (False,), "a critic"),
-    "reward_model.enable": Key(Kind.SWITCH, False, "", (False,), "a reward model"),
-    "reward.reward_model.enable": Key(Kind.SWITCH, False, "", (False,), "a reward model"),
+    MODEL: Key(None, "model_id"),
+    LORA_RANK: Key(Kind.COUNT, "lora_rank", 0),
+    ALGORITHM: Key(None, "algorithm", "gae"),
+    GPUS: Key(Kind.SIZE, "gpu_count", 8),
+    NODES: Key(Kind.SIZE, "node_count", 1),
+    STEPS: Key(Kind.SIZE, "total_training_steps"),
+    PROMPT: Key(Kind.SIZE, "max_prompt_length", 512),
+    RESPONSE: Key(Kind.SIZE, "max_response_length", 512),
+    TRAIN_BATCH: Key(Kind.SIZE, "train_batch_size", 1024),
+    SHARE: Key(Kind.SHARE, "vllm_gpu_memory_utilization", 0.5),
+    TENSOR_PARALLEL: Key(Kind.SIZE, "rollout_tp_size", 2),
+    FREE_CACHE: Key(Kind.SWITCH, "free_cache_engine", True),
+    MODEL_LENGTH: Key(Kind.SIZE, "max_model_len"),
+    SEQUENCES: Key(Kind.SIZE, "max_num_seqs", 256),
+    SAMPLES: Key(Kind.SIZE, "rollout_n", 1),
+    LAYERED_SUMMON: Key(Kind.SWITCH, "layered_summon", False),
+    ROLLOUT_PROMPT: Key(Kind.SIZE, "max_prompt_length", follows=PROMPT),
+    ROLLOUT_RESPONSE: Key(Kind.SIZE, "max_response_length", follows=RESPONSE),
+    OFFLOAD: Key(Kind.SWITCH, "parameter_offload", False),
+    OPTIMIZER_OFFLOAD: Key(Kind.SWITCH, "optimizer_offload", False),
+    MODEL_DTYPE: Key(None, "model_dtype", "fp32"),
+    UPDATE.per_gpu: Key(Kind.SIZE, "actor_micro_batch"),
+    UPDATE.overall: Key(Kind.SIZE, "actor_micro_batch"),
+    UPDATE.dynamic: Key(Kind.SWITCH, "actor_max_tokens_per_gpu", False),
+    UPDATE.tokens: Key(Kind.SIZE, "actor_max_tokens_per_gpu", 16384),
+    OLD_LOG_PROB.per_gpu: Key(Kind.SIZE, "rollout_logprob_micro_batch"),
+    OLD_LOG_PROB.overall: Key(Kind.SIZE, "rollout_logprob_micro_batch"),
+    OLD_LOG_PROB.dynamic: Key(Kind.SWITCH, "logprob_max_tokens_per_gpu", follows=UPDATE.dynamic),
+    OLD_LOG_PROB.tokens: Key(Kind.SIZE, "logprob_max_tokens_per_gpu", follows=UPDATE.tokens),
+    REF_LOG_PROB.per_gpu: Key(Kind.SIZE, "ref_logprob_micro_batch"),
+    REF_LOG_PROB.overall: Key(Kind.SIZE, "ref_logprob_micro_batch"),
+    REF_LOG_PROB.dynamic: Key(Kind.SWITCH, "logprob_max_tokens_per_gpu", follows=UPDATE.dynamic),
+    REF_LOG_PROB.tokens: Key(Kind.SIZE, "logprob_max_tokens_per_gpu", follows=UPDATE.tokens),
 }
 
-# These change memory in ways that the estimate does not follow, so setting one is a caveat.
-UNMODELLED = (
-    *(f"{_M}.{key}" for key in ("enable_activation_offload", "use_fused_kernels", "use_liger", "target_modules")),
-    *(f"{_M}.lora.{key}" for key in ("rank", "merge")),
-    *(f"{_A}.{key}" for key in ("ulysses_sequence_parallel_size", "calculate_entropy")),
-    *(f"{_A}.fsdp_config.{key}" for key in ("offload_policy", "forward_prefetch")),
-    *(f"{_R}.{key}" for key in ("enforce_eager", "max_num_batched_tokens", "dtype", "quantization")),
-    *(f"{_R}.{key}" for key in ("data_parallel_size", "prompt_length", "response_length", "multi_turn.enable")),
-    *(f"{part}.log_prob_{key}" for part in (_R, _REF) for key in ("use_dynamic_bsz", "max_token_len_per_gpu")),
-    f"{_R}.checkpoint_engine.update_weights_bucket_megabytes",
-)
+_WEIGHT_TYPES = {"float32": "fp32", "32": "fp32", "bfloat16": "bf16", "float16": "fp16", "16": "fp16"}
 
-# Any key under these sections means that the trainer is not FSDP.
-OTHER_TRAINER = re.compile(r"actor_rollout_ref\.(?:actor|ref)\.(megatron|veomni|torchtitan)\.")
 
-# VERL's own keys that look like one above. They are no typing mistake, and are ignored.
-LOOKALIKE = re.compile(
-    r"(critic|reward|reward_model|distillation|ray_kwargs)\..*"
-    r"|actor_rollout_ref\.(actor|ref)\.(optim\.total_training_steps|fsdp_config\.strategy)"
-    r"|actor_rollout_ref\.actor\.(ppo_mini_batch_size|use_remove_padding)"
-    r"|actor_rollout_ref\.ref\.(strategy|fsdp_config\.(optimizer_offload|reshard_after_forward|fsdp_size|model_dtype))"
-    r"|actor_rollout_ref\.rollout\.(n_gpus_per_node|expert_parallel_size)"
-    r"|data\.(gen|val)_batch_size"
-)
+def parse_value(name: str, text: str) -> Any:
+    """Read the value of a modelled key.
+
+    Args:
+        name: One of `KEYS`.
+        text: Its value, as typed.
+
+    Returns:
+        A bool, int, float or text, by the key's kind; None if it is blank or null. Text other than the model's path
+        is in lower case, and a weight type is 'fp32', 'bf16' or 'fp16' however VERL lets it be spelt.
+
+    Raises:
+        ValueError: The text is not of the key's kind. The message follows the key's name.
+    """
+    kind = KEYS[name].kind
+    if kind is None:
+        return None if is_blank(text) else _text_value(name, text.strip())
+    number = parse(text, kind)
+    if math.isnan(number):
+        return None
+    if kind is Kind.SWITCH:
+        return bool(number)
+    return number if kind is Kind.SHARE else int(number)
+
+
+def _text_value(name: str, text: str) -> str:
+    if name == MODEL:
+        return text
+    if name == MODEL_DTYPE:
+        return _WEIGHT_TYPES.get(text.lower(), text.lower())
+    return text.lower()

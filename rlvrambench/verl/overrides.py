@@ -11,8 +11,8 @@ from typing import Any
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.values import Kind, parse
 from rlvrambench.text import quote, squash
-from rlvrambench.verl import keys
-from rlvrambench.verl.keys import KEYS
+from rlvrambench.verl import old_keys as keys
+from rlvrambench.verl.old_keys import KEYS
 
 Overrides = str | Iterable[str] | Mapping[str, Any]
 
