@@ -14,7 +14,9 @@ from rlvrambench.advice.models import find_model
 from rlvrambench.errors import RlvrambenchError, SuiteError
 from rlvrambench.files.reading import PathLike
 from rlvrambench.predictors.builtin import stage_model
-from rlvrambench.predictors.builtin.stage_model import STAGES, Estimate, StageModel
+from rlvrambench.predictors.builtin.stage_model import STAGES, StageModel
+from rlvrambench.predictors.builtin.staged.budget import tokens_per_sequence
+from rlvrambench.predictors.builtin.staged.estimate import Estimate
 from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.states import DEFAULT_MARGIN_MIB, FAILURE, STATES, WITHIN
 from rlvrambench.suite.architectures import LORA_RANK
@@ -157,7 +159,7 @@ class _Adviser:
         row["adaptation"] = "lora" if rank else "full"
         row["lora_r64_parameters"] = row["lora_r64_parameters"] * rank / LORA_RANK if rank else row["parameters"]
         if values[keys.DYNAMIC_BATCH]:  # as many sequences as fill the token budget
-            tokens = stage_model.tokens_per_sequence(np.array([values[keys.PROMPT] + values[keys.RESPONSE]]))
+            tokens = tokens_per_sequence(np.array([values[keys.PROMPT] + values[keys.RESPONSE]]))
             for name in (keys.MICRO_BATCH, *keys.SCORING_BATCHES):
                 row[keys.KEYS[name].column] = values[keys.TOKEN_BUDGET] / tokens[0]
         return row | {"device_capacity_mib": self.device_mib}

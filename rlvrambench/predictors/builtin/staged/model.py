@@ -1,0 +1,203 @@
+"""A budget fitted to measured runs, and how far its estimate of another run can be trusted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from rlvrambench.files.reading import MIB
+from rlvrambench.predictors.builtin.staged.budget import Budget, Part, tenfolds
+from rlvrambench.predictors.builtin.staged.estimate import Estimate, decide
+from rlvrambench.predictors.builtin.staged.fit import NOISE_MIB, Measurements, Prior, fit_terms
+from rlvrambench.predictors.builtin.terms import Terms, column
+from rlvrambench.states import FAILURE, STATES, Bools, Floats, Ints
+from rlvrambench.suite.columns import CONFIG_KINDS, MEASURED_PEAK, OBSERVED
+
+PRIORS: Mapping[str, Prior] = {
+    "context": Prior(2500, 500, 500),  # MiB: GPU contexts, collectives, graphs
+    "sequence": Prior(5, 2, 2),  # MiB for each sequence that vLLM may run at once
+    "residue": Prior(8, 1, 1),  # copies of one layer that loading leaves in the allocator
+    "buffers": Prior(6500, 1000, 4000),  # MiB in flight while weights go from trainer to vLLM
+    "drift": Prior(300, 150, 150),  # MiB of fragmentation for each tenfold in steps
+    "batch": Prior(1, 0.1, 0.2),  # training memory, as a multiple of its formula
+    "held": Prior(1, 0, 1),  # the share of the trainer's memory that it has not given back when vLLM wakes
+}
+
+SAME_DEVICE = 0.02  # capacities this close are one kind of device
+BATCH_NOISE = 0.2  # of the memory that follows real sequence lengths
+SIZE_DOUBT = 0.15  # of the bf16 weights by which a target differs from its nearest source
+SHARD_DOUBT = 0.1  # likewise of the shards, which follow the GPU count
+DEVICE_DOUBT = 0.03  # of the capacity, if that source ran on another device
+
+LIFT = "as much as a failed run"  # the name of the part that `_lift` adds
+
+
+class StagedModel(ABC):
+    """The terms of a budget, fitted to some measured runs.
+
+    Args:
+        sources: The measured runs, with the columns of a task's sources. There may be none.
+        priors: The prior of each term.
+
+    Attributes:
+        sources: Those of the runs that say something about the peak.
+        devices: The capacity of each kind of device that they ran on, smallest first.
+        terms: (devices + 1, terms): the terms of each device, and last those of an unknown one.
+        misfit: For the same devices, the mean miss on completed sources. An unknown device gets the worst.
+    """
+
+    def __init__(self, sources: pd.DataFrame, priors: Mapping[str, Prior] = PRIORS) -> None:
+        self._term_names = list(priors)
+        self.sources = self._informative(_in_own_order(sources))
+        t = Terms(self.sources)
+        self.devices = _kinds_of_device(t.C)
+        failed = _failed(self.sources)
+        self._measured = Measurements(
+            budget=self._budget(self.sources),
+            device=self.device_of(self.sources),
+            parameters=t.P,
+            peak=np.where(failed, t.C + NOISE_MIB, column(self.sources, MEASURED_PEAK, 0)),
+            failed=failed,
+        )
+        self.terms = fit_terms(priors, self._measured, len(self.devices))
+        self._fitted_stages = self._measured.budget.totals(self.terms[self._measured.device])
+        self.misfit = self._misfit()
+
+    def device_of(self, runs: pd.DataFrame) -> Ints:
+        """Find the kind of device that each run is on.
+
+        Args:
+            runs: One row for each run.
+
+        Returns:
+            Each run's place in `devices`; one past the end for a device that no source ran on.
+        """
+        return self._device_with(Terms(runs).C)
+
+    def estimate(self, targets: pd.DataFrame) -> Estimate:
+        """Estimate some runs.
+
+        Args:
+            targets: One row for each run, with the columns of a task's targets.
+
+        Returns:
+            Their peaks, stages, probabilities and labels.
+        """
+        budget, behaves_as = self._budget(targets), self._behaves_as(targets)
+        terms = self.terms[behaves_as]
+        lift = self._lift(budget.totals(terms), self.device_of(targets))
+        parts = {stage: items | {LIFT: lift} for stage, items in budget.itemised(terms).items()}
+
+        drift = terms[:, self._term_names.index("drift")] * tenfolds(targets)
+        doubts = [self.misfit[behaves_as], drift, self._distance(targets), self._recipe_doubt(targets)]
+        run_variance = NOISE_MIB**2 + np.square(doubts).sum(axis=0)
+        length_variance = (BATCH_NOISE * budget.following_lengths(terms)) ** 2
+        spreads = np.sqrt(run_variance[:, None] + length_variance)
+        return decide(targets, parts, spreads, self._least_share(targets), self._approvable(targets))
+
+    # What each model supplies.
+
+    @abstractmethod
+    def _stages(self, runs: pd.DataFrame) -> dict[str, list[Part]]:
+        """The parts of each stage. The first stage is vLLM's start."""
+
+    @abstractmethod
+    def _least_share(self, runs: pd.DataFrame) -> Floats:
+        """The share below which vLLM cannot start."""
+
+    @abstractmethod
+    def _recipe_doubt(self, targets: pd.DataFrame) -> Floats:
+        """MiB of spread for training in a way that no source did."""
+
+    # What a model may change.
+
+    def _approvable(self, targets: pd.DataFrame) -> Bools:
+        """False for a run that may not be approved however well it seems to fit."""
+        return np.ones(len(targets), dtype=bool)
+
+    def _behaves_as(self, targets: pd.DataFrame) -> Ints:
+        """The row of `terms` that each run takes."""
+        return self.device_of(targets)
+
+    def _doubted(self, excess: Floats) -> Floats:
+        """How much counts as distance, of the amount by which a target is larger than a source."""
+        return excess
+
+    # The steps that every model shares.
+
+    def _budget(self, runs: pd.DataFrame) -> Budget:
+        in_every_stage = [
+            Part("vLLM's sequence slots", column(runs, "max_num_seqs"), "sequence"),
+            Part("fragmentation", tenfolds(runs), "drift"),
+        ]
+        stages = {stage: parts + in_every_stage for stage, parts in self._stages(runs).items()}
+        return Budget(stages, self._term_names, len(runs))
+
+    def _informative(self, sources: pd.DataFrame) -> pd.DataFrame:
+        """A completed run needs a peak. A run that failed for lack of a share says nothing about the peak."""
+        starved = column(sources, "vllm_gpu_memory_utilization") < self._least_share(sources)
+        return sources[np.where(_failed(sources), ~starved, sources[MEASURED_PEAK].notna())]
+
+    def _device_with(self, capacity: Floats) -> Ints:
+        gaps = np.abs(self.devices / capacity[:, None] - 1)
+        # The unknown device is as near as a known one may be, so it is the nearest only if none is near enough.
+        unknown = np.full(len(capacity), SAME_DEVICE)
+        return np.asarray(np.column_stack([gaps, unknown]).argmin(axis=1))
+
+    def _misfit(self) -> Floats:
+        peaks = column(self.sources, MEASURED_PEAK, np.nan)
+        misses = np.abs(self._fitted_stages.max(axis=1) - peaks)
+        means = []
+        for device in range(len(self.devices)):
+            completed_there = (self._measured.device == device) & ~np.isnan(peaks)
+            means.append(misses[completed_there].mean() if completed_there.any() else 0.0)
+        return np.array([*means, max(means, default=0.0)])
+
+    def _lift(self, stages: Floats, device: Ints) -> Floats:
+        """MiB to add to a run that needs as much in every stage as a failed source that the fit puts too low."""
+        measured, lift = self._measured, np.zeros(len(stages))
+        shortfall = measured.peak - self._fitted_stages.max(axis=1)
+        for source in np.flatnonzero(measured.failed & (shortfall > 0)):
+            needs_as_much = (stages >= self._fitted_stages[source] - 1).all(axis=1)  # to within 1 MiB of rounding
+            on_its_device = device == measured.device[source]
+            lift = np.maximum(lift, np.where(needs_as_much & on_its_device, shortfall[source], 0))
+        return lift
+
+    def _distance(self, targets: pd.DataFrame) -> Floats:
+        """MiB of spread for what lies between each target and its nearest source."""
+        weights, shards, device = self._place(targets).T
+        other_device = DEVICE_DOUBT * Terms(targets).C
+        nowhere = (0, 0, -1)  # an imaginary source, so that there is always one: no model, on no known device
+        nearest = np.full(len(targets), np.inf)
+        for its_weights, its_shards, its_device in [*np.unique(self._place(self.sources), axis=0), nowhere]:
+            squared = (
+                (SIZE_DOUBT * self._doubted(weights - its_weights)) ** 2
+                + (SHARD_DOUBT * self._doubted(shards - its_shards)) ** 2
+                + np.where(device == its_device, 0, other_device) ** 2
+            )
+            nearest = np.minimum(nearest, squared)
+        return np.asarray(np.sqrt(nearest))
+
+    def _place(self, runs: pd.DataFrame) -> Floats:
+        """(runs, 3): the bf16 weights, the fp32 shards and the kind of device."""
+        t = Terms(runs)
+        return np.column_stack([2 * t.P / MIB, t.shards, self.device_of(runs)])
+
+
+def _in_own_order(sources: pd.DataFrame) -> pd.DataFrame:
+    """Sorted by what was run and measured, so that not even the last digit of the fit follows their ids."""
+    numbers = [name for name, kind in CONFIG_KINDS.items() if kind]
+    facts = [*numbers, "parameters", OBSERVED, MEASURED_PEAK]
+    return sources.sort_values([name for name in facts if name in sources])
+
+
+def _failed(sources: pd.DataFrame) -> Bools:
+    return (sources[OBSERVED] == STATES[FAILURE]).to_numpy(dtype=bool)
+
+
+def _kinds_of_device(capacities: Floats) -> Floats:
+    """The smallest capacity of each kind. A new kind starts wherever the step from the last capacity is large."""
+    distinct = np.unique(capacities)
+    step_up = np.diff(distinct, prepend=-1)
+    return np.asarray(distinct[step_up > SAME_DEVICE * distinct])
