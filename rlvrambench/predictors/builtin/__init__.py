@@ -2,6 +2,6 @@
 
 - `registry`: `BUILT_INS`, every one by name.
 - `published`: RLVRAMBench's formulas. `learned`: scikit-learn estimators, and `from_estimator`.
-- `stage_model`: this project's own.
+- `stage_model` and `stage_model_2`: this project's own. `staged`: what they are built from.
 - `terms`: the quantities that they share.
 """

@@ -1,0 +1,125 @@
+"""How a run trains, read from optional columns. One that is absent or blank means the measured recipe."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from rlvrambench.errors import SuiteError
+from rlvrambench.predictors.builtin.terms import Terms, column
+from rlvrambench.states import Bools, Floats
+from rlvrambench.suite.architectures import LORA_RANK
+
+WITH_CRITIC = ("ppo", "gae")  # of VERL's advantage estimators, only gae needs values
+BATCHED_TOKENS = 8192  # VERL's default for the tokens of one vLLM pass
+
+
+class Recipe(Terms):
+    """`Terms`, and the choices that `stage_model_2` reads beside them. Each has one value for each run."""
+
+    @cached_property
+    def full_training(self) -> Bools:
+        """Rank 0, or an adaptation that is not some kind of LoRA."""
+        adaptation = self._text("adaptation")
+        named_otherwise = (adaptation != "") & ~adaptation.str.contains("lora")
+        return np.asarray(named_otherwise | (column(self.frame, "lora_rank", LORA_RANK) == 0), dtype=bool)
+
+    @cached_property
+    def adapters(self) -> Floats:
+        """The parameters of the actor's LoRA adapters."""
+        return np.where(self.full_training, 0, self.A * column(self.frame, "lora_rank", LORA_RANK) / LORA_RANK)
+
+    @cached_property
+    def has_critic(self) -> Bools:
+        return self._text("algorithm").isin(WITH_CRITIC).to_numpy(dtype=bool)
+
+    @property
+    def critic_adapters(self) -> Floats:
+        """The parameters of the critic's adapters. It has its own rank, and by default is trained in full."""
+        return self.A * column(self.frame, "critic_lora_rank", 0) / LORA_RANK
+
+    @property
+    def critic_parameter_offload(self) -> Bools:
+        return column(self.frame, "critic_parameter_offload", 0) > 0
+
+    @property
+    def critic_optimizer_offload(self) -> Bools:
+        return column(self.frame, "critic_optimizer_offload", 0) > 0
+
+    @cached_property
+    def weight_bytes(self) -> Floats:
+        """Of one of the actor's weights: 2 for a 16-bit type however it is spelt, and otherwise 4."""
+        return np.where(self._text("model_dtype").str.contains("16|half").to_numpy(dtype=bool), 2.0, 4.0)
+
+    @property
+    def tensor_parallel(self) -> Floats:
+        return self["rollout_tp_size"]
+
+    @property
+    def nodes(self) -> Floats:
+        return column(self.frame, "node_count", 1)
+
+    @property
+    def gathers_whole_model(self) -> Bools:
+        """Without layered_summon, FSDP gathers every weight on every GPU in order to read the adapters."""
+        layered = column(self.frame, "layered_summon", 1) > 0
+        return ~layered & ~self.full_training & (self.G > 1)
+
+    @property
+    def eager(self) -> Bools:
+        """Whether vLLM captures no graphs."""
+        return column(self.frame, "enforce_eager", 0) > 0
+
+    @property
+    def batched_tokens(self) -> Floats:
+        return column(self.frame, "max_num_batched_tokens", BATCHED_TOKENS)
+
+    @property
+    def dynamic_batching(self) -> Bools:
+        return ~np.isnan(column(self.frame, "actor_max_tokens_per_gpu", np.nan))
+
+    def training_tokens(self, typical: Floats, longest: Floats) -> Floats:
+        """Count the tokens of the largest micro-batch that the actor trains on.
+
+        Args:
+            typical: The tokens of a typical sequence.
+            longest: The tokens of the longest one.
+
+        Returns:
+            The token budget if batching is dynamic, and otherwise those of one long sequence among typical ones.
+        """
+        sequences = column(self.frame, "actor_micro_batch", np.nan)
+        budget = column(self.frame, "actor_max_tokens_per_gpu", np.nan)
+        if (np.isnan(sequences) & np.isnan(budget)).any():
+            raise SuiteError("it needs actor_micro_batch for every configuration in configurations.csv")
+        # A token budget cannot be filled with more than this GPU's part of one mini-batch.
+        available = np.maximum(column(self.frame, "mini_batch_size", np.inf) * self["rollout_n"] / self.G, 1)
+        dynamic = np.minimum(np.maximum(budget, longest), _tokens(available, typical, longest))
+        return np.where(np.isnan(budget), _tokens(sequences, typical, longest), dynamic)
+
+    def scoring_tokens(self, typical: Floats, longest: Floats) -> Floats:
+        """Count the tokens of the largest micro-batch whose log-probabilities are computed.
+
+        Args:
+            typical: The tokens of a typical sequence.
+            longest: The tokens of the longest one.
+
+        Returns:
+            As `training_tokens`. Where scoring has no size of its own, it takes the actor's.
+        """
+        actor_sequences = column(self.frame, "actor_micro_batch", np.nan)
+        rollout = column(self.frame, "rollout_logprob_micro_batch", actor_sequences)
+        reference = column(self.frame, "ref_logprob_micro_batch", actor_sequences)
+        actor_budget = column(self.frame, "actor_max_tokens_per_gpu", np.nan)
+        budget = column(self.frame, "logprob_max_tokens_per_gpu", actor_budget)
+        fixed = _tokens(np.fmax(rollout, reference), typical, longest)
+        return np.where(np.isnan(budget), fixed, np.maximum(budget, longest))
+
+    def _text(self, name: str) -> "pd.Series[str]":
+        """A column in lower case, with "" where it is absent or blank."""
+        cells = self.frame[name] if name in self.frame else pd.Series("", index=self.frame.index)
+        return cells.astype("string").fillna("").str.strip().str.lower()
+
+
+def _tokens(sequences: Floats, typical: Floats, longest: Floats) -> Floats:
+    return longest + (sequences - 1) * typical
