@@ -63,7 +63,7 @@ def fit_terms(priors: Mapping[str, Prior], runs: Measurements, devices: int) -> 
     problem = _Problem(priors, runs, devices)
     offsets = np.zeros((devices + 1) * len(priors))
     if devices:
-        offsets = least_squares(problem.residuals, offsets, jac="3-point", xtol=1e-12, ftol=1e-14, gtol=1e-10).x
+        offsets = least_squares(problem.residuals, offsets, problem.jacobian, xtol=1e-12, ftol=1e-14, gtol=1e-10).x
     return np.maximum(problem.terms(offsets), 0)
 
 
@@ -94,6 +94,27 @@ class _Problem:
         # The pseudo-Huber loss, as a residual: a small error costs its square, and an outlier only its size.
         forgiving = errors * np.sqrt(2 / (1 + np.sqrt(1 + errors**2)))
         return np.concatenate([forgiving, offsets])
+
+    def jacobian(self, offsets: Floats) -> Floats:
+        """(residuals, offsets): the derivative of each residual, by the chain rule."""
+        stages = self._stages(offsets)
+        peaks = _soft_maximum(stages)
+        stage_weights = np.exp((stages - peaks[:, None]) / SOFTNESS_MIB)
+        peak_by_term = np.einsum("rs,rst->rt", stage_weights, self.runs.budget.slopes)
+
+        errors = self._errors(peaks)
+        satisfied_bound = self.runs.failed & (peaks >= self.runs.peak)
+        error_by_peak = np.where(satisfied_bound, 0, 1 / self.noise)
+        root = np.sqrt(1 + errors**2)
+        residual_by_error = np.sqrt((1 + root) / 2) / root
+        residual_by_term = (residual_by_error * error_by_peak)[:, None] * peak_by_term
+
+        # A run moves with the shared offsets and with those of its own device, and with no others.
+        runs = len(peaks)
+        by_offset = np.zeros((runs, self.devices + 1, len(self.mean)))
+        by_offset[:, 0] = residual_by_term * self.shared_spread
+        by_offset[np.arange(runs), 1 + self.runs.device] = residual_by_term * self.device_spread
+        return np.vstack([by_offset.reshape(runs, -1), np.eye(len(offsets))])
 
     def _stages(self, offsets: Floats) -> Floats:
         return self.runs.budget.totals(self.terms(offsets)[self.runs.device])
