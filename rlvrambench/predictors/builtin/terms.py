@@ -12,9 +12,24 @@ from rlvrambench.text import listing
 
 
 def column(frame: pd.DataFrame, name: str, fallback: Floats | float | None = None) -> Floats:
-    """A column as floats. Where it is absent or blank: the fallback, else the column's default, else an error."""
+    """Read a column as floats.
+
+    Args:
+        frame: A task's sources or targets.
+        name: The column.
+        fallback: The value where it is absent or blank; None takes the column's default.
+
+    Returns:
+        One value for each row.
+
+    Raises:
+        SuiteError: If the column holds text, or a value is missing and nothing can stand for it.
+    """
     fallback = DEFAULTS.get(name) if fallback is None else fallback
-    values = frame[name].to_numpy(np.float64, na_value=np.nan) if name in frame else np.full(len(frame), np.nan)
+    try:
+        values = frame[name].to_numpy(np.float64, na_value=np.nan) if name in frame else np.full(len(frame), np.nan)
+    except ValueError:
+        raise SuiteError(f"it needs {name} in configurations.csv to hold numbers, or true and false") from None
     blank = np.isnan(values)
     if fallback is not None:
         return np.where(blank, fallback, values)
@@ -28,7 +43,11 @@ def column(frame: pd.DataFrame, name: str, fallback: Floats | float | None = Non
 
 
 class Terms:
-    """One value per row of a task's sources or targets. A column is needed only once a term reads it."""
+    """One value per row of a task's sources or targets. A column is needed only once a term reads it.
+
+    Args:
+        frame: The sources or targets.
+    """
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
@@ -38,19 +57,23 @@ class Terms:
 
     @property
     def G(self) -> Floats:
+        """GPUs, over all nodes."""
         return column(self.frame, "gpu_count", 1 if "gpu_count" in self.frame else None)
 
     @property
     def b(self) -> Floats:
+        """Sequences in the actor's micro-batch."""
         return self["actor_micro_batch"]
 
     @property
     def c(self) -> Floats:
+        """Sequences in the larger of the two scoring micro-batches."""
         rollout, ref = (column(self.frame, f"{name}_logprob_micro_batch", self.b) for name in ("rollout", "ref"))
         return np.maximum(rollout, ref)
 
     @property
     def S(self) -> Floats:
+        """The cap on a sequence's tokens: prompt plus response."""
         caps = column(self.frame, "max_prompt_length", np.nan) + column(self.frame, "max_response_length", np.nan)
         caps = np.where(np.isnan(caps), column(self.frame, "max_model_len", np.nan), caps)
         if np.isnan(caps).any():
@@ -59,38 +82,47 @@ class Terms:
 
     @property
     def C(self) -> Floats:
+        """The device's capacity, in MiB."""
         return self["device_capacity_mib"]
 
     @property
     def M(self) -> Floats:
+        """The margin limit, in MiB."""
         return column(self.frame, "margin_limit_mib", self.C - DEFAULT_MARGIN_MIB)
 
     @property
     def P(self) -> Floats:
+        """The model's parameters."""
         return self["parameters"]
 
     @property
     def A(self) -> Floats:
+        """The parameters of rank-64 adapters."""
         return self["lora_r64_parameters"]
 
     @property
     def H(self) -> Floats:
+        """The hidden size."""
         return self["hidden_size"]
 
     @property
     def L(self) -> Floats:
+        """Layers."""
         return self["layers"]
 
     @property
     def V(self) -> Floats:
+        """The vocabulary's size."""
         return self["vocab_size"]
 
     @property
     def T(self) -> Floats:
+        """The parameters of the largest tensor."""
         return self["largest_tensor_parameters"]
 
     @property
     def U(self) -> Floats:
+        """The parameters of the largest tensor or layer, whichever has more."""
         return np.maximum(self.T, self["largest_layer_parameters"])
 
     @property
@@ -109,6 +141,7 @@ class Terms:
 
     @property
     def reservation(self) -> Floats:
+        """vLLM's share of the device."""
         return self["vllm_gpu_memory_utilization"] * self.C
 
     @property
@@ -118,11 +151,27 @@ class Terms:
 
     @property
     def adam(self) -> Floats:
+        """The adapters' two fp32 moments, unless they are offloaded."""
         return np.where(self.optimizer_offload, 0, 8 * self.A / self.G / MIB)
 
     def activations(self, tokens: Floats) -> Floats:
-        """One bf16 hidden state per layer."""
+        """Size what gradient checkpointing keeps: one bf16 hidden state for each layer.
+
+        Args:
+            tokens: The tokens of a micro-batch.
+
+        Returns:
+            Its MiB.
+        """
         return 2 * tokens * self.H * self.L / MIB
 
     def logits(self, tokens: Floats) -> Floats:
+        """Size the logits, at four bytes each.
+
+        Args:
+            tokens: The tokens of a micro-batch.
+
+        Returns:
+            Their MiB.
+        """
         return 4 * tokens * self.V / MIB
