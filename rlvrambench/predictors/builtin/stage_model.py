@@ -4,17 +4,31 @@ docs/stage-model.md gives the reasoning. The form and every constant were chosen
 and hardware in view. The model is frozen: a change needs a new name.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
 from rlvrambench.files.reading import MIB
-from rlvrambench.predictors.builtin.staged.budget import VISIBLE, Part, tokens_per_sequence
+from rlvrambench.predictors.builtin.staged.budget import VISIBLE, Part, tenfolds, tokens_per_sequence
+from rlvrambench.predictors.builtin.staged.fit import Prior
 from rlvrambench.predictors.builtin.staged.model import StagedModel
 from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.states import Bools, Floats
 from rlvrambench.suite.tasks import Task
 
 STAGES = ("vllm_start", "generation", "weight_sync", "actor_update")
+
+PRIORS: Mapping[str, Prior] = {
+    "context": Prior(2500, 500, 500),  # MiB: GPU contexts, collectives, graphs
+    "sequence": Prior(5, 2, 2),  # MiB for each sequence that vLLM may run at once
+    "residue": Prior(8, 1, 1),  # copies of one layer that loading leaves in the allocator
+    "buffers": Prior(6500, 1000, 4000),  # MiB in flight while weights go from trainer to vLLM
+    "drift": Prior(300, 150, 150),  # MiB of fragmentation for each tenfold in steps
+    "batch": Prior(1, 0.1, 0.2),  # training memory, as a multiple of its formula
+    "held": Prior(1, 0, 1),  # the share of the trainer's memory that it has not given back when vLLM wakes
+}
+
 RECIPE = ("algorithm", "adaptation", "rollout_tp_size")
 RECIPE_DOUBT = 0.25  # of the capacity, if no source shares the target's recipe
 
@@ -36,7 +50,7 @@ def budget(runs: pd.DataFrame) -> dict[str, list[Part]]:
     resident_shards = Part("shards", np.where(t.parameter_offload, 0, t.shards))
     held_batch = Part("batch", batch, "held", follows_lengths=True)
     context = Part("context", 1, "context")
-    return {
+    stages = {
         "vllm_start": [
             Part("engine", engine),
             resident_shards,
@@ -64,6 +78,8 @@ def budget(runs: pd.DataFrame) -> dict[str, list[Part]]:
             context,
         ],
     }
+    in_every_stage = [Part("sequences", t["max_num_seqs"], "sequence"), Part("drift", tenfolds(runs), "drift")]
+    return {stage: parts + in_every_stage for stage, parts in stages.items()}
 
 
 def least_share(runs: pd.DataFrame) -> Floats:
@@ -82,6 +98,8 @@ def least_share(runs: pd.DataFrame) -> Floats:
 
 class StageModel(StagedModel):
     """Four stages of the measured recipe. It approves no run of a recipe that its sources lack."""
+
+    PRIORS = PRIORS
 
     def _stages(self, runs: pd.DataFrame) -> dict[str, list[Part]]:
         return budget(runs)

@@ -3,11 +3,15 @@
 docs/stage-model-2.md gives the reasoning. The budget was chosen with the labels of all four bundled suites in view.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
+from rlvrambench.predictors.builtin import stage_model
 from rlvrambench.predictors.builtin.staged import full_budget
 from rlvrambench.predictors.builtin.staged.budget import Part
+from rlvrambench.predictors.builtin.staged.fit import Prior
 from rlvrambench.predictors.builtin.staged.model import StagedModel
 from rlvrambench.predictors.builtin.staged.recipe import Recipe
 from rlvrambench.predictors.builtin.terms import column
@@ -15,6 +19,13 @@ from rlvrambench.states import Bools, Floats, Ints
 from rlvrambench.suite.tasks import Task
 
 STAGES = full_budget.STAGES
+
+# Two of stage_model's terms also cover the adapters' Adam state, about 500 MiB in its runs. Here that is a part.
+PRIORS: Mapping[str, Prior] = {
+    **stage_model.PRIORS,
+    "context": Prior(2000, 500, 500),
+    "buffers": Prior(6000, 1000, 4000),
+}
 
 # An optional column: the capacity of a measured device whose behaviour a run on an unmeasured one starts from.
 LIKE_DEVICE = "like_device_mib"
@@ -25,6 +36,8 @@ DEPARTURE_DOUBT = 0.04  # of the capacity, for each other way of running that no
 
 class StageModel2(StagedModel):
     """Five stages of any recipe. A way of running that its sources lack widens the spread."""
+
+    PRIORS = PRIORS
 
     def _stages(self, runs: pd.DataFrame) -> dict[str, list[Part]]:
         return full_budget.stages(Recipe(runs))
@@ -45,6 +58,9 @@ class StageModel2(StagedModel):
         own = self.device_of(targets)
         named = self._device_with(column(targets, LIKE_DEVICE, np.inf))
         return np.where(own < len(self.devices), own, named)
+
+    def _weights_per_gpu(self, runs: pd.DataFrame) -> Floats:
+        return super()._weights_per_gpu(runs) / Recipe(runs).tensor_parallel
 
     def _doubted(self, excess: Floats) -> Floats:
         """A smaller model needs no more than a measured one. So doubt never falls as a model grows."""

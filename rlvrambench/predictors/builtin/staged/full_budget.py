@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlvrambench.files.reading import MIB
-from rlvrambench.predictors.builtin.staged.budget import VISIBLE, Part, tenfolds, tokens_per_sequence
+from rlvrambench.predictors.builtin.staged.budget import VISIBLE, Part, tenfolds
 from rlvrambench.predictors.builtin.staged.recipe import Recipe
 from rlvrambench.predictors.builtin.terms import column
 from rlvrambench.states import Bools, Floats
@@ -17,10 +17,11 @@ STAGES = ("vllm_start", "generation", "weight_sync", "log_probs", "actor_update"
 
 GRAPH_MIB_PER_LAYER = 16  # vLLM's captured graphs
 SAMPLER_COPIES = 3  # fp32 logits that vLLM's sampler has at once, for each sequence
-TENFOLDS_TO_CAP = 2  # by a hundred steps, some sequence has filled its cap
+GRAPHED_SEQUENCES = 256  # vLLM captures no more graphs for a max_num_seqs above this
 
 ENGINE, WEIGHTS, OPTIMIZER, GRADIENTS = "vLLM's share", "trainer weights", "optimizer state", "gradients"
 CRITIC, GATHERED, BATCH, HELD = "critic", "gathered weights", "activations and logits", "memory not given back"
+SLOTS = "vLLM's sequence slots"
 CONTEXT = Part("GPU context", 1, "context")
 
 
@@ -107,7 +108,7 @@ def stages(r: Recipe) -> dict[str, list[Part]]:
     """
     actor, critic = actor_of(r), critic_of(r)
     budgets = (_vllm_start, _generation, _weight_sync, _log_probs, _actor_update)
-    return {stage: parts(r, actor, critic) for stage, parts in zip(STAGES, budgets, strict=True)}
+    return {stage: parts(r, actor, critic) + _in_every_stage(r) for stage, parts in zip(STAGES, budgets, strict=True)}
 
 
 def least_share(r: Recipe) -> Floats:
@@ -126,6 +127,16 @@ def least_share(r: Recipe) -> Floats:
     graphs = np.where(r.eager, 0, GRAPH_MIB_PER_LAYER * r.L)
     needed = _vllm_weights(r) + cache + np.maximum(forward_pass, sampler) + graphs
     return needed / (VISIBLE * r.C)
+
+
+def _in_every_stage(r: Recipe) -> list[Part]:
+    """What vLLM keeps for its sequences even while it sleeps, and what a long run wastes."""
+    graphed = np.minimum(r["max_num_seqs"], GRAPHED_SEQUENCES)
+    return [
+        Part(SLOTS, graphed, "sequence"),
+        Part(SLOTS, SAMPLER_COPIES * r.logits(r["max_num_seqs"] - graphed)),
+        Part("fragmentation", tenfolds(r.frame), "drift"),
+    ]
 
 
 def _vllm_start(r: Recipe, actor: Trained, critic: Trained) -> list[Part]:
@@ -181,7 +192,7 @@ def _weight_sync(r: Recipe, actor: Trained, critic: Trained) -> list[Part]:
 
 def _log_probs(r: Recipe, actor: Trained, critic: Trained) -> list[Part]:
     """The actor and the reference score the responses. The reference's own weights always wait on the CPU."""
-    tokens = r.scoring_tokens(tokens_per_sequence(r.S), r.S)
+    tokens = r.scoring_tokens
     return [
         Part(ENGINE, _kept_engine(r)),
         Part(WEIGHTS, actor.weights),
@@ -195,7 +206,7 @@ def _log_probs(r: Recipe, actor: Trained, critic: Trained) -> list[Part]:
 
 def _actor_update(r: Recipe, actor: Trained, critic: Trained) -> list[Part]:
     """The backward pass, or Adam's step if that is larger; and the critic's update, if that is larger still."""
-    tokens = r.training_tokens(tokens_per_sequence(r.S), r.S)
+    tokens = r.training_tokens
     batch = r.activations(tokens) + r.logits(tokens) + _one_layer_activations(r, tokens)
     unsharded_gradients = np.where(r.full_training, 2 * r["non_layer_parameters"] / MIB, 0)
     gathered = _gathered_for_pass(r) + unsharded_gradients
@@ -237,8 +248,5 @@ def _one_layer_activations(r: Recipe, tokens: Floats) -> Floats:
 
 
 def _cached_batch(r: Recipe) -> Floats:
-    """What the largest batches so far have left in the allocator. A longer run has met a longer sequence."""
-    typical = tokens_per_sequence(r.S)
-    longest = typical + (r.S - typical) * np.minimum(tenfolds(r.frame) / TENFOLDS_TO_CAP, 1)
-    trained, scored = r.training_tokens(typical, longest), r.scoring_tokens(typical, longest)
-    return r.activations(trained) + r.logits(trained + scored / 2)
+    """What the largest batches, one trained on and one scored, leave in the allocator."""
+    return r.activations(r.training_tokens) + r.logits(r.training_tokens + r.scoring_tokens / 2)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,16 +14,6 @@ from rlvrambench.predictors.builtin.staged.fit import NOISE_MIB, Measurements, P
 from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.states import FAILURE, STATES, Bools, Floats, Ints
 from rlvrambench.suite.columns import CONFIG_KINDS, MEASURED_PEAK, OBSERVED
-
-PRIORS: Mapping[str, Prior] = {
-    "context": Prior(2500, 500, 500),  # MiB: GPU contexts, collectives, graphs
-    "sequence": Prior(5, 2, 2),  # MiB for each sequence that vLLM may run at once
-    "residue": Prior(8, 1, 1),  # copies of one layer that loading leaves in the allocator
-    "buffers": Prior(6500, 1000, 4000),  # MiB in flight while weights go from trainer to vLLM
-    "drift": Prior(300, 150, 150),  # MiB of fragmentation for each tenfold in steps
-    "batch": Prior(1, 0.1, 0.2),  # training memory, as a multiple of its formula
-    "held": Prior(1, 0, 1),  # the share of the trainer's memory that it has not given back when vLLM wakes
-}
 
 SAME_DEVICE = 0.02  # capacities this close are one kind of device
 BATCH_NOISE = 0.2  # of the memory that follows real sequence lengths
@@ -38,7 +29,7 @@ class StagedModel(ABC):
 
     Args:
         sources: The measured runs, with the columns of a task's sources. There may be none.
-        priors: The prior of each term.
+        priors: Priors to take in place of the model's own, by term.
 
     Attributes:
         sources: Those of the runs that say something about the peak.
@@ -47,7 +38,10 @@ class StagedModel(ABC):
         misfit: For the same devices, the mean miss on completed sources. An unknown device gets the worst.
     """
 
-    def __init__(self, sources: pd.DataFrame, priors: Mapping[str, Prior] = PRIORS) -> None:
+    PRIORS: ClassVar[Mapping[str, Prior]]  # of every term that the budget names; one of them is "drift"
+
+    def __init__(self, sources: pd.DataFrame, priors: Mapping[str, Prior] | None = None) -> None:
+        priors = {**self.PRIORS, **(priors or {})}
         self._term_names = list(priors)
         self.sources = self._informative(_in_own_order(sources))
         t = Terms(self.sources)
@@ -120,6 +114,10 @@ class StagedModel(ABC):
         """The row of `terms` that each run takes."""
         return self.device_of(targets)
 
+    def _weights_per_gpu(self, runs: pd.DataFrame) -> Floats:
+        """MiB of vLLM's bf16 weights, by which one model is far from another."""
+        return 2 * Terms(runs).P / MIB
+
     def _doubted(self, excess: Floats) -> Floats:
         """How much counts as distance, of the amount by which a target is larger than a source."""
         return excess
@@ -127,12 +125,7 @@ class StagedModel(ABC):
     # The steps that every model shares.
 
     def _budget(self, runs: pd.DataFrame) -> Budget:
-        in_every_stage = [
-            Part("vLLM's sequence slots", column(runs, "max_num_seqs"), "sequence"),
-            Part("fragmentation", tenfolds(runs), "drift"),
-        ]
-        stages = {stage: parts + in_every_stage for stage, parts in self._stages(runs).items()}
-        return Budget(stages, self._term_names, len(runs))
+        return Budget(self._stages(runs), self._term_names, len(runs))
 
     def _informative(self, sources: pd.DataFrame) -> pd.DataFrame:
         """A completed run needs a peak. A run that failed for lack of a share says nothing about the peak."""
@@ -181,8 +174,7 @@ class StagedModel(ABC):
 
     def _place(self, runs: pd.DataFrame) -> Floats:
         """(runs, 3): the bf16 weights, the fp32 shards and the kind of device."""
-        t = Terms(runs)
-        return np.column_stack([2 * t.P / MIB, t.shards, self.device_of(runs)])
+        return np.column_stack([self._weights_per_gpu(runs), Terms(runs).shards, self.device_of(runs)])
 
 
 def _in_own_order(sources: pd.DataFrame) -> pd.DataFrame:

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import SuiteError
+from rlvrambench.predictors.builtin.staged.budget import tokens_per_sequence
 from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.states import Bools, Floats
 from rlvrambench.suite.architectures import LORA_RANK
 
 WITH_CRITIC = ("ppo", "gae")  # of VERL's advantage estimators, only gae needs values
 BATCHED_TOKENS = 8192  # VERL's default for the tokens of one vLLM pass
+FEW_SEQUENCES, MANY_SEQUENCES = 100, 10_000  # the longest of few is typical, and the longest of many fills its cap
 
 
 class Recipe(Terms):
@@ -78,48 +80,38 @@ class Recipe(Terms):
     def dynamic_batching(self) -> Bools:
         return ~np.isnan(column(self.frame, "actor_max_tokens_per_gpu", np.nan))
 
-    def training_tokens(self, typical: Floats, longest: Floats) -> Floats:
-        """Count the tokens of the largest micro-batch that the actor trains on.
-
-        Args:
-            typical: The tokens of a typical sequence.
-            longest: The tokens of the longest one.
-
-        Returns:
-            The token budget if batching is dynamic, and otherwise those of one long sequence among typical ones.
-        """
+    @cached_property
+    def training_tokens(self) -> Floats:
+        """The tokens of the largest micro-batch that the actor trains on."""
         sequences = column(self.frame, "actor_micro_batch", np.nan)
         budget = column(self.frame, "actor_max_tokens_per_gpu", np.nan)
         if (np.isnan(sequences) & np.isnan(budget)).any():
             raise SuiteError("it needs actor_micro_batch for every configuration in configurations.csv")
         # A token budget cannot be filled with more than this GPU's part of one mini-batch.
         available = np.maximum(column(self.frame, "mini_batch_size", np.inf) * self["rollout_n"] / self.G, 1)
-        dynamic = np.minimum(np.maximum(budget, longest), _tokens(available, typical, longest))
-        return np.where(np.isnan(budget), _tokens(sequences, typical, longest), dynamic)
+        dynamic = np.clip(budget, self._tokens_of(1), self._tokens_of(available))
+        return np.where(np.isnan(budget), self._tokens_of(sequences), dynamic)
 
-    def scoring_tokens(self, typical: Floats, longest: Floats) -> Floats:
-        """Count the tokens of the largest micro-batch whose log-probabilities are computed.
-
-        Args:
-            typical: The tokens of a typical sequence.
-            longest: The tokens of the longest one.
-
-        Returns:
-            As `training_tokens`. Where scoring has no size of its own, it takes the actor's.
-        """
+    @cached_property
+    def scoring_tokens(self) -> Floats:
+        """Likewise for computing log-probabilities. Where that has no size of its own, it takes the actor's."""
         actor_sequences = column(self.frame, "actor_micro_batch", np.nan)
         rollout = column(self.frame, "rollout_logprob_micro_batch", actor_sequences)
         reference = column(self.frame, "ref_logprob_micro_batch", actor_sequences)
         actor_budget = column(self.frame, "actor_max_tokens_per_gpu", np.nan)
-        budget = column(self.frame, "logprob_max_tokens_per_gpu", actor_budget)
-        fixed = _tokens(np.fmax(rollout, reference), typical, longest)
-        return np.where(np.isnan(budget), fixed, np.maximum(budget, longest))
+        without_own_budget = np.fmax(self._tokens_of(np.fmax(rollout, reference)), actor_budget)
+        return np.maximum(column(self.frame, "logprob_max_tokens_per_gpu", without_own_budget), self._tokens_of(1))
+
+    def _tokens_of(self, sequences: Floats | int) -> Floats:
+        """The worst micro-batch of so many sequences: the longest of the whole run, among typical ones."""
+        typical = tokens_per_sequence(self.S)
+        per_step = column(self.frame, "train_batch_size", 1) * self["rollout_n"]
+        met = self["total_training_steps"] * np.maximum(per_step, FEW_SEQUENCES)
+        toward_cap = np.minimum(np.log(met / FEW_SEQUENCES) / np.log(MANY_SEQUENCES / FEW_SEQUENCES), 1)
+        longest = typical + toward_cap * (self.S - typical)
+        return np.asarray(longest + (sequences - 1) * typical)
 
     def _text(self, name: str) -> "pd.Series[str]":
         """A column in lower case, with "" where it is absent or blank."""
         cells = self.frame[name] if name in self.frame else pd.Series("", index=self.frame.index)
         return cells.astype("string").fillna("").str.strip().str.lower()
-
-
-def _tokens(sequences: Floats, typical: Floats, longest: Floats) -> Floats:
-    return longest + (sequences - 1) * typical
