@@ -5,10 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import ROOT, F, W, copy_suite, edit
+from scipy.optimize import approx_fprime
 
 from rlvrambench import load_suite, predict, score
+from rlvrambench.predictors.builtin.stage_model import StageModel
+from rlvrambench.predictors.builtin.staged import fit
 from rlvrambench.predictors.runner import run
-from rlvrambench.suite.tasks import tasks_of
+from rlvrambench.suite.tasks import configurations_of, tasks_of, with_outcomes
 
 
 @cache
@@ -87,3 +90,31 @@ def test_it_does_not_approve_what_it_cannot_vouch_for():
     assert answer(TASK.sources[:0], vllm_gpu_memory_utilization=0.4).predicted_state != W
     starved = answer(vllm_gpu_memory_utilization=0.1)
     assert (starved.predicted_state, starved.limiting_stage) == (F, "vllm_start")
+
+
+def stages(**changes):
+    estimate = StageModel(TASK.sources).estimate(TASK.targets[:1].assign(**changes))
+    return dict(zip(estimate.parts, estimate.stage_peaks[0], strict=True))
+
+
+def test_the_share_counts_only_while_vllm_is_awake():
+    tenth = 0.1 * 0.99 * 40960
+    for freed, expected in [(True, [tenth, tenth, 0, 0]), (False, [tenth] * 4)]:
+        low, high = (stages(vllm_gpu_memory_utilization=share, free_cache_engine=freed) for share in (0.4, 0.5))
+        assert [high[stage] - low[stage] for stage in low] == pytest.approx(expected, abs=1e-6)
+
+
+def test_offload_makes_room_for_vllm_and_not_for_the_trainer():
+    resident, offloaded = (stages(vllm_gpu_memory_utilization=0.4, parameter_offload=on) for on in (False, True))
+    assert offloaded["vllm_start"] < resident["vllm_start"] - 4000
+    assert offloaded["actor_update"] == resident["actor_update"]
+    assert offloaded["weight_sync"] == resident["weight_sync"]
+
+
+def test_the_jacobian_is_the_slope_of_the_residuals():
+    suites = map(load_suite, ("scale", "hardware"))
+    model = StageModel(pd.concat([with_outcomes(suite, configurations_of(suite)) for suite in suites]))
+    problem = fit._Problem(model.PRIORS, model._measured, devices=2)
+    offsets = np.random.default_rng(0).normal(scale=0.5, size=model.terms.size)
+    differences = approx_fprime(offsets, problem.residuals, 1e-7)
+    assert problem.jacobian(offsets) == pytest.approx(differences, abs=1e-3)
