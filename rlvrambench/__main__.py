@@ -16,11 +16,12 @@ def _run(arguments: list[str]) -> None:
     from rlvrambench.cli.common import printed_warnings
     from rlvrambench.cli.upstream import command_first
     from rlvrambench.errors import RlvrambenchError
+    from rlvrambench.files.signals import stops_as_ctrl_c
 
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with printed_warnings():
+        with stops_as_ctrl_c(), printed_warnings():
             app(command_first(arguments), prog_name="rlvrambench")
     except (RlvrambenchError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)

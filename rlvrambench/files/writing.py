@@ -1,16 +1,45 @@
-"""Replacing files whole or not at all, and never an input."""
+"""Replacing files and folders whole or not at all, and never an input."""
 
+import ctypes
+import os
+import re
 import shutil
+import sys
 import uuid
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import STDIO, PathLike, shown
+from rlvrambench.files.signals import uninterrupted
+
+_DESCRIPTOR_PATH = re.compile(r"/(?:dev|proc/\w+)/fd/(\d+)")
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # of Linux's renameat2
+
+
+def _real(path: Path) -> Path:
+    """As Path.resolve, which in some versions of Python raises for a loop of links."""
+    return Path(os.path.realpath(path))
 
 
 def _same(one: Path, other: Path) -> bool:
-    return one.samefile(other) if one.exists() and other.exists() else one.resolve() == other.resolve()
+    return one.samefile(other) if one.exists() and other.exists() else _real(one) == _real(other)
+
+
+def _open_descriptor(path: Path) -> int | None:
+    """The descriptor by which this process already writes to `path`, as it does to /dev/stdout."""
+    named = _DESCRIPTOR_PATH.fullmatch(path.as_posix())
+    for descriptor in [int(named[1])] if named else [1, 2]:
+        with suppress(OSError, OverflowError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
+def _is_stream(path: Path) -> bool:
+    """Whether `path` is written to and never replaced: a device, a pipe, or a log that our output goes to."""
+    return path.exists() and (not path.is_file() or _open_descriptor(path) is not None)
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[PathLike]) -> None:
@@ -22,19 +51,22 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[PathLike]) -> None:
         for other, role in taken:
             if _same(output, other):
                 raise RlvrambenchError(f"{shown(output)} is also {role}; choose another output path")
-        taken.append((output, "another output"))
+        if not _is_stream(output):
+            taken.append((output, "another output"))
 
 
-def write_files(texts: Mapping[Path, str], *, make_folders: bool = False) -> None:
+def write_files(contents: Mapping[Path, str | bytes], *, make_folders: bool = False) -> None:
     """Write every file beside its place, and only then move them in: a failure changes none of them."""
     staged: dict[Path, Path] = {}
     try:
-        for path, text in texts.items():
-            data = text.encode(errors="backslashreplace")
-            if path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
-                path.write_bytes(data)
+        for path, content in contents.items():
+            data = content if isinstance(content, bytes) else content.encode(errors="backslashreplace")
+            if _is_stream(path):
+                _write_stream(path, data)
                 continue
-            target = path.resolve()
+            target = _real(path)
+            if target.is_symlink():
+                raise RlvrambenchError(f"cannot write {shown(path)}: it is a link that leads back to itself")
             if make_folders:
                 target.parent.mkdir(parents=True, exist_ok=True)
             staged[target] = target.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -42,14 +74,49 @@ def write_files(texts: Mapping[Path, str], *, make_folders: bool = False) -> Non
             if target.exists():
                 target.open("ab").close()  # a read-only file is not ours to replace
                 shutil.copymode(target, staged[target])
-        for path, temporary in staged.items():
-            temporary.replace(path)
+        with uninterrupted():
+            for path, temporary in staged.items():
+                temporary.replace(path)
     except BrokenPipeError:
         raise
-    except (OSError, RuntimeError) as error:  # RuntimeError: a loop of symbolic links
-        why = getattr(error, "strerror", None) or str(error)
-        raise RlvrambenchError(f"cannot write {shown(path)}: {why.lower()}") from None
+    except OSError as error:
+        raise RlvrambenchError(f"cannot write {shown(path)}: {(error.strerror or str(error)).lower()}") from None
     finally:
-        for temporary in staged.values():
-            if temporary.exists():
-                temporary.unlink()
+        with uninterrupted():
+            for temporary in staged.values():
+                if temporary.exists():
+                    temporary.unlink()
+
+
+def _write_stream(path: Path, data: bytes) -> None:
+    descriptor = _open_descriptor(path)
+    if descriptor is None:
+        path.write_bytes(data)
+        return
+    # Opening it anew would empty a log that it appends to.
+    sys.stdout.flush()
+    with os.fdopen(descriptor, "wb", closefd=False) as stream:
+        stream.write(data)
+
+
+def swap_in(new: Path, folder: Path) -> None:
+    """Put the folder `new` in the place of `folder`. Whatever was there is left at `new`, for the caller to remove."""
+    with uninterrupted():
+        if not folder.exists():
+            new.rename(folder)
+        elif not _exchange(new, folder):
+            # Only a kill can land between these renames, and it leaves the old folder in plain sight.
+            parked = folder.with_name(f"{folder.name}.old")
+            folder.rename(parked)
+            try:
+                new.rename(folder)
+            except OSError:
+                parked.rename(folder)
+                raise
+            parked.rename(new)
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """Swap two paths in one step, which not even a kill can split. False where the system has no such step."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    return rename is not None and rename(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE) == 0
