@@ -100,7 +100,16 @@ class Log:
 
 @dataclass(frozen=True)
 class Findings:
-    """What validation found in one submission, or in several together."""
+    """What validation found in one submission, or in several together.
+
+    Attributes:
+        n_rows: The rows under the header.
+        label_hist: How many rows have each label.
+        issue_hist: How many problems have each code.
+        issues_sample: The first few of each code.
+        warnings: The first of each kind.
+        ready: Whether it can be scored.
+    """
 
     n_rows: int
     label_hist: dict[str, int]
@@ -155,18 +164,25 @@ def _sum(parts: Sequence[SubmissionLog], strict: bool) -> Findings:
 
 
 class Report:
-    """The result of `validate`: findings `per_file`, and `combined`, their sum."""
+    """The result of `validate`.
+
+    Attributes:
+        per_file: The findings of each file, by its name.
+        combined: Their sum.
+    """
 
     def __init__(self, parts: Sequence[SubmissionLog], strict: bool = False) -> None:
-        self._logs = [part.log for part in parts]
+        self.parts = list(parts)
         self.per_file = {part.log.file: _sum([part], strict) for part in parts}
         self.combined = _sum(parts, strict)
 
     @property
     def ready(self) -> bool:
+        """Whether every file can be scored."""
         return self.combined.ready
 
     def to_dict(self) -> dict[str, Any]:
+        """The report as JSON."""
         return {
             "format_version": FORMAT_VERSION,
             "combined": self.combined.to_dict(),
@@ -175,7 +191,7 @@ class Report:
 
     def __repr__(self) -> str:
         lines = []
-        for log in self._logs:
+        for log in (part.log for part in self.parts):
             findings = self.per_file[log.file]
             rows = f" ({plural(findings.n_rows, 'row')})" if findings.n_rows else ""
             lines += [f"{printable(log.file)}: {findings.reason}{rows}", *log.describe()]

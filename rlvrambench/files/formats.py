@@ -10,6 +10,7 @@ from rlvrambench.text import printable
 
 
 def json_text(document: Any) -> str:
+    """Strict, indented JSON."""
     buffer = io.StringIO()  # json.dumps would hold every token of a large document at once
     json.dump(document, buffer, indent=2, allow_nan=False)
     return buffer.getvalue() + "\n"
@@ -30,4 +31,4 @@ def spreadsheet_text(frame: pd.DataFrame) -> str:
 
     text = [name for name, column in frame.items() if not pd.api.types.is_numeric_dtype(column)]
     safe = {str(name): pd.Series([inert(c) for c in frame[name].tolist()], frame.index, object) for name in text}
-    return csv_text(frame.assign(**safe))
+    return csv_text(frame.assign(**safe).rename(columns=inert))

@@ -147,9 +147,11 @@ def place_columns(header: list[str], line: int | None, wanted: Wanted, log: Log)
     for place, cell in enumerate(header):
         name = known.get(key_of(cell))
         if name is None:
-            name = snake(cell)
-            if not (wanted.extra or wanted.exact) or is_nameless(cell) or name in places:
+            name = trim(cell) if wanted.exact else snake(cell)
+            if not wanted.extra or is_nameless(cell):
                 continue
+            if name in places:
+                name = f"{name}_{place + 1}"  # another column of this name is told apart by its place
         elif name != cell and name in wanted.required:
             log.warn("header_spelling", line, f"the column {quote(cell)} was read as {name}")
         if name in places:

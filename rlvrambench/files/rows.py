@@ -26,7 +26,7 @@ class RowReader:
     def _follow(self, header: list[str], places: dict[str, int]) -> None:
         """Read the rows to come by this header."""
         self._places, self._width = places, len(header)
-        self._cells_needed = max(places[name] for name in self._known) + 1
+        self._cells_needed = max((places[name] for name in self._known), default=0) + 1
         self._targets = [
             (places.get(name, _ABSENT), column, self._distinct[name]) for name, column in self.table.columns.items()
         ]

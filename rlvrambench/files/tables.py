@@ -33,7 +33,7 @@ def read_wanted(data: bytes, log: Log, wanted: Wanted) -> Table | None:
 def read_any_table(data: bytes, log: Log, recognises: Callable[[str], bool]) -> Table | None:
     """Parse CSV bytes whose columns are not known beforehand. Each keeps its name as typed.
 
-    The header is the line with most cells that `recognises` says yes to.
+    The header is the line with most cells that `recognises` says yes to. Only such a name must not occur twice.
     """
     lines = split_lines(data, log)
     header = find_any_header(lines, recognises, log) if lines else None
@@ -43,7 +43,7 @@ def read_any_table(data: bytes, log: Log, recognises: Callable[[str], bool]) -> 
     if not names:
         log.add("no_header", header.start + 1, "no column has a name")
         return None
-    return _read_body(lines, header, Wanted((), names, exact=True), log)
+    return _read_body(lines, header, Wanted((), list(filter(recognises, names)), extra=True, exact=True), log)
 
 
 def _read_body(lines: list[str], header: Header, wanted: Wanted, log: Log) -> Table | None:

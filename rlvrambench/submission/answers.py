@@ -2,16 +2,21 @@
 
 import numpy as np
 
+from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.table import Table, trim
-from rlvrambench.files.values import Kind, parse_column, require_filled
-from rlvrambench.states import STATES, Floats, Ints, encode, explain_label
+from rlvrambench.files.values import Kind, is_blank, parse_column, require_filled
+from rlvrambench.states import STATES, Floats, Ints, encode, explain_label, state_of_peak
+from rlvrambench.submission.units import wrong_unit
 from rlvrambench.suite.columns import PREDICTED, PREDICTED_PEAK, PROBABILITIES, QUERY_ID
+from rlvrambench.suite.queries import Queries
+from rlvrambench.suite.thresholds import load_thresholds
 from rlvrambench.text import listing, quote
 
 SUM_TOLERANCE = 0.0101  # three probabilities, each rounded to two decimals
 
 
 def check_labels(table: Table) -> Ints:
+    """Each row's label, as its place in STATES; -1 for one that is logged as unknown."""
     cells = table.columns[PREDICTED]
     states = encode(cells)
     unknown = np.flatnonzero(states < 0).tolist()
@@ -25,7 +30,8 @@ def check_labels(table: Table) -> Ints:
 
 
 def _filled(table: Table, column: str) -> bool:
-    return any(map(trim, table.columns.get(column, ())))
+    """Whether a column is in use. R writes NA in one that is not; NaN is a sum gone wrong, and is reported."""
+    return any(not is_blank(cell) or trim(cell).casefold() == "nan" for cell in set(table.columns.get(column, ())))
 
 
 def _numbers(table: Table, column: str, kind: Kind) -> Floats:
@@ -34,10 +40,40 @@ def _numbers(table: Table, column: str, kind: Kind) -> Floats:
 
 
 def check_peaks(table: Table) -> Floats | None:
-    return _numbers(table, PREDICTED_PEAK, Kind.MIB) if _filled(table, PREDICTED_PEAK) else None
+    """The peaks, if any. In another unit they are an error where labels follow from them, and else a warning."""
+    if not _filled(table, PREDICTED_PEAK):
+        return None
+    peaks = _numbers(table, PREDICTED_PEAK, Kind.MIB)
+    if why := wrong_unit(peaks[~np.isnan(peaks)]):
+        if PREDICTED in table.columns:
+            table.log.warn("peak_unit", None, why, everywhere=True)
+        else:
+            table.log.add("peak_unit", None, why)
+    return peaks
+
+
+def labels_from_peaks(table: Table, peaks: Floats | None, places: Ints, queries: Queries) -> Ints:
+    """The labels of a table that has none. They are -1 if they cannot be derived, which is logged."""
+    try:
+        _check_no_misnamed_labels(table)
+        if peaks is None or queries.folder is None:
+            raise RlvrambenchError(f"{PREDICTED_PEAK} is empty")
+        limit, capacity = load_thresholds(queries.folder)
+    except RlvrambenchError as error:
+        table.log.add("missing_column", None, f"no column {PREDICTED}, and the peaks cannot stand in for it: {error}")
+        return np.full(len(places), -1)
+    table.log.warn("labels_from_peaks", None, f"there is no {PREDICTED}, so the labels follow from the peaks")
+    return state_of_peak(peaks, limit[places], capacity[places])
+
+
+def _check_no_misnamed_labels(table: Table) -> None:
+    for name, cells in table.columns.items():
+        if (encode(list(set(cells))) >= 0).any():
+            raise RlvrambenchError(f"{quote(name)} holds labels. Name it {PREDICTED}, or leave it out")
 
 
 def check_probabilities(table: Table) -> Floats | None:
+    """(rows, 3), if the table has probabilities."""
     absent = [column for column in PROBABILITIES if not _filled(table, column)]
     if absent:
         if len(absent) < len(PROBABILITIES):

@@ -21,6 +21,7 @@ def _marks(queries: Queries, places: Ints) -> Bools:
 
 
 def wanted_queries(queries: Queries, track: str | None, places: Ints) -> Bools:
+    """By query: whether it must be answered. Without a track, that is every track of which any row is there."""
     if track is not None:
         return _marks(queries, queries.rows(track))
     present = _marks(queries, places)
@@ -29,6 +30,7 @@ def wanted_queries(queries: Queries, track: str | None, places: Ints) -> Bools:
 
 
 def is_another_suite(table: Table, places: Ints, queries: Queries) -> bool:
+    """Whether the ids are those of another bundled suite, which is then logged as their one problem."""
     if (places >= 0).any():
         return False
     sample = table.columns[QUERY_ID][:100]
@@ -41,6 +43,7 @@ def is_another_suite(table: Table, places: Ints, queries: Queries) -> bool:
 
 
 def drop_other_tracks(table: Table, places: Ints, wanted: Bools) -> tuple[Table, Ints]:
+    """The table and its places without the rows of queries that are not wanted, with a warning."""
     keep = (places < 0) | wanted[places]
     if keep.all():
         return table, places
@@ -49,6 +52,7 @@ def drop_other_tracks(table: Table, places: Ints, wanted: Bools) -> tuple[Table,
 
 
 def check_ids(table: Table, places: Ints, queries: Queries, wanted: Bools) -> None:
+    """Log repeated, unknown and missing ids. `places` has each row's query, or -1."""
     log, cells, found = table.log, table.columns[QUERY_ID], places.tolist()
     check_unique(table, cells, [place if place >= 0 else None for place in found])
     respelled = (row for row, place in enumerate(found) if place >= 0 and cells[row] != queries.ids[place])

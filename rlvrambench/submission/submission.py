@@ -1,10 +1,11 @@
 """Valid predictions, in the order of a suite's queries."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
+from numpy.typing import NDArray
 
 from rlvrambench.files.reading import PathLike
 from rlvrambench.states import Floats, Ints, decode
@@ -16,13 +17,25 @@ Predictions = PathLike | pd.DataFrame | Mapping[Any, Any]
 
 @dataclass(frozen=True, eq=False)
 class Submission:
-    """Valid predictions, one per query of the suite. A state of -1 marks a query out of scope."""
+    """Valid predictions, one per query of the suite.
+
+    Attributes:
+        name: The file, or the kind of object, that they came from.
+        queries: The suite's queries.
+        states: Each label's place in STATES; -1 marks a query out of scope.
+        peaks: MiB, if given.
+        probabilities: Shaped (queries, 3), if given.
+        others: The cells of any further columns, by name.
+        notices: Warnings that every command shows.
+    """
 
     name: str
     queries: Queries
     states: Ints
     peaks: Floats | None = None
-    probabilities: Floats | None = None  # (queries, 3)
+    probabilities: Floats | None = None
+    others: dict[str, NDArray[Any]] = field(default_factory=dict)
+    notices: Sequence[str] = ()
 
     def covers(self, track: str) -> bool:
         return bool((self.states[self.queries.rows(track)] >= 0).all())

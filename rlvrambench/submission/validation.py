@@ -13,9 +13,16 @@ from rlvrambench.suite.suite import Suite, SuiteLike
 def validate(
     *predictions: Predictions, suite: SuiteLike = "core", track: str | None = None, strict: bool = False
 ) -> Report:
-    """Check files, DataFrames or mappings of id to label. Reads only the suite's queries.csv.
+    """Report every problem of some predictions, without reading any of the suite's labels.
 
-    With `strict`, a warning also makes the report not `ready`.
+    Args:
+        predictions: Each a path, a DataFrame or a mapping of query id to label.
+        suite: A bundled suite's name, a suite's folder or a `Suite`.
+        track: Check only this track's rows. By default every query must be answered.
+        strict: Whether a warning also makes the report not `ready`.
+
+    Returns:
+        A `Report`. Problems are in it, and are not raised.
     """
     return check_all(list(predictions), suite, track, strict)[1]
 

@@ -13,7 +13,17 @@ from rlvrambench.files.ids import Ids, check_key
 from rlvrambench.files.table import Table
 from rlvrambench.states import Ints, decode, encode, explain_label
 from rlvrambench.suite.architectures import load_architectures
-from rlvrambench.suite.columns import CONFIG_KINDS, KEY, MEASURED_PEAK, OBSERVED, OUTCOMES, QUERY_ID, SOURCE, TARGET
+from rlvrambench.suite.columns import (
+    CONFIG_KINDS,
+    KEY,
+    MEASURED_PEAK,
+    OBSERVED,
+    OUTCOMES,
+    QUERY_ID,
+    SOURCE,
+    TARGET,
+    kinds_in,
+)
 from rlvrambench.suite.folder import open_table, raise_problems
 from rlvrambench.suite.frames import typed_frame
 from rlvrambench.suite.locations import BUNDLED, locate
@@ -89,7 +99,7 @@ def read_suite(folder: Path, manifest: dict[str, Any]) -> Suite:
     )
     ids = check_key(tables.configurations, KEY)
     outcome_row = Ids(check_key(tables.outcomes, KEY)).find(ids)
-    configurations = typed_frame(tables.configurations, CONFIG_KINDS)
+    configurations = typed_frame(tables.configurations, kinds_in(tables.configurations))
     outcomes = typed_frame(tables.outcomes, OUTCOMES)
     tables.configurations.columns.clear()  # the cells of a large suite take much memory
 

@@ -23,8 +23,9 @@ from rlvrambench.text import printable, quote, squash, unknown
 class Queries:
     """A suite's queries, sorted by id. A *row* everywhere else is a place in this order."""
 
-    def __init__(self, suite: str, ids: list[str], tracks: Sequence[str]) -> None:
+    def __init__(self, suite: str, ids: list[str], tracks: Sequence[str], folder: Path | None = None) -> None:
         self.suite = suite
+        self.folder = folder  # None for the queries of one task
         self.ids = ids
         self.by_track = group_rows(tracks)
 
@@ -61,7 +62,7 @@ def open_queries(folder: Path, manifest: dict[str, Any]) -> tuple[Table, Ints, Q
         table.log.add("empty_file", None, "there are no queries")
     raise_problems(table)
     order = sorted(range(len(ids)), key=ids.__getitem__)
-    queries = Queries(folder.resolve().name, [ids[row] for row in order], [tracks[row] for row in order])
+    queries = Queries(folder.resolve().name, [ids[row] for row in order], [tracks[row] for row in order], folder)
     return table, np.array(order), queries
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from rlvrambench.errors import RlvrambenchError
+from rlvrambench.errors import RlvrambenchError, SuiteError
 from rlvrambench.files.formats import json_text
 from rlvrambench.files.reading import PathLike, shown
 from rlvrambench.files.writing import write_files
@@ -23,7 +23,11 @@ def build_manifest(folder: Path, notes: dict[str, Any]) -> str:
         "counts": suite.counts(),
         "files": {name: manifest.describe_file(manifest.read_checked(folder, name, unchecked)) for name in names},
     }
-    return json_text(words | notes | figures)
+    try:
+        return json_text(words | notes | figures)
+    except ValueError:
+        why = "holds NaN or an infinite number, which JSON does not have; put it in quotes, or write null"
+        raise SuiteError(f"{shown(folder / manifest.NAME)} {why}") from None
 
 
 def write_manifests(suites: list[PathLike]) -> list[Path]:
