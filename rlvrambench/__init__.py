@@ -11,12 +11,13 @@ from rlvrambench.version import __version__
 if TYPE_CHECKING:
     from rlvrambench.advice.verdict import Advice, advise
     from rlvrambench.errors import PredictorError, RlvrambenchError, SubmissionError, SuiteError
-    from rlvrambench.predictors.builtin.learned import from_estimator
-    from rlvrambench.predictors.runner import predict
+    from rlvrambench.predictors.builtin.learned import components, from_estimator
+    from rlvrambench.predictors.runner import baseline, predict
     from rlvrambench.problems import Report
     from rlvrambench.ranking.board import Board, rank
     from rlvrambench.ranking.comparison import Comparison, compare
-    from rlvrambench.scoring.score import Score, score
+    from rlvrambench.ranking.score_entry import score
+    from rlvrambench.scoring.score import Score
     from rlvrambench.submission.validation import validate
     from rlvrambench.suite.loading import load_suite
     from rlvrambench.suite.suite import Suite
@@ -36,7 +37,9 @@ __all__ = [
     "Task",
     "__version__",
     "advise",
+    "baseline",
     "compare",
+    "components",
     "from_estimator",
     "load_suite",
     "predict",
@@ -49,11 +52,12 @@ _HOMES = {
     "advice.verdict": ("Advice", "advise"),
     "ranking.comparison": ("Comparison", "compare"),
     "errors": ("PredictorError", "RlvrambenchError", "SubmissionError", "SuiteError"),
-    "predictors.builtin.learned": ("from_estimator",),
+    "predictors.builtin.learned": ("components", "from_estimator"),
     "problems": ("Report",),
     "ranking.board": ("Board", "rank"),
-    "predictors.runner": ("predict",),
-    "scoring.score": ("Score", "score"),
+    "predictors.runner": ("baseline", "predict"),
+    "ranking.score_entry": ("score",),
+    "scoring.score": ("Score",),
     "submission.validation": ("validate",),
     "suite.loading": ("load_suite",),
     "suite.suite": ("Suite",),

@@ -9,8 +9,8 @@ import pandas as pd
 
 from rlvrambench.errors import SuiteError
 from rlvrambench.files.ids import Ids
+from rlvrambench.ranking.score_entry import score
 from rlvrambench.scoring.block import Block
-from rlvrambench.scoring.score import score
 from rlvrambench.states import FAILURE, STATES, WITHIN, Ints
 from rlvrambench.submission.submission import Predictions, Submission
 from rlvrambench.suite.columns import KEY, SOURCE
@@ -110,7 +110,7 @@ def evaluate(predictions: Predictions, suite: Suite, track: str) -> dict[str, An
         "sources, so their costs cannot be summed. Declare any further runs that you measured.",
         "evaluation_warning": "The labels are public and queries share targets, so these scores are neither "
         "blind nor drawn from independent cases.",
-        "overall": describe(scored.overall, list(sources)),
+        "overall": describe(scored.per_suite[suite.name], list(sources)),
         "per_track": per_track,
         "per_task": {task: describe(block, [task]) for task, block in scored.per_task.items()},
     }

@@ -27,7 +27,7 @@ def test_every_command_runs(cli):
     for arguments in ours:
         cli(*arguments)
     write("leaderboard/submissions/my_model/entry.toml", blocks("docs/leaderboard.md", "toml")[0])
-    for suite in ("scale", "hardware"):
+    for suite in ("scale", "hardware", "frontier"):
         Path(f"leaderboard/submissions/my_model/{suite}.csv").unlink()
     assert "warning: my_model" not in cli("leaderboard", "--no-baselines").err
     exec(blocks("docs/reference.md", "python")[0], {})
@@ -37,7 +37,7 @@ def test_the_readme_quotes_todays_output(cli):
     report = cli("score", BASELINE).out.splitlines()
     assert set(blocks("README.md", "text")[0].splitlines()) - set(report) == {"..."}
     readme, board = ((ROOT / page).read_text(encoding="utf-8") for page in ("README.md", "leaderboard/README.md"))
-    top = re.search(r"^\| entry .*?\n(?=\n)", readme, re.DOTALL | re.MULTILINE)[0]
+    top = re.search(r"^\| rank .*?\n(?=\n)", readme, re.DOTALL | re.MULTILINE)[0]
     assert top in board, "copy the top of leaderboard/README.md into README.md"
 
 

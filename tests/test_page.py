@@ -53,8 +53,8 @@ def test_sorting_and_switching(visit):
         counts = [int(text.split()[0]) for text in column(4)]
         assert counts == sorted(counts, reverse=reverse)
     view.get_by_role("button", name="Brier").click()
-    assert float(column(11)[0]) < float(column(11)[1])
-    assert column(11)[-1] == "-"
+    assert float(column(12)[0]) < float(column(12)[1])
+    assert column(12)[-1] == "-"
     page.select_option("#suite", "hardware")
     page.select_option("#track", "a100_to_mi250x")
     assert view.locator("h2").inner_text() == "hardware: a100_to_mi250x"

@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -54,8 +55,9 @@ def test_a_file_against_itself(cli):
     result = cli("compare", BASELINE, "source_label", "--format", "json").json
     for metric in ("macro_f1", "accuracy"):
         assert (result[metric]["difference"], result[metric]["p_value"]) == (0, 1)
-    assert "not shown to differ" in result["verdict"]
-    assert "under 6 can never be significant" in result["verdict"]
+    assert (result["outcome"], result["shown_to_differ"]) == ("identical", False)
+    assert "identical" in result["verdict"]
+    assert not re.search(r"-0\.\d+ to", cli("compare", BASELINE, "source_label").out)
 
 
 def test_a_clear_gap_is_shown_from_either_side(cli):

@@ -104,7 +104,12 @@ def test_the_predictors_own_file_is_not_overwritten(cli):
 def test_every_suite_at_once(cli):
     cli("predict", "source_label", "--suite", "all", "--output", "mine")
     assert Path("mine/core.csv").read_bytes() == BASELINE.read_bytes()
-    assert sorted(path.name for path in Path("mine").iterdir()) == ["core.csv", "hardware.csv", "scale.csv"]
+    assert sorted(path.name for path in Path("mine").iterdir()) == [
+        "core.csv",
+        "frontier.csv",
+        "hardware.csv",
+        "scale.csv",
+    ]
 
 
 def test_from_estimator():

@@ -10,14 +10,19 @@ from rlvrambench import SuiteError, load_suite, score
 
 @pytest.mark.parametrize(
     ("name", "queries", "settings", "fingerprint"),
-    [("core", 400, 29, "8fa4ef0c6aca"), ("scale", 83, 26, "eb7ca8056363"), ("hardware", 178, 40, "6ec83cbf0498")],
+    [
+        ("core", 400, 29, "8fa4ef0c6aca"),
+        ("scale", 83, 26, "eb7ca8056363"),
+        ("hardware", 178, 40, "6ec83cbf0498"),
+        ("frontier", 108, 64, "eafc03c67690"),
+    ],
 )
 def test_bundled_suites(name, queries, settings, fingerprint):
     suite = load_suite(name)
     assert (len(suite.queries), len(set(suite.setting)), suite.fingerprint) == (queries, settings, fingerprint)
 
 
-@pytest.mark.parametrize("name", ["core", "scale", "hardware"])
+@pytest.mark.parametrize("name", ["core", "scale", "hardware", "frontier"])
 def test_manifests_are_what_the_command_writes(cli, name):
     folder = copy_suite(name, manifest=True)
     cli("suites", "--write-manifest", "--data", folder)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rlvrambench.cli import advise, board, import_runs, predictors, submissions, suites, upstream
+from rlvrambench.cli import advise, board, import_runs, predictors, submissions, submit, suites, upstream
 from rlvrambench.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -31,7 +31,7 @@ for _command in (
     submissions.compare,
     predictors.predict,
     predictors.baseline_table,
-    board.submit,
+    submit.submit,
     board.leaderboard,
     suites.suites,
     import_runs.import_runs,

@@ -1,7 +1,8 @@
-"""submit and leaderboard."""
+"""leaderboard."""
 
-from dataclasses import replace as updated
+from collections.abc import Iterable
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,23 +12,28 @@ from rlvrambench.cli.common import (
     CheckOption,
     DataOption,
     SeedOption,
-    SuiteOption,
     chosen,
-    chosen_or_all,
+    folder_for_results,
     note,
+    progress,
     show,
 )
+from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.drift import check_fresh
 from rlvrambench.files.reading import shown
 from rlvrambench.files.writing import check_outputs, write_files
-from rlvrambench.ranking import entries
-from rlvrambench.ranking.board import rank
-from rlvrambench.render.board import board_report, latex_table
+from rlvrambench.problems import announce
+from rlvrambench.ranking.board import Board, build_board
+from rlvrambench.ranking.stored import SUBMISSIONS
+from rlvrambench.render.board import credits_parts, overall_report, suite_report
 from rlvrambench.render.document import document
+from rlvrambench.render.latex import main_table, suite_table
+from rlvrambench.render.ownership import BOARD_MARKS, check_ours
 from rlvrambench.scoring.metrics import SORTS
-from rlvrambench.suite.loading import load_suite, resolve
-from rlvrambench.suite.locations import ALL
-from rlvrambench.text import listing
+from rlvrambench.scoring.resampling import RESAMPLES
+from rlvrambench.scoring.scope import Scope, load_scope
+from rlvrambench.suite.locations import ALL, BUNDLED
+from rlvrambench.text import listing, plural
 
 
 class BoardFormat(StrEnum):
@@ -36,47 +42,20 @@ class BoardFormat(StrEnum):
     latex = "latex"
 
 
-def submit(
-    path: Annotated[Path, typer.Argument(metavar="FILE|DIR", help="A file, or a folder of <suite>.csv.")],
-    name: Annotated[str, typer.Option(help="The entry's name on the board.")],
-    label_use: Annotated[
-        entries.LabelUse,
-        typer.Option(
-            help="blind: fixed without seeing the suite's labels. post_hoc: not known to have been. "
-            "pooled: fitted on outcomes from outside each task."
-        ),
-    ],
-    description: Annotated[str, typer.Option(help="The method, in a sentence.")] = "",
-    suite: SuiteOption = None,
-    data: DataOption = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Replace the entry of this name, whole.")] = False,
-) -> None:
-    """Add an entry under leaderboard/submissions/."""
-    suites = {loaded.name: loaded for loaded in map(load_suite, chosen_or_all(suite, data))}
-    given = entries.entry_at(path, list(suites))
-    entry = updated(given, name=name, description=description or given.description)
-    folder, submissions = entries.submit(entry, suites, label_use.value, replace)
-    for stored in submissions:
-        scope = "all tracks" if stored.covers(ALL) else f"only {listing(stored.tracks())}"
-        show(f"wrote {shown(folder / stored.queries.suite)}.csv ({scope})\n")
-    show(
-        f"Authors and a link can go in {shown(folder / entries.METADATA)}.\n"
-        "Next: run `rlvrambench leaderboard`, and open a pull request with that folder\n"
-        "and the rewritten board.\n"
-    )
-
-
 def leaderboard(
-    paths: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[PATH...]", help="Files, or folders of <suite>.csv, in place of the submissions."),
+    entries: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[ENTRY...]",
+            help="Files, folders of <suite>.csv, or names of baselines and entries, in place of the submissions.",
+        ),
     ] = None,
     suite: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The suite to print, and that files answer.")
+        str | None, typer.Option(metavar="NAME", help="The suite to print, and that files answer; or all.")
     ] = None,
     data: DataOption = None,
     track: Annotated[str | None, typer.Option(metavar="NAME", help="Print this track's board.")] = None,
-    output: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: leaderboard; none with paths]")] = None,
+    output: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: leaderboard; none with ENTRY]")] = None,
     style: Annotated[BoardFormat, typer.Option("--format", case_sensitive=False)] = BoardFormat.table,
     sort: Annotated[str, typer.Option(metavar="COLUMN", help=f"{', '.join(SORTS)}.")] = "macro_f1",
     no_baselines: Annotated[bool, typer.Option("--no-baselines", help="Rank the entries alone.")] = False,
@@ -86,25 +65,52 @@ def leaderboard(
     """Rank the entries, or your files, beside the baselines."""
     from rlvrambench.render.site import board_files  # the template engine, which no other command needs
 
-    folder = output or (None if paths else entries.SUBMISSIONS.parent)
-    if check and folder is None:
+    if check and entries and not output:
         raise typer.BadParameter("with paths, --check needs --output")
-    only = load_suite(chosen(suite, data)) if data or suite not in (None, ALL) else None
+    which = chosen(suite, data) if suite or data else None
+    is_a_labs = which is not None and which not in (*BUNDLED, ALL)
+    # A track without a suite is one of core's.
+    printed = load_scope("core" if track and which in (None, ALL) else which or ALL, track)
+    folder: Path | None = output or (None if entries else SUBMISSIONS.parent)
+    if folder and is_a_labs and not check:
+        folder = folder_for_results(output, SUBMISSIONS.parent, printed.suites.values())
+
     # The stored board always covers every bundled suite; --suite only picks what is printed.
-    board = rank(paths or None, suite=only if paths or data else None, baselines=not no_baselines, sort=sort, seed=seed)
-    printed = (
-        (only.name if only else None),
-        (only or resolve(next(iter(board.boards)))).query_set.track(track),
-    )
-    for warning in board.warnings:
-        note(f"warning: {warning}")
+    ranked_on = printed.suites[printed.name] if is_a_labs else which if entries else None
+    shown_progress = partial(_running_baselines, suite=printed.name) if is_a_labs else iter
+    board = build_board(entries or None, ranked_on, not no_baselines, sort, RESAMPLES, seed, shown_progress)
+    announce(*board.warnings)
     files = board_files(board, folder) if folder else {}
     if folder and check:
         check_fresh(files, "rlvrambench leaderboard")
         show(f"{shown(folder)} is up to date\n")
         return
-    check_outputs(files, paths or [])
-    write_files(files, make_folders=True)
-    show(latex_table(board, *printed) if style is BoardFormat.latex else document(board_report(board, *printed), style))
+    text = _printed_board(board, printed, style, asked_for_all=which == ALL)
+    if folder:
+        check_outputs(files, entries or [])
+        check_ours(folder, files, BOARD_MARKS, "leaderboard")
+        write_files(files, make_folders=True)
+    show(text)
     if folder:
         note(f"wrote {listing(path.name for path in files)} in {shown(folder)}")
+
+
+def _running_baselines(names: list[str], suite: str) -> Iterable[str]:
+    """On a lab's suite the baselines have no stored answers, and running them takes a while."""
+    if names:
+        note(f"running {plural(len(names), 'baseline')} on {shown(suite)}")
+    return progress(names, "baselines")
+
+
+def _printed_board(board: Board, scope: Scope, style: BoardFormat, asked_for_all: bool) -> str:
+    """The chosen suite or track. Without one: the overall result if there is any, and else the first suite."""
+    suite = next(iter(board.boards)) if scope.is_overall else scope.name
+    if suite not in board.boards:
+        raise RlvrambenchError(f"no entry answers {suite}; say which suite's track it is with --suite")
+    shows_all = scope.is_overall and asked_for_all
+    if style is BoardFormat.latex:
+        return main_table(board) if shows_all else suite_table(board, suite, scope.track)
+    parts = overall_report(board) if scope.is_overall and len(board.boards) > 1 else []
+    if not shows_all and not (scope.is_overall and board.overall):
+        parts += suite_report(board, suite, scope.track)
+    return document(parts + (credits_parts(board) if style is BoardFormat.markdown else []), style)

@@ -10,15 +10,21 @@ from typing import Annotated, TypeVar
 
 import typer
 
+from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import STDIO, PathLike, shown
 from rlvrambench.files.writing import check_outputs, write_files
 from rlvrambench.problems import LOGGER
-from rlvrambench.suite.locations import BUNDLED
+from rlvrambench.render.ownership import holds_bundled_results
+from rlvrambench.suite.locations import ALL, BUNDLED, locate, suite_paths
+from rlvrambench.suite.suite import Suite
 
 T = TypeVar("T")
 
 SuiteOption = Annotated[
     str | None, typer.Option("--suite", metavar="NAME", help=f"{', '.join(BUNDLED)}.  [default: core]")
+]
+SuiteOrAllOption = Annotated[
+    str | None, typer.Option("--suite", metavar="NAME", help=f"{', '.join(BUNDLED)} or all.  [default: core]")
 ]
 DataOption = Annotated[Path | None, typer.Option("--data", metavar="DIR", help="A suite's folder, instead.")]
 TrackOption = Annotated[str | None, typer.Option("--track", metavar="NAME", help="Only this track.")]
@@ -35,21 +41,42 @@ FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False)]
 
 
 def chosen(suite: str | None, data: Path | None) -> PathLike:
+    """The suite that --suite or --data names."""
     if suite and data:
         raise typer.BadParameter("pass --suite or --data, not both")
-    return data or (suite.lower() if suite and suite.lower() in BUNDLED else suite) or "core"
+    return data or (suite.lower() if suite and suite.lower() in (*BUNDLED, ALL) else suite) or "core"
 
 
 def chosen_or_all(suite: str | None, data: Path | None) -> list[PathLike]:
     """For commands that cover every bundled suite unless told otherwise."""
-    return list(BUNDLED) if suite in (None, "all") and data is None else [chosen(suite, data)]
+    which = chosen(suite, data) if suite or data else ALL
+    return list(BUNDLED) if which == ALL else [which]
+
+
+def suite_inputs(which: PathLike) -> list[Path]:
+    """The files of the chosen suites, which no output may overwrite."""
+    return [path for each in (BUNDLED if which == ALL else [which]) for path in suite_paths(locate(each))]
+
+
+def folder_for_results(output: Path | None, default: Path, suites: Iterable[Suite]) -> Path | None:
+    """Where a board or a table goes. That of a lab's suite never replaces that of the bundled ones."""
+    folder = output or default
+    if all(suite.name in BUNDLED for suite in suites) or not holds_bundled_results(folder):
+        return folder
+    why = f"{shown(folder)} holds the results of the bundled suites"
+    if output:
+        raise RlvrambenchError(f"{why}; choose another folder for those of yours")
+    note(f"no files are written, since {why}; pass --output DIR to keep yours")
+    return None
 
 
 def show(text: str) -> None:
+    """Print a result."""
     typer.echo(text, nl=False)
 
 
 def note(text: str) -> None:
+    """Print a line that is no result, on standard error."""
     typer.echo(text, err=True)
 
 
@@ -77,7 +104,7 @@ def printed_warnings() -> Iterator[None]:
         LOGGER.removeHandler(printer)
 
 
-def save(outputs: Iterable[tuple[Path, str]], inputs: Iterable[PathLike], *, quiet: bool = False) -> None:
+def save(outputs: Iterable[tuple[Path, str | bytes]], inputs: Iterable[PathLike], *, quiet: bool = False) -> None:
     """Write files, where '-' is standard output, and never over an input."""
     pairs = list(outputs)
     files = [(path, text) for path, text in pairs if str(path) != STDIO]
@@ -85,12 +112,13 @@ def save(outputs: Iterable[tuple[Path, str]], inputs: Iterable[PathLike], *, qui
     write_files(dict(files))
     for path, text in pairs:
         if str(path) == STDIO:
-            show(text)
+            typer.echo(text, nl=False)
         elif not quiet:
             note(f"wrote {shown(path)}")
 
 
 def progress(items: list[T], label: str) -> Iterator[T]:
+    """The items, with a progress bar if someone is watching."""
     if not sys.stderr.isatty():
         yield from items
         return

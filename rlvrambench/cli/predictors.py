@@ -10,13 +10,16 @@ import typer
 from rlvrambench.cli.common import (
     CheckOption,
     DataOption,
-    SuiteOption,
+    SuiteOrAllOption,
     TrackOption,
+    chosen,
     chosen_or_all,
+    folder_for_results,
     note,
     progress,
     save,
     show,
+    suite_inputs,
 )
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.drift import check_fresh
@@ -26,42 +29,49 @@ from rlvrambench.files.writing import check_outputs, write_files
 from rlvrambench.predictors import audit as auditing
 from rlvrambench.predictors import baselines, runner
 from rlvrambench.predictors.builtin.registry import BUILT_INS
+from rlvrambench.predictors.loading import predictor_files
 from rlvrambench.render.baseline_table import baseline_files, summary
 from rlvrambench.render.document import document
+from rlvrambench.render.ownership import TABLE_MARKS, check_ours
+from rlvrambench.scoring.scope import load_scope
 from rlvrambench.suite.loading import load_suite
-from rlvrambench.suite.locations import suite_paths
-from rlvrambench.suite.tasks import tasks_of
+from rlvrambench.suite.locations import ALL
+
+_BASELINES = Path("baselines")
 
 
 def predict(
-    predictor: Annotated[str, typer.Argument(metavar="NAME|FILE.py:FUNCTION", help=f"{', '.join(BUILT_INS)}.")],
+    predictor: Annotated[
+        str, typer.Argument(metavar="BASELINE|FILE.py:NAME|MODULE:NAME", help=f"Baselines: {', '.join(BUILT_INS)}.")
+    ],
     output: Annotated[Path, typer.Option(metavar="PATH", help="A file; a folder with --suite all.")],
-    suite: SuiteOption = None,
+    suite: SuiteOrAllOption = None,
     data: DataOption = None,
     track: TrackOption = None,
     audit: Annotated[bool, typer.Option("--audit", help="Rerun it to look for leaks; not a sandbox.")] = False,
 ) -> None:
     """Run a built-in predictor or your own, one task at a time."""
-    if suite == "all" and track:
+    which = chosen(suite, data)
+    if which == ALL and track:
         raise typer.BadParameter("a track belongs to one suite, so --track cannot go with --suite all")
-    suites = [load_suite(which) for which in chosen_or_all(suite or (None if data else "core"), data)]
-    paths = [output / f"{loaded.name}.csv" if suite == "all" else output for loaded in suites]
-    inputs = [path for loaded in suites for path in suite_paths(loaded.folder)]
-    check_outputs(paths, [*inputs, *filter(None, [runner.predictor_file(predictor)])])
-    if suite != "all" and not output.parent.is_dir():  # said before a long run, not after it
+    scope = load_scope(which, track)
+    paths = [output / f"{name}.csv" if scope.is_overall else output for name in scope.suites]
+    inputs = [*suite_inputs(which), *predictor_files(predictor)]
+    check_outputs(paths, inputs)
+    if not scope.is_overall and not output.parent.is_dir():  # said before a long run, not after it
         raise RlvrambenchError(f"cannot write {shown(output)}: its folder does not exist")
     texts = {}
-    for path, loaded in zip(paths, suites, strict=True):
-        scope = loaded.query_set.track(track)
+    for path, loaded in zip(paths, scope.suites.values(), strict=True):
+        tasks = list(loaded.tasks(scope.track))
         with redirect_stdout(sys.stderr):  # what a predictor prints is not the result
-            answers = runner.run(predictor, progress(list(tasks_of(loaded, scope)), shown(loaded.name)))
+            answers = runner.run(predictor, progress(tasks, shown(loaded.name)))
         if audit:
-            auditing.audit(predictor, list(tasks_of(loaded, scope)), answers)
+            auditing.audit(predictor, tasks, answers)
             note(f"audit passed on {shown(loaded.name)}: none of {len(answers):,} answers changed")
         texts[path] = csv_text(runner.rounded(answers))
     if audit:
         note(auditing.LIMITS)
-    if suite == "all":
+    if scope.is_overall:
         output.mkdir(parents=True, exist_ok=True)
     save(texts.items(), inputs)
 
@@ -69,19 +79,22 @@ def predict(
 def baseline_table(
     suite: Annotated[str | None, typer.Option(metavar="NAME", help="Only this suite.  [default: all]")] = None,
     data: DataOption = None,
-    output: Annotated[Path, typer.Option(metavar="DIR")] = Path("baselines"),
+    output: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: baselines]")] = None,
     check: CheckOption = False,
 ) -> None:
     """Rerun every baseline, and write the table."""
     suites = [load_suite(which) for which in chosen_or_all(suite, data)]
+    folder = (output or _BASELINES) if check else folder_for_results(output, _BASELINES, suites)
     results, skipped = baselines.rerun(progress(baselines.all_jobs(suites), "baselines"))
     for reason in skipped:
         note(f"left out: {reason}")
-    files = baseline_files(results, output)
-    if check:
+    files = baseline_files(results, folder) if folder else {}
+    if folder and check:
         check_fresh(files, "rlvrambench baseline-table")
-        show(f"{shown(output)} is up to date\n")
-    else:
+        show(f"{shown(folder)} is up to date\n")
+        return
+    if folder:
+        check_ours(folder, files, TABLE_MARKS, "baseline-table")
         write_files(files, make_folders=True)
-        show(document(summary(results)))
-        note(f"wrote {len(files)} files under {shown(output)}")
+        note(f"wrote {len(files)} files under {shown(folder)}")
+    show(document(summary(results)))

@@ -12,21 +12,24 @@ from rlvrambench.cli.common import (
     FormatOption,
     SeedOption,
     SuiteOption,
+    SuiteOrAllOption,
     TrackOption,
     chosen,
     note,
     save,
     show,
+    suite_inputs,
 )
 from rlvrambench.files.formats import csv_text, json_text, spreadsheet_text
 from rlvrambench.files.reading import STDIO, shown
-from rlvrambench.ranking import comparison
+from rlvrambench.ranking import comparison, score_entry
+from rlvrambench.ranking.metadata import METADATA
+from rlvrambench.render.comparison import comparison_report
 from rlvrambench.render.document import document
-from rlvrambench.render.reports import comparison_report, score_report
-from rlvrambench.scoring import score as scoring
+from rlvrambench.render.score import score_report
 from rlvrambench.submission import validation as submission
 from rlvrambench.suite.columns import PREDICTED, QUERY_ID
-from rlvrambench.suite.locations import locate, suite_paths
+from rlvrambench.suite.locations import BUNDLED
 
 
 class ScoreFormat(StrEnum):
@@ -38,9 +41,17 @@ class ScoreFormat(StrEnum):
 _BY_SUFFIX = {".json": ScoreFormat.json, ".md": ScoreFormat.markdown}
 
 
+_PLOT_KINDS = ("png", "pdf", "svg")
+
+
 def score(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="Predictions; - is standard input.")],
-    suite: SuiteOption = None,
+    file: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE", help="Predictions (- is standard input), a folder of <suite>.csv, or an entry's name."
+        ),
+    ],
+    suite: SuiteOrAllOption = None,
     data: DataOption = None,
     track: TrackOption = None,
     style: Annotated[
@@ -50,14 +61,25 @@ def score(
     output: Annotated[Path, typer.Option(metavar="FILE", help="Write the report here.")] = Path(STDIO),
     seed: SeedOption = 0,
     details: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every query here, as CSV.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Score each value of this column apart.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw a figure: .png, .pdf or .svg.")] = None,
 ) -> None:
     """Score a file of predictions."""
+    plot_kind = plot.suffix.lower().removeprefix(".") if plot else ""
+    if plot and plot_kind not in _PLOT_KINDS:
+        raise typer.BadParameter("--plot takes a file that ends in .png, .pdf or .svg")
     which = chosen(suite, data)
-    result = scoring.score(file, suite=which, track=track, seed=seed)
+    result = score_entry.score(file, suite=which, track=track, seed=seed)
     style = style or _BY_SUFFIX.get(output.suffix.lower(), ScoreFormat.table)
-    report = json_text(result.to_dict()) if style is ScoreFormat.json else document(score_report(result), style)
-    extra = [(details, spreadsheet_text(result.details()))] if details else []
-    save([(output, report), *extra], [file, *suite_paths(locate(which))])
+    report = json_text(result.to_dict(by)) if style is ScoreFormat.json else document(score_report(result, by), style)
+    outputs: list[tuple[Path, str | bytes]] = [(output, report)]
+    if details:
+        outputs.append((details, spreadsheet_text(result.details())))
+    if plot:
+        from rlvrambench.scoring.figure import figure_bytes  # matplotlib, which only --plot needs
+
+        outputs.append((plot, figure_bytes(result.plot(), plot_kind)))
+    save(outputs, [file, Path(file, METADATA), *result.files(), *suite_inputs(which)])
 
 
 def validate(
@@ -76,7 +98,7 @@ def validate(
     valid, report = submission.check_all(list(files), which, track, strict)
     if output and report.ready:
         clean = valid[0].to_frame()[[QUERY_ID, PREDICTED]]
-        save([(output, csv_text(clean))], [*files, *suite_paths(locate(which))])
+        save([(output, csv_text(clean))], [*files, *suite_inputs(which)])
     text = json_text(report.to_dict()) if style is Format.json else f"{report}\n"
     typer.echo(text, nl=False, err=str(output) == STDIO)
     if not report.ready:
@@ -86,14 +108,18 @@ def validate(
 
 
 def compare(
-    a: Annotated[str, typer.Argument(metavar="A", help="A file, or a baseline's name.")],
+    a: Annotated[
+        str, typer.Argument(metavar="A", help="A file, a folder of <suite>.csv, or a baseline's or entry's name.")
+    ],
     b: Annotated[str, typer.Argument(metavar="B", help="Likewise.")],
-    suite: SuiteOption = None,
+    suite: SuiteOrAllOption = None,
     data: DataOption = None,
     track: TrackOption = None,
     style: FormatOption = Format.table,
     seed: SeedOption = 0,
 ) -> None:
-    """Test whether two files differ by more than noise."""
-    result = comparison.compare(a, b, suite=chosen(suite, data), track=track, seed=seed)
-    show(json_text(result.to_dict()) if style is Format.json else document(comparison_report(result)))
+    """Test whether two entries differ by more than noise."""
+    which = chosen(suite, data)
+    result = comparison.compare(a, b, suite=which, track=track, seed=seed)
+    report = comparison_report(result, could_pool=which in BUNDLED)
+    show(json_text(result.to_dict()) if style is Format.json else document(report))

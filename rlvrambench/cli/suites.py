@@ -7,7 +7,7 @@ import typer
 from rlvrambench.cli.common import DataOption, chosen_or_all, note, show
 from rlvrambench.files.reading import shown
 from rlvrambench.render.document import document
-from rlvrambench.render.reports import suites_report
+from rlvrambench.render.suites import suites_report
 from rlvrambench.suite.loading import load_suite
 from rlvrambench.suite.write_manifest import write_manifests
 

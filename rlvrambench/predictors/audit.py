@@ -1,17 +1,12 @@
 """Catch the usual leaks by rerunning a predictor where they stop working. A check, not a sandbox."""
 
 import hashlib
-import multiprocessing
-import signal
-import sys
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 
 import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import PredictorError
-from rlvrambench.predictors.runner import run
+from rlvrambench.predictors.fresh_process import run_afresh
 from rlvrambench.problems import EXAMPLES
 from rlvrambench.suite.columns import KEY, PREDICTED, PREDICTED_PEAK, PROBABILITIES, QUERY_ID, SOURCE
 from rlvrambench.suite.tasks import Task
@@ -37,18 +32,12 @@ def _disguise(task: Task) -> Task:
     )
 
 
-def _prepare() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends the fresh process without a traceback
-    sys.stdout = sys.stderr
-
-
 def audit(spec: str, tasks: list[Task], answers: pd.DataFrame) -> None:
     """Raise PredictorError unless a fresh process, given the tasks reversed and renamed, repeats `answers`."""
     original = {_alias(task, "query", id_): id_ for task in tasks for id_ in task.targets[QUERY_ID]}
     try:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare) as pool:
-            again = pool.submit(run, spec, [_disguise(task) for task in reversed(tasks)]).result()
-    except (PredictorError, BrokenProcessPool) as error:
+        again = run_afresh(spec, [_disguise(task) for task in reversed(tasks)])
+    except PredictorError as error:
         raise PredictorError(f"audit failed: with other ids and task order, {error}\n{LIMITS}") from None
     first = answers.set_index(QUERY_ID)
     second = again.set_index(again[QUERY_ID].map(original)).reindex(index=first.index, columns=first.columns)

@@ -1,6 +1,7 @@
 """Comparison, entries and the board.
 
-- `comparison`: `compare`.
-- `entries`: `Entry`, and how it is stored.
+- `entry`: `Entry`. `lookup`: the entry that a path or a name stands for.
+- `stored`, `metadata` and `names`: submitted entries, and the rules for them. `submit` stores one.
+- `score_entry`: `score`. `comparison`: `compare`, which finds a `difference` for each metric.
 - `field`: everyone who is on a board. `standings`: their order in one scope. `board`: `Board` and `rank`.
 """

@@ -1,83 +1,87 @@
-"""The paired comparison of two submissions."""
+"""The paired comparison of two entries."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from rlvrambench.errors import RlvrambenchError, SubmissionError
-from rlvrambench.files.reading import STDIO
-from rlvrambench.predictors.baselines import baseline_predictions
-from rlvrambench.predictors.builtin.registry import BUILT_INS
-from rlvrambench.problems import Report
+import numpy as np
+
+from rlvrambench.errors import SubmissionError
+from rlvrambench.problems import Report, SubmissionLog
+from rlvrambench.ranking.difference import Difference, Outcome, differences
+from rlvrambench.ranking.lookup import EntryLike, answers_to
 from rlvrambench.scoring import resampling
-from rlvrambench.scoring.block import Block, measure
-from rlvrambench.scoring.evidence import Answered
-from rlvrambench.scoring.resampling import MIN_DIFFERING, RESAMPLES, Interval
-from rlvrambench.scoring.score import signature
-from rlvrambench.submission.reading import check, name_of
-from rlvrambench.submission.submission import Predictions, Submission
-from rlvrambench.suite.loading import resolve
-from rlvrambench.suite.locations import ALL
-from rlvrambench.suite.suite import Suite, SuiteLike
-from rlvrambench.text import plural, unknown
+from rlvrambench.scoring.block import measure
+from rlvrambench.scoring.resampling import MIN_DIFFERING, RESAMPLES
+from rlvrambench.scoring.scope import Scope, load_scope
+from rlvrambench.submission.reading import name_of
+from rlvrambench.submission.submission import Submission
+from rlvrambench.suite.suite import SuiteLike
+from rlvrambench.text import listing, plural
 from rlvrambench.version import FORMAT_VERSION
 
-
-@dataclass(frozen=True)
-class Difference:
-    """One metric of A and B. `difference` is A minus B, and `interval` is None under 10 settings."""
-
-    a: float
-    b: float
-    difference: float
-    interval: Interval | None
-    p_value: float
-
-    def to_dict(self) -> dict[str, Any]:
-        return {**vars(self), "interval": self.interval and list(self.interval)}
+_Side = tuple[str, Mapping[str, Submission]]  # an entry's name, and its submissions by suite
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The result of `compare`, for one scope. `only_a` lists the queries that only A gets right."""
+    """The result of `compare`, for one scope. For the suite 'all', the figures are None if an entry lacks a suite.
+
+    Attributes:
+        a: The first entry's name.
+        b: The second's.
+        signature: The version, suite, track, fingerprint, resamples and seed.
+        verdict: The result for macro-F1, as a sentence.
+        outcome: The same as a word: ahead, ahead_here, not_shown_to_differ or identical.
+        macro_f1: Both values, their difference, its interval and its p-value.
+        accuracy: Likewise.
+        peak_mae_mib: Likewise; None unless both entries have peaks.
+        brier: Likewise; None unless both have probabilities.
+        approved_memory_failure: In queries, under 'a' and 'b'.
+        approved_memory_failure_settings: Likewise, in settings.
+        settings: How many the scope has.
+        settings_differing: On how many the two entries' counts differ.
+        shown_to_differ: Whether the paired test tells them apart in macro-F1.
+        only_a: The queries that only A gets right.
+        only_b: Those that only B does.
+        per_track: The comparison on each track.
+        per_suite: For the suite 'all', that on each suite that both answer.
+        warnings: What may have been misread in the predictions.
+    """
 
     a: str
     b: str
     signature: str
-    macro_f1: Difference
-    accuracy: Difference
-    approved_memory_failure: dict[str, int]
-    approved_memory_failure_settings: dict[str, int]
-    settings: int
-    settings_differing: int
-    shown_to_differ: bool
-    only_a: list[str]
-    only_b: list[str]
-    per_track: dict[str, "Comparison"]
+    verdict: str
+    outcome: Outcome | None = None
+    macro_f1: Difference | None = None
+    accuracy: Difference | None = None
+    peak_mae_mib: Difference | None = None
+    brier: Difference | None = None
+    approved_memory_failure: dict[str, int] | None = None
+    approved_memory_failure_settings: dict[str, int] | None = None
+    settings: int | None = None
+    settings_differing: int | None = None
+    shown_to_differ: bool | None = None
+    only_a: list[str] = field(default_factory=list)
+    only_b: list[str] = field(default_factory=list)
+    per_track: dict[str, "Comparison"] = field(default_factory=dict)
+    per_suite: dict[str, "Comparison"] | None = None
+    warnings: list[str] = field(default_factory=list)
 
-    @property
-    def verdict(self) -> str:
-        p_value, count = self.macro_f1.p_value, self.settings_differing
-        evidence = f"p = {p_value:.2g}; they differ on {count} of {plural(self.settings, 'setting')}"
-        if self.shown_to_differ:
-            better, worse = (self.a, self.b) if self.macro_f1.difference > 0 else (self.b, self.a)
-            return f"{better} has a higher macro-F1 than {worse} ({evidence})."
-        if count < MIN_DIFFERING:
-            evidence += f", and under {MIN_DIFFERING} can never be significant"
-        return f"{self.a} and {self.b} are not shown to differ in macro-F1 ({evidence})."
+    def _own_keys(self) -> dict[str, Any]:
+        keys = {key: value for key, value in vars(self).items() if key not in ("per_track", "per_suite", "warnings")}
+        return {key: value.to_dict() if isinstance(value, Difference) else value for key, value in keys.items()}
 
     def to_dict(self) -> dict[str, Any]:
-        tracks = {
-            name: {key: value for key, value in part.to_dict().items() if key not in ("format_version", "per_track")}
-            for name, part in self.per_track.items()
-        }
+        """The comparison as JSON."""
+        parts = {"per_track": self.per_track} | ({} if self.per_suite is None else {"per_suite": self.per_suite})
         return {
             "format_version": FORMAT_VERSION,
-            **vars(self),
-            "macro_f1": self.macro_f1.to_dict(),
-            "accuracy": self.accuracy.to_dict(),
-            "verdict": self.verdict,
-            "per_track": tracks,
+            **self._own_keys(),
+            "warnings": self.warnings,
+            **{key: {name: part._own_keys() for name, part in group.items()} for key, group in parts.items()},
         }
 
     def __repr__(self) -> str:
@@ -85,75 +89,106 @@ class Comparison:
 
 
 def compare(
-    a: Predictions,
-    b: Predictions,
+    a: EntryLike,
+    b: EntryLike,
     *,
     suite: SuiteLike = "core",
     track: str | None = None,
     resamples: int = RESAMPLES,
     seed: int = 0,
 ) -> Comparison:
-    """Compare two submissions on the same queries. A string that is no file may name a baseline."""
+    """Test whether two entries differ by more than noise, on the same queries.
+
+    Args:
+        a: Anything that `score` takes, such as a file, a DataFrame or a baseline's name.
+        b: Likewise. Differences are A minus B.
+        suite: A bundled suite's name, a suite's folder, a `Suite`, or 'all' for the overall result.
+        track: Compare only this track's queries.
+        resamples: How many random draws the intervals and tests take.
+        seed: The seed of those draws.
+
+    Returns:
+        The `Comparison`.
+
+    Raises:
+        SubmissionError: Either entry's predictions are not valid. Its report covers both.
+    """
     resampling.check_options(resamples, seed, least=1)
-    loaded = resolve(suite)
-    scope = loaded.query_set.track(track)
+    scope = load_scope(suite, track)
+    side_a, side_b = _read_sides(a, b, scope)
+
+    def on_each(scopes: Mapping[str, Scope]) -> dict[str, Comparison]:
+        both = {name: part for name, part in scopes.items() if not part.lacking(side_a[1]) + part.lacking(side_b[1])}
+        return {name: _compare(side_a, side_b, part, resamples, seed) for name, part in both.items()}
+
+    return replace(
+        _compare(side_a, side_b, scope, resamples, seed),
+        per_track=on_each(scope.tracks()),
+        per_suite=on_each({name: scope.of_suite(name) for name in scope.suites}) if scope.is_overall else None,
+        warnings=[note for _, answers in (side_a, side_b) for each in answers.values() for note in each.notices],
+    )
+
+
+def _read_sides(a: EntryLike, b: EntryLike, scope: Scope) -> list[_Side]:
     names = [name_of(a), name_of(b)]
-    if not isinstance(a, str | Path) and names[0] == names[1]:
+    if not isinstance(a, str | os.PathLike) and names[0] == names[1]:
         names = ["A", "B"]
-    (first, log_a), (second, log_b) = (
-        check(_file_or_baseline(given, loaded), loaded.query_set, scope, name)
-        for given, name in zip((a, b), names, strict=True)
-    )
-    if first is None or second is None:
-        raise SubmissionError(Report([found for found in (log_a, log_b) if found.log.counts]))
-
-    whole = _compare(loaded, first, second, scope, resamples, seed)
-    per_track = {
-        name: whole if name == scope else _compare(loaded, first, second, name, resamples, seed)
-        for name in loaded.query_set.by_track
-        if scope in (ALL, name)
-    }
-    return replace(whole, per_track=per_track)
+    sides: list[_Side] = []
+    faults: list[SubmissionLog] = []
+    for name, given in zip(names, (a, b), strict=True):
+        try:
+            sides.append((name, answers_to(given, scope, name)))
+        except SubmissionError as error:
+            faults += error.report.parts
+    if faults:
+        raise SubmissionError(Report(faults))
+    return sides
 
 
-def _file_or_baseline(given: Predictions, suite: Suite) -> Predictions:
-    if not isinstance(given, str) or given == STDIO or (Path(given).exists() and not Path(given).is_dir()):
-        return given
-    if given in BUILT_INS:
-        return baseline_predictions(given, suite)
-    if Path(given).suffix or Path(given).name != given:
-        return given
-    raise RlvrambenchError(unknown("file or baseline", given, BUILT_INS))
+def _compare(side_a: _Side, side_b: _Side, scope: Scope, resamples: int, seed: int) -> Comparison:
+    (name_a, answers_a), (name_b, answers_b) = side_a, side_b
+    a, b = scope.evidence(answers_a), scope.evidence(answers_b)
+    if a is None or b is None:
+        name, answers = side_a if a is None else side_b
+        why = f"There is no overall result, since {name} does not answer all of {listing(scope.lacking(answers))}."
+        return Comparison(name_a, name_b, scope.signature(resamples, seed), why)
 
-
-def _compare(suite: Suite, a: Submission, b: Submission, track: str, resamples: int, seed: int) -> Comparison:
-    rows = suite.query_set.rows(track)
-    counts_a, counts_b = Answered(suite, a, rows).evidence().by_setting, Answered(suite, b, rows).evidence().by_setting
-    blocks: dict[str, Block] = {
-        "a": measure(Answered(suite, a, rows).evidence()),
-        "b": measure(Answered(suite, b, rows).evidence()),
-    }
-    intervals = resampling.difference_intervals(counts_a, counts_b, resamples, seed) or {}
-    p_values = resampling.p_values(counts_a, counts_b, resamples, seed)
-    differing = int(resampling.differing(counts_a, counts_b).sum())
-    right_a, right_b = (entry.states[rows] == suite.observed[rows] for entry in (a, b))
-
-    def difference(metric: str) -> Difference:
-        of_a, of_b = (getattr(block, metric) for block in blocks.values())
-        return Difference(of_a, of_b, of_a - of_b, intervals.get(metric), p_values[metric])
-
+    found = differences(a, b, resamples, seed)
+    macro_f1, differing = found["macro_f1"], int(resampling.differing(a.by_setting, b.by_setting).sum())
+    shown_to_differ = resampling.shown_to_differ(macro_f1.p_value, differing)
+    outcome = Outcome.identical if (a.predicted == b.predicted).all() else macro_f1.outcome(shown_to_differ)
+    blocks = {"a": measure(a), "b": measure(b)}
+    ids = np.concatenate([np.array(part.suite.query_set.ids)[part.rows] for part in scope.parts(answers_a)])
+    right_a, right_b = a.predicted == a.observed, b.predicted == b.observed
     return Comparison(
-        a=a.name,
-        b=b.name,
-        signature=signature(suite, track, resamples, seed),
-        macro_f1=difference("macro_f1"),
-        accuracy=difference("accuracy"),
-        approved_memory_failure={key: block.approved_memory_failure for key, block in blocks.items()},
-        approved_memory_failure_settings={k: block.approved_memory_failure_settings for k, block in blocks.items()},
-        settings=len(counts_a),
+        a=name_a,
+        b=name_b,
+        signature=scope.signature(resamples, seed),
+        verdict=_verdict(outcome, name_a, name_b, macro_f1, differing, len(a.by_setting)),
+        outcome=outcome,
+        macro_f1=macro_f1,
+        accuracy=found["accuracy"],
+        peak_mae_mib=found.get("peak_mae_mib"),
+        brier=found.get("brier"),
+        approved_memory_failure={side: block.approved_memory_failure for side, block in blocks.items()},
+        approved_memory_failure_settings={side: b.approved_memory_failure_settings for side, b in blocks.items()},
+        settings=len(a.by_setting),
         settings_differing=differing,
-        shown_to_differ=resampling.shown_to_differ(p_values["macro_f1"], differing),
-        only_a=[suite.query_set.ids[row] for row in rows[right_a & ~right_b]],
-        only_b=[suite.query_set.ids[row] for row in rows[right_b & ~right_a]],
-        per_track={},
+        shown_to_differ=shown_to_differ,
+        only_a=ids[right_a & ~right_b].tolist(),
+        only_b=ids[right_b & ~right_a].tolist(),
     )
+
+
+def _verdict(outcome: Outcome, a: str, b: str, macro_f1: Difference, differing: int, settings: int) -> str:
+    if outcome is Outcome.identical:
+        return f"{a} and {b} give identical labels."
+    evidence = f"p = {macro_f1.p_value:.2g}; they differ on {differing} of {plural(settings, 'setting')}"
+    if outcome is Outcome.not_shown_to_differ:
+        too_few = f", and under {MIN_DIFFERING} can never be significant" if differing < MIN_DIFFERING else ""
+        return f"{a} and {b} are not shown to differ in macro-F1 ({evidence}{too_few})."
+    better, worse = (a, b) if macro_f1.difference > 0 else (b, a)
+    lead = f"{better} has a higher macro-F1 than {worse} ({evidence})"
+    if outcome is Outcome.ahead:
+        return f"{lead}. It is ahead, and should stay so on other settings like these."
+    return f"{lead}. It is ahead here, but that could reverse on other settings."

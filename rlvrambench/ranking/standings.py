@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rlvrambench.ranking.entries import LabelUse
+from rlvrambench.ranking.entry import LabelUse
 from rlvrambench.scoring import resampling
 from rlvrambench.scoring.block import Block, measure
 from rlvrambench.scoring.counts import Counts
@@ -26,7 +26,9 @@ class Standing:
         score: Its figures.
         predictions_sha256: The start of a hash of its labels.
         p_value: That of its macro-F1 against the leader's, uncorrected.
-        not_shown_to_differ: Whether the test fails to tell it from the leader.
+        not_shown_to_differ: Whether the test fails to tell it from the leader: by `p_value_holm` on the overall
+            board, and by `p_value` on any other.
+        p_value_holm: `p_value`, corrected by Holm's method for the number of entries tested on this board.
     """
 
     name: str
@@ -36,6 +38,7 @@ class Standing:
     predictions_sha256: str
     p_value: float | None = None
     not_shown_to_differ: bool = False
+    p_value_holm: float | None = None
 
     def facts(self) -> dict[str, Any]:
         """Everything but its figures."""
@@ -63,7 +66,9 @@ class _Scored:
     merit: tuple[float, ...]  # less is better
 
 
-def standings(contenders: Iterable[Contender], sort: str, resamples: int, seed: int) -> list[Standing]:
+def standings(
+    contenders: Iterable[Contender], sort: str, resamples: int, seed: int, *, corrected_marks: bool
+) -> list[Standing]:
     """The contenders' standings, best first, and then those that cannot be ranked."""
     scored = sorted((_score(contender, sort, resamples, seed) for contender in contenders), key=lambda s: s.merit)
     ranked = [item for item in scored if item.rankable]
@@ -75,10 +80,14 @@ def standings(contenders: Iterable[Contender], sort: str, resamples: int, seed: 
     ranks = [first_with_merit.setdefault(item.merit, place) for place, item in enumerate(ranked, 1)]
 
     leader, *followers = ranked
+    p_values = [resampling.p_values(leader.counts, item.counts, resamples, seed)["macro_f1"] for item in followers]
     rows = [replace(leader.standing, rank=1)]
-    for item, rank in zip(followers, ranks[1:], strict=True):
-        p_value, differs = resampling.verdict(leader.counts, item.counts, resamples, seed)
-        rows.append(replace(item.standing, rank=rank, p_value=p_value, not_shown_to_differ=not differs))
+    for item, rank, p_value, holm in zip(followers, ranks[1:], p_values, resampling.holm(p_values), strict=True):
+        differing = int(resampling.differing(leader.counts, item.counts).sum())
+        differs = resampling.shown_to_differ(holm if corrected_marks else p_value, differing)
+        rows.append(
+            replace(item.standing, rank=rank, p_value=p_value, p_value_holm=holm, not_shown_to_differ=not differs)
+        )
     return rows + unranked
 
 
@@ -87,7 +96,7 @@ def _score(contender: Contender, sort: str, resamples: int, seed: int) -> _Score
     digest = hashlib.sha256(contender.evidence.predicted.astype("u1").tobytes()).hexdigest()[:12]
     return _Scored(
         standing=Standing(contender.name, None, contender.label_use, block, digest),
-        counts=contender.evidence.by_setting,
+        counts=contender.evidence.weighted_by_setting,
         rankable=contender.label_use != LabelUse.pooled and getattr(block, sort) is not None,
         merit=tuple(_merit(block, name) for name in (sort, *TIE_BREAKS)),
     )

@@ -39,7 +39,7 @@ def _grid(results: list[Result]) -> Grid:
             *(f"{track.accuracy:.3f}" for track in result.score.per_track.values()),
             BUILT_INS[result.name].label_use(result.suite),
         ]
-        for result, block in ((result, result.score.overall) for result in results)
+        for result, block in ((result, result.block) for result in results)
     ]
     tracks = list(results[0].score.per_track)
     costs = ["failures approved (settings)", "above-margin approved", "usable rejected"]
@@ -57,11 +57,12 @@ def summary(results: list[Result]) -> list[Part]:
 
 
 def baseline_files(results: list[Result], folder: Path) -> dict[Path, str]:
+    """Each baseline's predictions, and the table as CSV and as Markdown."""
     records = [
         {
             "suite": result.suite.name,
             "name": result.name,
-            **{name: getattr(result.score.overall, name) for name in (*_COUNTS, *_COSTS)},
+            **{name: getattr(result.block, name) for name in (*_COUNTS, *_COSTS)},
             "label_use": BUILT_INS[result.name].label_use(result.suite),
             **{f"accuracy_{track}": block.accuracy for track, block in result.score.per_track.items()},
         }

@@ -1,111 +1,171 @@
-"""The board as tables."""
+"""The board as tables, for a terminal or Markdown."""
+
+from collections.abc import Sequence
 
 from rlvrambench.ranking.board import Board
 from rlvrambench.ranking.standings import TIE_BREAKS, Standing
-from rlvrambench.render.document import Grid, Heading, Part, Verbatim, failures, figure, span, table
-from rlvrambench.scoring.metrics import SORTS
+from rlvrambench.render.document import Grid, Heading, Link, Part, Verbatim, failures, span
+from rlvrambench.scoring.metrics import LOSSES, METRICS, SORTS, Metric
 from rlvrambench.suite.locations import ALL
-from rlvrambench.text import printable
 
 MARK = "*"
-LEGEND = (
-    f"{MARK} Not shown to differ from the leader in macro-F1 (paired test by setting, p of 0.05 or more, "
-    "uncorrected for the many comparisons). Failures approved are in queries, with settings in brackets."
+SUITE_MARK_NOTE = (
+    f"{MARK} Not shown to differ from the suite's leader in macro-F1 (paired test by setting, p of 0.05 or more, "
+    "uncorrected for the many comparisons)."
 )
+OVERALL_MARK_NOTE = (
+    f"{MARK} Not shown to differ from the leader in macro-F1 (paired test by setting, p of 0.05 or more after "
+    "Holm's correction)."
+)
+FAILURES_NOTE = "Failures approved are in queries, with settings in brackets."
+LEGEND = f"{SUITE_MARK_NOTE} {FAILURES_NOTE}"
 LABEL_USE = (
     "label_use: blind was fixed without seeing the suite's labels; post_hoc is not known to have been; "
     "pooled was fitted on outcomes from outside the task, and is never ranked; undeclared is a loose file."
 )
-OVERVIEW = (
-    "Macro-F1, then failures approved, on each suite. The order is by an entry's worst suite, so a method "
-    "that fits only one falls behind."
-)
+OVERALL = "All suites together, with each setting counted once."
+OVERVIEW = "A suite's cell is its macro-F1, then its failures approved."
+
 # The metrics that can rank a board, beyond those that every table shows.
-EXTRA_COLUMNS = {name: (metric.heading, metric.format) for name, metric in SORTS.items() if name not in TIE_BREAKS}
+EXTRA_COLUMNS = {name: metric for name, metric in SORTS.items() if name not in TIE_BREAKS}
 
 
-def standings_grid(rows: list[Standing], extra: list[str]) -> Grid:
+def sorted_metrics(board: Board) -> list[Metric]:
+    """The metric that ranks the board, unless every table shows it anyway."""
+    return [EXTRA_COLUMNS[board.sort]] if board.sort in EXTRA_COLUMNS else []
+
+
+def _marked(row: Standing) -> str:
+    return METRICS["macro_f1"].text(row.score.macro_f1) + MARK * row.not_shown_to_differ
+
+
+def _interval(row: Standing) -> str:
+    return span((row.score.intervals or {}).get("macro_f1"))
+
+
+def _suite_cell(row: Standing | None) -> str:
+    return f"{_marked(row)}, {failures(row.score)}" if row else "-"
+
+
+def standings_grid(rows: list[Standing], extra: Sequence[Metric]) -> Grid:
+    """One scope's standings, with some further metrics."""
     cells = [
         [
             row.rank or "-",
             row.name,
-            f"{row.score.macro_f1:.3f}{MARK * row.not_shown_to_differ}",
-            span((row.score.intervals or {}).get("macro_f1")),
-            f"{row.score.accuracy:.3f}",
+            _marked(row),
+            _interval(row),
+            METRICS["accuracy"].text(row.score.accuracy),
             failures(row.score),
-            *(figure(getattr(row.score, name), EXTRA_COLUMNS[name][1]) for name in extra),
+            *(metric.text(getattr(row.score, metric.name)) for metric in extra),
             row.label_use,
         ]
         for row in rows
     ]
-    headers = ["\nrank", "\nentry", "\nmacro-F1", "95%\ninterval", "\naccuracy", "failures\napproved"]
-    headers += [EXTRA_COLUMNS[name][0] for name in extra]
-    return Grid([*headers, "\nlabel_use"], cells, "rllrrr" + "r" * len(extra) + "l")
+    headers = ["rank", "entry", "macro-F1", "95%\ninterval", "accuracy", "failures\napproved"]
+    headers += [metric.heading for metric in extra]
+    return Grid([*headers, "label_use"], cells, "rllrrr" + "r" * len(extra) + "l")
 
 
 def across_suites(board: Board) -> dict[str, list[Standing | None]]:
-    """Each entry's standing on each whole suite: entries that are ranked on most come first."""
+    """Each entry's standing on each whole suite, in the overall order. Then come the others, by their worst suite."""
     by_name = [{row.name: row for row in tracks[ALL]} for tracks in board.boards.values()]
     table = {name: [rows.get(name) for rows in by_name] for name in board.entries}
+    overall_place = {row.name: place for place, row in enumerate(board.overall)}
 
-    def order(name: str) -> tuple[int, float]:
+    def order(name: str) -> tuple[int, int, float]:
         scores = [row.score.macro_f1 for row in table[name] if row and row.rank]
-        return -len(scores), -min(scores, default=0)
+        return overall_place.get(name, len(overall_place)), -len(scores), -min(scores, default=0)
 
     return {name: table[name] for name in sorted(table, key=order) if any(table[name])}
 
 
 def label_uses(rows: list[Standing | None]) -> str:
-    uses = [row.label_use if row else "-" for row in rows]
-    return uses[0] if len(set(uses)) == 1 else " / ".join(uses)
+    """An entry's label use across the suites: one word, or one for each suite."""
+    uses = [row.label_use for row in rows if row]
+    return uses[0] if len(set(uses)) == 1 else " / ".join(row.label_use if row else "-" for row in rows)
 
 
 def overview_grid(board: Board) -> Grid:
-    def cell(row: Standing | None) -> str:
-        return f"{row.score.macro_f1:.3f}{MARK * row.not_shown_to_differ}, {failures(row.score)}" if row else "-"
-
-    rows = [[name, *map(cell, rows), label_uses(rows)] for name, rows in across_suites(board).items()]
-    return Grid(["entry", *board.boards, "label_use"], rows, "l" * (len(board.boards) + 2))
+    """Each entry on each suite."""
+    rows = [[name, *map(_suite_cell, rows)] for name, rows in across_suites(board).items()]
+    return Grid(["entry", *board.boards], rows, "l" * (len(board.boards) + 1))
 
 
-def sorted_column(board: Board) -> list[str]:
-    return [board.sort] if board.sort in EXTRA_COLUMNS else []
+def overall_grid(board: Board) -> Grid:
+    """The overall standings, with each suite beside them. An entry that lacks a suite has only the others."""
+    overall = {row.name: row for row in board.overall}
+    rows = []
+    for name, suites in across_suites(board).items():
+        row = overall.get(name)
+        figures = [_marked(row), _interval(row), failures(row.score)] if row else ["-"] * 3
+        rank = row.rank if row and row.rank else "-"
+        rows.append([rank, name, *figures, *map(_suite_cell, suites), label_uses(suites)])
+    headers = ["rank", "entry", "macro-F1", "95% interval", "failures approved", *board.boards, "label_use"]
+    return Grid(headers, rows, "rllrr" + "l" * (len(board.boards) + 1))
 
 
-def board_report(board: Board, suite: str | None, track: str) -> list[Part]:
-    """One track of one suite; without a suite, the overview and then the first suite."""
-    name = suite or next(iter(board.boards))
-    overview: list[Part] = [OVERVIEW, overview_grid(board)] if suite is None and len(board.boards) > 1 else []
-    return [
-        *overview,
-        Heading(f"{name}{'' if track == ALL else f' ({track})'}, ranked on {board.sort}"),
-        standings_grid(board.boards[name][track], sorted_column(board)),
-        LEGEND,
-        Verbatim([board.signatures[name][track]]),
+def credits_parts(board: Board) -> list[Part]:
+    """What each entry is, and whose."""
+    rows = [
+        [
+            name,
+            about["description"],
+            "baseline" if about["baseline"] else ", ".join(about["authors"]),
+            Link(about["link"]),
+        ]
+        for name, about in board.entries.items()
+        if about["description"] or about["authors"] or about["link"]
     ]
+    return [Heading("Entries"), Grid(["entry", "description", "authors", "link"], rows, "llll")] if rows else []
 
 
-def latex_table(board: Board, suite: str | None, track: str) -> str:
-    name = suite or next(iter(board.boards))
-    notes = ["Needs \\usepackage{booktabs}.", LEGEND, printable(board.signatures[name][track])]
-    grid = standings_grid(board.boards[name][track], sorted_column(board))
-    return "".join(f"% {note}\n" for note in notes) + table(grid, "latex") + "\n"
+def overall_report(board: Board) -> list[Part]:
+    """The overall standings, and then each suite: side by side they would not fit a terminal."""
+    parts: list[Part] = []
+    if board.overall:
+        parts += [
+            Heading(f"Overall, ranked on {board.sort}"),
+            OVERALL,
+            standings_grid(board.overall, sorted_metrics(board)),
+            f"{OVERALL_MARK_NOTE} {FAILURES_NOTE}",
+        ]
+    parts += [Heading("Each suite"), OVERVIEW, overview_grid(board), SUITE_MARK_NOTE]
+    return [*parts, Verbatim([board.overall_signature])] if board.overall and board.overall_signature else parts
+
+
+def suite_report(board: Board, suite: str, track: str) -> list[Part]:
+    """The standings on one suite, or on one track of it."""
+    return [
+        Heading(f"{suite}{'' if track == ALL else f' ({track})'}, ranked on {board.sort}"),
+        standings_grid(board.boards[suite][track], sorted_metrics(board)),
+        LEGEND,
+        Verbatim([board.signatures[suite][track]]),
+    ]
 
 
 def readme_parts(board: Board) -> list[Part]:
+    """The whole board, as its README.md."""
     parts: list[Part] = [
         Heading("Leaderboard", 1),
-        f"Written by rlvrambench leaderboard, and ranked on {board.sort}; do not edit. Open index.html for "
-        "sortable tables, plots and confusion matrices.",
-        LEGEND,
+        f"Written by rlvrambench leaderboard, and ranked on {board.sort}; do not edit. Open index.html to sort and "
+        "filter the tables, and to see each entry in detail.",
         LABEL_USE,
         board.warnings,
     ]
-    if len(board.boards) > 1:
-        parts += [Heading("Across the suites"), OVERVIEW, overview_grid(board)]
+    extra = list(dict.fromkeys([*(METRICS[name] for name in LOSSES), *sorted_metrics(board)]))
+    if board.overall:
+        parts += [Heading("Overall"), f"{OVERALL} {OVERVIEW} {FAILURES_NOTE}", overall_grid(board)]
+        parts += [f"Overall: {OVERALL_MARK_NOTE}", f"On a suite: {SUITE_MARK_NOTE}"]
+        parts += [Heading("Overall: more figures", 3), standings_grid(board.overall, extra)]
+        parts += [Verbatim([board.overall_signature or ""])]
+    elif len(board.boards) > 1:
+        parts += [Heading("Each suite"), OVERVIEW, overview_grid(board), LEGEND]
+    else:
+        parts += [LEGEND]
+    parts += credits_parts(board)
     for suite, tracks in board.boards.items():
         for track, rows in tracks.items():
             heading = Heading(suite) if track == ALL else Heading(f"{suite}: {track}", 3)
-            extra = list(dict.fromkeys(["peak_mae_mib", "brier", *sorted_column(board)]))
             parts += [heading, standings_grid(rows, extra), Verbatim([board.signatures[suite][track]])]
     return parts

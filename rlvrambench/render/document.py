@@ -1,7 +1,8 @@
-"""Paragraphs and tables, laid out for a terminal, Markdown or LaTeX. All text in them stays text."""
+"""Paragraphs and tables, laid out for a terminal or Markdown. All text in them stays text."""
 
 import re
 import textwrap
+import urllib.parse
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from rlvrambench.scoring.resampling import Interval
 from rlvrambench.text import printable
 
 WIDTH = 80
+
+_ADDRESS_MARKS = ":/?#@!$&'()*+,;=%~"  # any other could end the link or its cell
 
 # An underscore inside a word is no markup, and escaping it would only clutter names.
 _MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
@@ -27,7 +30,16 @@ class Grid:
 
 
 @dataclass(frozen=True)
+class Link:
+    """A cell with a web address, or an empty one."""
+
+    address: str
+
+
+@dataclass(frozen=True)
 class Heading:
+    """A section's title."""
+
     text: str
     level: int = 2
 
@@ -43,24 +55,42 @@ Part = str | list[str] | Grid | Heading | Verbatim  # a list is lines that belon
 
 
 def markdown_text(text: str) -> str:
+    """Text that Markdown shows as it is."""
     escaped = _MARKUP.sub(r"\\\g<0>", printable(text))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
+def _cell(cell: object, style: str) -> str:
+    if not isinstance(cell, Link):
+        return markdown_text(str(cell)) if style == "markdown" else printable(str(cell))
+    if cell.address and style == "markdown":
+        return f"<{urllib.parse.quote(cell.address, safe=_ADDRESS_MARKS)}>"
+    return printable(cell.address)
+
+
+def _headers(grid: Grid, style: str) -> list[str]:
+    if style == "markdown":
+        return [markdown_text(name.replace("\n", " ").strip()) for name in grid.headers]
+    # Each stands on the rule under it, however many lines the tallest has.
+    broken = [[printable(line) for line in name.split("\n")] for name in grid.headers]
+    height = max(map(len, broken))
+    return ["\n".join([""] * (height - len(lines)) + lines) for lines in broken]
+
+
 def table(grid: Grid, style: str) -> str:
-    escape = markdown_text if style == "markdown" else printable
+    """A grid as text, in the style 'table' or 'markdown'."""
     text = tabulate(
-        [[escape(str(cell)) for cell in row] for row in grid.rows],
-        headers=[name if style == "table" else escape(name.replace("\n", " ").strip()) for name in grid.headers],
-        tablefmt={"table": "simple", "markdown": "pipe", "latex": "latex_booktabs"}[style],
+        [[_cell(cell, style) for cell in row] for row in grid.rows],
+        headers=_headers(grid, style),
+        tablefmt="pipe" if style == "markdown" else "simple",
         colalign=[{"l": "left", "r": "right"}[side] for side in grid.align] if grid.rows else None,
         disable_numparse=True,
     )
-    if style == "latex":
-        return text.replace("|", r"\textbar{}")
-    if style == "markdown":  # unpadded, so that one new row changes one line
-        return re.sub(r"-{3,}(?=:?\|)", "---", re.sub(r" {2,}(?=\|)|(?<=\|) {2,}", " ", text))
-    return text
+    if style != "markdown":
+        return text
+    # Unpadded, so that one new row changes one line.
+    unpadded = re.sub(r" {2,}(?=\|)|(?<=\|) {2,}", " ", text)
+    return re.sub(r"-{3,}(?=:?\|)", "---", unpadded)
 
 
 def _part(part: Part, style: str) -> str:
@@ -80,14 +110,17 @@ def _part(part: Part, style: str) -> str:
 
 
 def document(parts: Sequence[Part], style: str = "table") -> str:
+    """The parts that are not empty, one after another."""
     return "\n\n".join(_part(part, style) for part in parts if part) + "\n"
 
 
 def figure(value: float | None, spec: str = ".3f") -> str:
+    """A number, or a dash for none."""
     return "-" if value is None else format(value, spec)
 
 
 def span(interval: Interval | None, spec: str = ".2f", between: str = "-") -> str:
+    """An interval, or a dash for none."""
     return "-" if interval is None else between.join(format(end, spec) for end in interval)
 
 
@@ -97,5 +130,6 @@ def failures(block: Block) -> str:
 
 
 def shorten(text: str, width: int) -> str:
+    """Printable text, cut to a width."""
     text = printable(text)
     return text if len(text) <= width else text[: width - 3] + "..."

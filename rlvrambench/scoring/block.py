@@ -4,9 +4,9 @@ import math
 from types import SimpleNamespace
 from typing import Any
 
-from rlvrambench.scoring import counts, resampling
+from rlvrambench.scoring import counts, losses, resampling
 from rlvrambench.scoring.evidence import Evidence
-from rlvrambench.scoring.metrics import METRICS
+from rlvrambench.scoring.metrics import LOSSES, METRICS
 from rlvrambench.scoring.resampling import Interval
 from rlvrambench.states import STATES
 
@@ -40,7 +40,7 @@ class Block(SimpleNamespace):
     def to_row(self) -> dict[str, Any]:
         """The block as one row of a table: its single figures, then the low and high end of each interval."""
         row = {name: value for name, value in vars(self).items() if name in ("queries", "settings", *METRICS)}
-        for name in resampling.LABEL_METRICS:
+        for name in (*resampling.LABEL_METRICS, *LOSSES):
             row[f"{name}_low"], row[f"{name}_high"] = (self.intervals or {}).get(name, (None, None))
         return row
 
@@ -54,16 +54,27 @@ def measure(evidence: Evidence, resamples: int = 0, seed: int = 0) -> Block:
         queries=len(evidence.observed),
         settings=len(evidence.by_setting),
         **headline,
-        intervals=resampling.intervals(evidence.by_setting, resamples, seed),
+        intervals=_intervals(evidence, resamples, seed),
         per_class=_per_class(evidence),
         confusion={state: dict(zip(STATES, cells[code], strict=True)) for code, state in enumerate(STATES)},
         **figures,
     )
 
 
+def _intervals(evidence: Evidence, resamples: int, seed: int) -> dict[str, Interval] | None:
+    intervals = resampling.intervals(evidence.weighted_by_setting, resamples, seed)
+    if intervals is None:
+        return None
+    for name, loss in LOSSES.items():
+        values = loss.by_query(evidence)
+        if values is not None and (interval := losses.interval(evidence.totals(values), loss.most, resamples, seed)):
+            intervals[name] = interval
+    return intervals
+
+
 def _per_class(evidence: Evidence) -> dict[str, dict[str, Any]]:
     formulas = {"precision": counts.precision, "recall": counts.recall, "f1": counts.f1}
-    rates = {name: formula(evidence.confusion).tolist() for name, formula in formulas.items()}
+    rates = {name: formula(evidence.weighted_confusion).tolist() for name, formula in formulas.items()}
     return {
         state: {
             **{name: None if math.isnan(values[code]) else values[code] for name, values in rates.items()},

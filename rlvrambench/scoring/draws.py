@@ -1,17 +1,22 @@
 """Random sums of settings, from which every interval and test is made.
 
 Settings with equal figures are interchangeable, so they are drawn together: the cost depends on the number of
-distinct patterns, and no result depends on ids or row order.
+distinct patterns, and no result depends on ids or row order. With thousands of settings and many patterns, the
+sum is drawn from its normal limit instead, but for patterns that hold a rare case, where that limit is poor.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from enum import IntEnum
 
 import numpy as np
 
 from rlvrambench.scoring.counts import Counts
-from rlvrambench.states import Floats, Ints
+from rlvrambench.states import Bools, Floats, Ints
 
+NORMAL_FROM_SETTINGS = 2000
+
+_NORMAL_FROM_PATTERNS = 200
+_RARE = 50  # settings that fill a cell
 _CHUNK_CELLS = 1_000_000
 
 
@@ -31,12 +36,19 @@ def random_state(seed: int, stream: Stream) -> np.random.RandomState:
 def bootstrap_sums(settings: Counts, resamples: int, seed: int) -> Floats:
     """(resamples, ...): sums of as many settings as there are, drawn with replacement."""
     patterns, repeats = _patterns(settings)
-    random, chances = random_state(seed, Stream.BOOTSTRAP), repeats / len(settings)
-    sums = []
-    for size in _chunks(resamples, len(patterns)):
-        times_drawn = random.multinomial(len(settings), chances, size)
-        sums.append(times_drawn.astype(np.float64) @ patterns)
-    return np.concatenate(sums).reshape(resamples, *settings.shape[1:])
+    random, limit = random_state(seed, Stream.BOOTSTRAP), _takes_the_normal_limit(patterns, repeats)
+    if not limit.any():
+        chances = repeats / len(settings)
+        sums = _exact_sums(patterns, resamples, lambda size: random.multinomial(len(settings), chances, size))
+        return sums.reshape(resamples, *settings.shape[1:])
+
+    # Among so many settings, how often a rare one is drawn is Poisson.
+    rare = repeats[~limit]
+    sums = _exact_sums(patterns[~limit], resamples, lambda size: random.poisson(rare, (size, len(rare))))
+    total = repeats[limit] @ patterns[limit]
+    deviations = patterns[limit] - total / repeats[limit].sum()
+    sums += total + _normal_sums(deviations, repeats[limit], resamples, random)
+    return np.maximum(sums, 0).reshape(resamples, *settings.shape[1:])
 
 
 def swap_shifts(changes: Counts, resamples: int, seed: int) -> Floats:
@@ -46,13 +58,44 @@ def swap_shifts(changes: Counts, resamples: int, seed: int) -> Floats:
     which entry gets which answers, so each setting adds half of its change or takes half of it away.
     """
     patterns, repeats = _patterns(_with_one_sign(changes))
-    random = random_state(seed, Stream.SWAPS)
-    shifts = []
-    for size in _chunks(resamples, len(patterns)):
-        swapped = random.binomial(repeats, 0.5, (size, len(patterns)))
-        kept = repeats - swapped
-        shifts.append((swapped - kept) / 2 @ patterns)
-    return np.concatenate(shifts).reshape(resamples, *changes.shape[1:])
+    random, limit = random_state(seed, Stream.SWAPS), _takes_the_normal_limit(patterns, repeats)
+    few = repeats[~limit]
+
+    def halves_added(size: int) -> Floats:
+        swapped = random.binomial(few, 0.5, (size, len(few)))
+        kept = few - swapped
+        return np.asarray((swapped - kept) / 2)
+
+    shifts = _exact_sums(patterns[~limit], resamples, halves_added)
+    if limit.any():
+        shifts += _normal_sums(patterns[limit] / 2, repeats[limit], resamples, random)
+    return shifts.reshape(resamples, *changes.shape[1:])
+
+
+def _takes_the_normal_limit(patterns: Floats, repeats: Ints) -> Bools:
+    """By pattern: whether its share of the sum is drawn from the normal limit."""
+    if repeats.sum() < NORMAL_FROM_SETTINGS or len(patterns) < _NORMAL_FROM_PATTERNS:
+        return np.zeros(len(patterns), dtype=bool)
+    filled = patterns != 0
+    rare_cells = repeats @ filled < _RARE
+    return np.asarray(~filled[:, rare_cells].any(axis=1))
+
+
+def _exact_sums(patterns: Floats, resamples: int, draw_times: Callable[[int], Counts]) -> Floats:
+    """Sums of the patterns, each taken as many times as `draw_times` says, a chunk of resamples at a time."""
+    chunk = max(_CHUNK_CELLS // max(len(patterns), 1), 1)
+    sizes = (min(chunk, resamples - start) for start in range(0, resamples, chunk))
+    return np.concatenate([draw_times(size).astype(np.float64) @ patterns for size in sizes])
+
+
+def _normal_sums(deviations: Floats, repeats: Ints, resamples: int, random: np.random.RandomState) -> Floats:
+    """Normal draws around zero, with the covariance of a sum of independent settings that deviate so."""
+    covariance = deviations.T @ (deviations * repeats[:, None])
+    # The symmetric root is unique, so that every machine turns the same draws into the same sums.
+    variances, axes = np.linalg.eigh(covariance)
+    root = axes * np.sqrt(np.maximum(variances, 0)) @ axes.T
+    varies = covariance.diagonal() > 0
+    return np.asarray(random.standard_normal((resamples, len(root))) @ root * varies)
 
 
 def _with_one_sign(changes: Counts) -> Counts:
@@ -67,8 +110,3 @@ def _patterns(settings: Counts) -> tuple[Floats, Ints]:
     """The distinct settings, each as one row, and how often each occurs."""
     patterns, repeats = np.unique(settings.reshape(len(settings), -1), axis=0, return_counts=True)
     return patterns.astype(np.float64), repeats
-
-
-def _chunks(resamples: int, patterns: int) -> Iterator[int]:
-    size = max(_CHUNK_CELLS // patterns, 1)
-    return (min(size, resamples - start) for start in range(0, resamples, size))

@@ -1,14 +1,20 @@
 """A submission's answers beside what was measured: all that any metric is computed from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from rlvrambench.scoring import counts
+from rlvrambench.scoring.counts import Counts
 from rlvrambench.states import Floats, Ints
 from rlvrambench.submission.submission import Submission
+from rlvrambench.suite.setting_ids import setting_ids
 from rlvrambench.suite.suite import Suite
+from rlvrambench.suite.thresholds import thresholds
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,16 +26,20 @@ class Evidence:
         observed: The measured label, as its place in STATES.
         predicted: The predicted label, likewise.
         measured_peak: MiB, or NaN where no run completed.
+        capacity: The device's MiB, or NaN where the suite does not say.
         predicted_peak: MiB, if the submission has peaks.
         probabilities: Shaped (queries, 3), if it has those.
+        by_settings: Whether each setting counts once, as in the overall result, in place of each query.
     """
 
     setting: Ints
     observed: Ints
     predicted: Ints
     measured_peak: Floats
+    capacity: Floats
     predicted_peak: Floats | None
     probabilities: Floats | None
+    by_settings: bool = False
 
     @cached_property
     def by_setting(self) -> Ints:
@@ -42,6 +52,18 @@ class Evidence:
         return np.asarray(self.by_setting.sum(axis=0))
 
     @cached_property
+    def weighted_by_setting(self) -> Counts:
+        """`by_setting` as accuracy and F1 take it: if each setting counts once, its cells sum to 1."""
+        if not self.by_settings:
+            return self.by_setting
+        return np.asarray(self.by_setting / self.by_setting.sum(axis=(1, 2), keepdims=True))
+
+    @cached_property
+    def weighted_confusion(self) -> Counts:
+        """(3 observed, 3 predicted): the sum of `weighted_by_setting`."""
+        return np.asarray(self.weighted_by_setting.sum(axis=0))
+
+    @cached_property
     def settings_by_label(self) -> Ints:
         """(3,): how many settings have a query of each observed label."""
         return np.asarray(np.count_nonzero(self.by_setting.sum(axis=2), axis=0))
@@ -52,6 +74,11 @@ class Evidence:
         return None if self.predicted_peak is None else self.predicted_peak - self.measured_peak
 
     @cached_property
+    def absolute_errors(self) -> Floats | None:
+        """The size of `peak_errors`."""
+        return None if self.peak_errors is None else np.abs(self.peak_errors)
+
+    @cached_property
     def squared_errors(self) -> Floats | None:
         """The probabilities' squared distance from the observed label, summed over the three labels."""
         if self.probabilities is None:
@@ -59,11 +86,29 @@ class Evidence:
         certainty = np.eye(3)[self.observed]
         return np.asarray(((self.probabilities - certainty) ** 2).sum(axis=1))
 
+    def totals(self, values: Floats) -> Floats:
+        """(settings, 2): the sum of a value per query, and its weight, for each setting with one that is not NaN."""
+        known = ~np.isnan(values)
+        _, place = np.unique(self.setting[known], return_inverse=True)
+        totals = np.column_stack([np.bincount(place, values[known]), np.bincount(place)]).astype(np.float64)
+        return totals / totals[:, [1]] if self.by_settings else totals
+
     def mean(self, values: Floats | None) -> float | None:
         """The mean of a value per query, over those that are not NaN. None if there are none."""
         if values is None or np.isnan(values).all():
             return None
-        return float(values[~np.isnan(values)].mean())
+        total, weight = self.totals(values).sum(axis=0)
+        return float(total / weight)
+
+
+# Worked out once for a suite, however many tasks and entries are scored on it.
+_setting_ids = lru_cache(maxsize=8)(setting_ids)
+
+
+@lru_cache(maxsize=8)
+def _capacities(suite: Suite) -> Floats:
+    _, capacity = thresholds(suite.configurations)
+    return capacity[suite.target]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,12 +120,14 @@ class Answered:
     rows: Ints
 
     def evidence(self) -> Evidence:
+        """Their evidence, in which each query counts once."""
         suite, submission, rows = self.suite, self.submission, self.rows
         return Evidence(
             setting=suite.setting[rows],
             observed=suite.observed[rows],
             predicted=submission.states[rows],
             measured_peak=suite.peaks[rows],
+            capacity=_capacities(suite)[rows],
             predicted_peak=None if submission.peaks is None else submission.peaks[rows],
             probabilities=None if submission.probabilities is None else submission.probabilities[rows],
         )
@@ -89,3 +136,17 @@ class Answered:
 def answered(suite: Suite, submission: Submission, track: str) -> Answered:
     """The queries of one track, or of the whole suite."""
     return Answered(suite, submission, suite.query_set.rows(track))
+
+
+def pooled(parts: Sequence[Answered]) -> Evidence:
+    """The evidence of several suites, in which each setting counts once, however many of them have it."""
+    each = [part.evidence() for part in parts]
+    ids = np.concatenate([_setting_ids(part.suite)[part.rows] for part in parts])
+
+    def joined(name: str) -> Any:
+        columns = [getattr(evidence, name) for evidence in each]
+        return None if any(column is None for column in columns) else np.concatenate(columns)
+
+    names = ("observed", "predicted", "measured_peak", "capacity", "predicted_peak", "probabilities")
+    setting = pd.factorize(ids, sort=True)[0]
+    return Evidence(setting=setting, by_settings=True, **{name: joined(name) for name in names})

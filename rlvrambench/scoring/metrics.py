@@ -8,7 +8,15 @@ import numpy as np
 
 from rlvrambench.scoring import counts
 from rlvrambench.scoring.evidence import Evidence
-from rlvrambench.states import ABOVE, FAILURE, WITHIN
+from rlvrambench.states import ABOVE, FAILURE, WITHIN, Floats
+
+
+@dataclass(frozen=True)
+class Loss:
+    """An error of 0 or more for each query (NaN where it has none), and the most that it can be."""
+
+    by_query: Callable[[Evidence], Floats | None]
+    most: float | None = None
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,7 @@ class Metric:
         compute: Its value on a scope; None where it is undefined, or its input was not submitted.
         format: How its value is printed, as for `format`.
         better: Which way is better. A metric without one is no column of the board, and cannot rank it.
+        loss: What it is the mean of. A metric with one gets an interval and a paired test.
     """
 
     name: str
@@ -30,6 +39,7 @@ class Metric:
     compute: Callable[[Evidence], float | None]
     format: str = "d"
     better: Literal["higher", "lower"] | None = None
+    loss: Loss | None = None
 
     def text(self, value: float | None) -> str:
         """A value as it is printed."""
@@ -42,7 +52,7 @@ def _queries(observed: list[int], predicted: list[int]) -> Callable[[Evidence], 
 
 
 def _macro_f1(evidence: Evidence) -> float:
-    return float(counts.macro_f1(evidence.confusion, counts.observed_labels(evidence.confusion)))
+    return float(counts.macro_f1(evidence.weighted_confusion, counts.observed_labels(evidence.confusion)))
 
 
 def _unsafe_settings(evidence: Evidence) -> int:
@@ -58,14 +68,18 @@ def _peak_queries(evidence: Evidence) -> int | None:
     return None if evidence.peak_errors is None else int(np.count_nonzero(~np.isnan(evidence.peak_errors)))
 
 
-def _peak_error(evidence: Evidence) -> float | None:
-    return None if evidence.peak_errors is None else evidence.mean(np.abs(evidence.peak_errors))
-
-
 def _worst_under(evidence: Evidence) -> float | None:
     if evidence.peak_errors is None or np.isnan(evidence.peak_errors).all():
         return None
     return max(0.0, float(-np.nanmin(evidence.peak_errors)))
+
+
+def _failure_shortfall(evidence: Evidence) -> float | None:
+    """A run that failed needed more than its capacity, so its peak was predicted at least this much too low."""
+    failed = (evidence.observed == FAILURE) & ~np.isnan(evidence.capacity)
+    if evidence.predicted_peak is None or not failed.any():
+        return None
+    return max(0.0, float((evidence.capacity - evidence.predicted_peak)[failed].max()))
 
 
 def _usable_before_first_failure(evidence: Evidence) -> float | None:
@@ -96,7 +110,7 @@ _DECLARED = (
         "accuracy",
         "accuracy",
         "The share of queries whose label is right.",
-        lambda evidence: float(counts.accuracy(evidence.confusion)),
+        lambda evidence: float(counts.accuracy(evidence.weighted_confusion)),
         ".3f",
         "higher",
     ),
@@ -150,9 +164,10 @@ _DECLARED = (
         "peak_mae_mib",
         "peak error\n(MiB)",
         "The mean distance between the predicted and the measured peak, over runs that completed.",
-        _peak_error,
+        lambda evidence: evidence.mean(evidence.absolute_errors),
         ",.0f",
         "lower",
+        Loss(lambda evidence: evidence.absolute_errors),
     ),
     Metric(
         "peak_bias_mib",
@@ -170,12 +185,21 @@ _DECLARED = (
         "lower",
     ),
     Metric(
+        "failure_worst_under_mib",
+        "worst under on\na failure (MiB)",
+        "The furthest that a predicted peak fell below the device's capacity, over runs that ran out of memory.",
+        _failure_shortfall,
+        ",.0f",
+        "lower",
+    ),
+    Metric(
         "brier",
         "Brier",
         "The squared error of the predicted probabilities, from 0 (sure and right) to 2 (sure and wrong).",
         lambda evidence: evidence.mean(evidence.squared_errors),
         ".3f",
         "lower",
+        Loss(lambda evidence: evidence.squared_errors, most=2),
     ),
     Metric(
         "usable_before_first_failure",
@@ -190,3 +214,4 @@ _DECLARED = (
 
 METRICS = {metric.name: metric for metric in _DECLARED}
 SORTS = {metric.name: metric for metric in _DECLARED if metric.better}  # those that can rank a board
+LOSSES = {metric.name: metric.loss for metric in _DECLARED if metric.loss}

@@ -4,6 +4,7 @@ The intervals are a percentile cluster bootstrap (Efron 1979), padded with one i
 paired permutation test, also called approximate randomization (Noreen 1989). docs/uncertainty.md has the formulas.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -118,6 +119,15 @@ def p_values(a: Counts, b: Counts, resamples: int, seed: int) -> dict[str, float
 def shown_to_differ(p_value: float, settings_differing: int) -> bool:
     """Whether a p-value is small enough, and rests on enough settings."""
     return p_value < ALPHA and settings_differing >= MIN_DIFFERING
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """The p-values corrected for their number, by Holm's step-down method (1979), in the order given."""
+    order = np.argsort(p_values, kind="stable")
+    tests_left = np.arange(len(order), 0, -1)
+    corrected = np.empty(len(order))
+    corrected[order] = np.maximum.accumulate(np.asarray(p_values)[order] * tests_left)
+    return [min(p_value, 1.0) for p_value in corrected.tolist()]
 
 
 def verdict(a: Counts, b: Counts, resamples: int, seed: int) -> tuple[float, bool]:

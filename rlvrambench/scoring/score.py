@@ -1,30 +1,29 @@
-"""The score of one submission: overall, per track and per task."""
+"""The score of one entry: overall, and for each suite, track, task or group."""
 
 import html
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from rlvrambench.errors import RlvrambenchError
 from rlvrambench.scoring import resampling
 from rlvrambench.scoring.block import Block, measure
 from rlvrambench.scoring.details import Mistake, details_of, main_mistakes
-from rlvrambench.scoring.evidence import Answered
-from rlvrambench.scoring.resampling import RESAMPLES
-from rlvrambench.submission.reading import load_submission
-from rlvrambench.submission.submission import Predictions, Submission
-from rlvrambench.suite.loading import resolve
+from rlvrambench.scoring.evidence import Answered, Evidence
+from rlvrambench.scoring.groups import find_column, split_by, value_text
+from rlvrambench.scoring.scope import Scope
+from rlvrambench.submission.submission import Submission
 from rlvrambench.suite.locations import ALL
-from rlvrambench.suite.suite import Suite, SuiteLike
-from rlvrambench.text import plural
-from rlvrambench.version import FORMAT_VERSION, __version__
+from rlvrambench.text import listing, plural
+from rlvrambench.version import FORMAT_VERSION
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FEW_SETTINGS = 3
-
-
-def signature(suite: Suite, track: str, resamples: int, seed: int) -> str:
-    return f"rlvrambench:{__version__}|{suite.name}/{track}@{suite.fingerprint}|n:{resamples}|seed:{seed}"
 
 
 @dataclass(frozen=True)
@@ -39,85 +38,168 @@ class Reference:
 
 
 class Score:
-    """The result of `score`. Parts are computed when they are first used."""
+    """The result of `score`. Parts are computed when they are first used.
 
-    def __init__(self, suite: Suite, submission: Submission, track: str, resamples: int, seed: int) -> None:
-        self._suite, self._submission, self._resampling = suite, submission, (resamples, seed)
-        self._rows = suite.query_set.rows(track)
-        self.name, self.suite, self.track = submission.name, suite.name, track
-        self.signature = signature(suite, track, resamples, seed)
-        self.overall = measure(Answered(suite, submission, self._rows).evidence(), resamples, seed)
-        self.per_track = {
-            name: self.overall
-            if len(rows) == len(self._rows)
-            else measure(Answered(suite, submission, rows).evidence(), resamples, seed)
-            for name, rows in suite.query_set.by_track.items()
-            if track in (ALL, name)
-        }
+    Attributes:
+        name: The file or entry that was scored.
+        suite: The suite's name, or 'all'.
+        track: The track's name, or 'all'.
+        signature: The version, suite, track, fingerprint, resamples and seed, to quote with the score.
+        overall: The figures of the whole scope. For the suite 'all', None if the entry lacks a suite.
+    """
+
+    def __init__(
+        self, name: str, scope: Scope, submissions: Mapping[str, Submission], resamples: int, seed: int
+    ) -> None:
+        self._scope, self._submissions, self._resampling = scope, submissions, (resamples, seed)
+        self._parts, self._evidence = scope.parts(submissions), scope.evidence(submissions)
+        self.name, self.suite, self.track = name, scope.name, scope.track
+        self.signature = scope.signature(resamples, seed)
+        self.overall = measure(self._evidence, resamples, seed) if self._evidence else None
+
+    def files(self) -> list[str]:
+        """What the predictions were read from."""
+        return [submission.name for submission in self._submissions.values()]
+
+    def _whole(self) -> tuple[Evidence, Block]:
+        if self._evidence is None or self.overall is None:
+            raise RlvrambenchError(self._why_no_overall())
+        return self._evidence, self.overall
+
+    def _why_no_overall(self) -> str:
+        lacking = listing(self._scope.lacking(self._submissions))
+        return f"there is no overall result, since {self.name} does not answer all of {lacking}."
+
+    def _blocks(self, scopes: Mapping[str, Scope]) -> dict[str, Block]:
+        evidence = {name: scope.evidence(self._submissions) for name, scope in scopes.items()}
+        return {name: measure(found, *self._resampling) for name, found in evidence.items() if found}
 
     @property
     def accuracy(self) -> float:
-        return self.overall.accuracy
+        """The share that is right."""
+        return self._whole()[1].accuracy
 
     @property
     def macro_f1(self) -> float:
-        return self.overall.macro_f1
+        """The mean F1 over the observed labels."""
+        return self._whole()[1].macro_f1
 
     @property
     def confusion(self) -> pd.DataFrame:
-        """Rows are observed and columns predicted."""
-        frame = pd.DataFrame.from_dict(self.overall.confusion, orient="index")
+        """Counts of queries. Rows are observed and columns predicted."""
+        frame = pd.DataFrame.from_dict(self._whole()[1].confusion, orient="index")
         return frame.rename_axis(index="observed", columns="predicted")
 
     @cached_property
+    def per_suite(self) -> dict[str, Block]:
+        """The figures of each suite that is answered."""
+        return self._blocks({name: self._scope.of_suite(name, self.track) for name in self._scope.suites})
+
+    @cached_property
+    def per_track(self) -> dict[str, Block]:
+        """The figures of each track."""
+        return self._blocks(self._scope.tracks())
+
+    @cached_property
     def per_task(self) -> dict[str, Block]:
+        """The figures of each task, without intervals."""
         return {
-            task: measure(Answered(self._suite, self._submission, rows).evidence())
-            for task, rows in self._suite.by_task.items()
-            if self._submission.states[rows[0]] >= 0
+            task: measure(Answered(part.suite, part.submission, rows).evidence())
+            for part in self._parts
+            for task, rows in part.suite.by_task.items()
+            if part.submission.states[rows[0]] >= 0
         }
+
+    def per_group(self, column: str) -> dict[Any, Block]:
+        """As `by`, but with a whole block for each value."""
+        self._whole()
+        groups = split_by(self._parts, find_column(self._parts, column))
+        return {value: measure(self._scope.evidence_of(parts), *self._resampling) for value, parts in groups.items()}
+
+    def by(self, column: str) -> pd.DataFrame:
+        """Score the queries apart by the value of one of their targets' configuration columns.
+
+        Args:
+            column: Such as 'model_id' or 'gpu_count'.
+
+        Returns:
+            A row for each value, which is the index. The columns are `queries`, `settings`, each metric, and
+            `<metric>_low` and `<metric>_high` for the ends of each 95% interval.
+        """
+        groups = self.per_group(column)
+        index = pd.Index(list(groups), name=find_column(self._parts, column))
+        return pd.DataFrame([block.to_row() for block in groups.values()], index=index)
 
     @cached_property
     def source_label(self) -> Reference | None:
-        """None for a suite without matched sources."""
-        suite, (resamples, seed) = self._suite, self._resampling
-        if suite.source_labels is None:
+        """How copying each query's matched source does. None for a suite without matched sources."""
+        copies = {
+            name: Submission("source_label", suite.query_set, suite.source_labels)
+            for name, suite in self._scope.suites.items()
+            if suite.source_labels is not None
+        }
+        ours, copied = self._evidence, self._scope.evidence(copies)
+        if ours is None or copied is None:
             return None
-        copied = Submission("source_label", suite.query_set, suite.source_labels)
-        block, p_value, differs = measure(Answered(suite, copied, self._rows).evidence()), None, None
+        (resamples, seed), block = self._resampling, measure(copied)
+        p_value, differs = None, None
         if resamples:
-            ours, theirs = (
-                Answered(suite, entry, self._rows).evidence().by_setting for entry in (self._submission, copied)
-            )
-            p_value, differs = resampling.verdict(ours, theirs, resamples, seed)
+            p_value, differs = resampling.verdict(ours.weighted_by_setting, copied.weighted_by_setting, resamples, seed)
         return Reference(block.accuracy, block.macro_f1, block.approved_memory_failure, p_value, differs)
+
+    def _main_blocks(self) -> dict[str, Block]:
+        """The whole scope's block, and those of its suites or else of its tracks."""
+        whole = {self.track: self.overall} if self.overall else {}
+        return whole | (self.per_suite if self._scope.is_overall else self.per_track)
+
+    @property
+    def notes(self) -> list[str]:
+        """Where the scope is too small for its figures, or is not all answered."""
+        notes = [] if self.overall else [self._why_no_overall()]
+        for scope, block in self._main_blocks().items():
+            if why := _why_thin(block):
+                notes.append(f"{self.suite if scope == ALL else scope}: {why}.")
+        return notes
 
     @property
     def warnings(self) -> list[str]:
-        notes = []
-        for scope, block in ({self.track: self.overall} | self.per_track).items():
-            name = self.suite if scope == ALL else scope
-            if block.settings < resampling.MIN_SETTINGS:
-                notes.append(
-                    f"{name}: no interval from {plural(block.settings, 'setting')}; it takes {resampling.MIN_SETTINGS}."
-                )
-            elif thin := [
-                f"{state} rests on {plural(figures['settings'], 'setting')}"
-                for state, figures in block.per_class.items()
-                if 0 < figures["settings"] < FEW_SETTINGS
-            ]:
-                notes.append(f"{name}: {', '.join(thin)}.")
-        return notes
+        """What may have been misread in the predictions, and then the `notes`."""
+        return [notice for submission in self._submissions.values() for notice in submission.notices] + self.notes
 
     def details(self) -> pd.DataFrame:
-        """Every query, right or wrong, with its target's configuration and peak and its matched source's outcome."""
-        return details_of(Answered(self._suite, self._submission, self._rows))
+        """Every query, right or wrong.
+
+        Returns:
+            The submission's columns; `observed_state`, `correct`, the measured peak and `peak_residual_mib`
+            (predicted less measured); the task, track, target and its configuration; the matched source and its
+            outcome; `setting_id`; and the submission's other columns. For the suite 'all', `suite` too.
+        """
+        if not self._scope.is_overall:
+            return details_of(self._parts[0])
+        return pd.concat([details_of(part).assign(suite=part.suite.name) for part in self._parts], ignore_index=True)
 
     def mistakes(self) -> list[Mistake]:
         """The commonest mistakes, approved failures first."""
-        return main_mistakes(Answered(self._suite, self._submission, self._rows))
+        return main_mistakes(self._parts, self._evidence.setting) if self._evidence else []
 
-    def to_dict(self) -> dict[str, Any]:
+    def plot(self) -> "Figure":
+        """Draw the score for a paper.
+
+        Returns:
+            A matplotlib Figure: the confusion matrix; given peaks, predicted against measured; and given
+            probabilities, the usable runs that are approved for each failure approved.
+        """
+        from rlvrambench.scoring.figure import draw  # matplotlib, which nothing else needs
+
+        evidence, block = self._whole()
+        return draw(self.name, self._scope, self._parts, evidence, block)
+
+    def to_dict(self, by: str | None = None) -> dict[str, Any]:
+        """The score as JSON. `by` names a configuration column, and adds `per_group`."""
+        blocks = {"per_suite": self.per_suite} if self._scope.is_overall else {}
+        blocks |= {"per_track": self.per_track, "per_task": self.per_task}
+        if by is not None:
+            blocks["per_group"] = {value_text(value): block for value, block in self.per_group(by).items()}
         return {
             "format_version": FORMAT_VERSION,
             "signature": self.signature,
@@ -125,42 +207,33 @@ class Score:
             "track": self.track,
             "confusion_layout": "confusion[observed][predicted]",
             "warnings": self.warnings,
-            "overall": self.overall.to_dict(),
+            "overall": self.overall and self.overall.to_dict(),
             "source_label": self.source_label and asdict(self.source_label),
-            "per_track": {name: block.to_dict() for name, block in self.per_track.items()},
-            "per_task": {name: block.to_dict() for name, block in self.per_task.items()},
+            **{key: {name: block.to_dict() for name, block in group.items()} for key, group in blocks.items()},
         }
 
-    def _summary(self) -> pd.DataFrame:
+    def _tables(self) -> list[pd.DataFrame]:
         rows = {}
-        for scope, block in ({self.track: self.overall} | self.per_track).items():
+        for scope, block in self._main_blocks().items():
             row: dict[str, Any] = {"queries": block.queries}
             for name in resampling.LABEL_METRICS:
                 ends = " ({:.2f}-{:.2f})".format(*block.intervals[name]) if block.intervals else ""
                 row[name] = f"{getattr(block, name):.4f}{ends}"
             rows[scope] = row | {"approved_memory_failure": block.approved_memory_failure}
-        return pd.DataFrame.from_dict(rows, orient="index")
+        return [pd.DataFrame.from_dict(rows, orient="index"), *([self.confusion] if self.overall else [])]
 
     def __repr__(self) -> str:
-        return f"{self._summary().to_string()}\n\n{self.confusion}\n\n{self.signature}"
+        return "\n\n".join([*(table.to_string() for table in self._tables()), self.signature])
 
     def _repr_html_(self) -> str:
-        return f"{self._summary().to_html()}{self.confusion.to_html()}<code>{html.escape(self.signature)}</code>"
+        return "".join(table.to_html() for table in self._tables()) + f"<code>{html.escape(self.signature)}</code>"
 
 
-def score(
-    predictions: Predictions,
-    *,
-    suite: SuiteLike = "core",
-    track: str | None = None,
-    resamples: int = RESAMPLES,
-    seed: int = 0,
-) -> Score:
-    """Score a file, a DataFrame or a mapping of query id to label. `resamples=0` skips the intervals.
-
-    Raises SubmissionError, which carries the validation report, if the predictions are not valid.
-    """
-    resampling.check_options(resamples, seed)
-    loaded = resolve(suite)
-    scope = loaded.query_set.track(track)
-    return Score(loaded, load_submission(predictions, loaded.query_set, scope), scope, resamples, seed)
+def _why_thin(block: Block) -> str:
+    if block.settings < resampling.MIN_SETTINGS:
+        return f"no interval from {plural(block.settings, 'setting')}; it takes {resampling.MIN_SETTINGS}"
+    return ", ".join(
+        f"{state} rests on {plural(figures['settings'], 'setting')}"
+        for state, figures in block.per_class.items()
+        if 0 < figures["settings"] < FEW_SETTINGS
+    )

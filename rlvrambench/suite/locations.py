@@ -8,7 +8,7 @@ from rlvrambench.files.reading import PathLike, shown
 from rlvrambench.suite import manifest
 from rlvrambench.text import unknown
 
-BUNDLED = ("core", "scale", "hardware")
+BUNDLED = ("core", "scale", "hardware", "frontier")
 ALL = "all"  # as a track, the whole suite; as a suite, every bundled one
 TABLES = ("queries.csv", "outcomes.csv", "configurations.csv", "sources.csv", "architectures.csv")
 

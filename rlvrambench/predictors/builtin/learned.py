@@ -18,29 +18,54 @@ Features = Callable[[pd.DataFrame], Any]
 GIB = 1024  # in MiB
 
 
-def components(frame: pd.DataFrame) -> Floats:
-    """(rows, 8): the published memory components, in GiB."""
+def components(frame: pd.DataFrame) -> pd.DataFrame:
+    """The eight memory components that RLVRAMBench published, which are `from_estimator`'s default features.
+
+    Args:
+        frame: A task's `sources` or `targets`.
+
+    Returns:
+        A row for each of the frame's, with its index. Each column is in GiB on one GPU: `shards` (the trainer's fp32
+        weights), `adam`, `reservation` (vLLM's share), `vllm_weights`, `gather` (the largest part that is gathered
+        whole), `activations`, `logits`, and `resident_shards` (`shards`, or 0 with parameter offload).
+
+    Raises:
+        SuiteError: The frame lacks a column that they need.
+    """
     t = Terms(frame)
-    batch = column(frame, "train_batch_size", np.inf) * column(frame, "rollout_n") / t.G
+    sequences_per_gpu = column(frame, "train_batch_size", np.inf) * column(frame, "rollout_n") / t.G
+    trained, scored = np.minimum(t.b, sequences_per_gpu), np.minimum(np.maximum(t.b, t.c), sequences_per_gpu)
     length = np.minimum(t.S, column(frame, "max_model_len", np.inf))
-    parts = [
-        t.shards,
-        t.adam,
-        t.reservation,
-        2 * (t.P + t.A) / column(frame, "rollout_tp_size") / MIB,
-        4 * np.maximum(t.U, t["non_layer_parameters"]) / MIB,
-        2 * np.minimum(t.b, batch) * length * (t.L + 1) * t.H / MIB,
-        2 * np.minimum(np.maximum(t.b, t.c), batch) * length * t.V / MIB,
-        np.where(t.parameter_offload, 0, t.shards),
-    ]
-    return np.asarray(np.column_stack(parts) / GIB)
+    mib = {
+        "shards": t.shards,
+        "adam": t.adam,
+        "reservation": t.reservation,
+        "vllm_weights": 2 * (t.P + t.A) / column(frame, "rollout_tp_size") / MIB,
+        "gather": 4 * np.maximum(t.U, t["non_layer_parameters"]) / MIB,
+        "activations": 2 * trained * length * (t.L + 1) * t.H / MIB,
+        "logits": 2 * scored * length * t.V / MIB,
+        "resident_shards": np.where(t.parameter_offload, 0, t.shards),
+    }
+    return pd.DataFrame(mib, index=frame.index) / GIB
+
+
+def _component_array(frame: pd.DataFrame) -> Floats:
+    return np.ascontiguousarray(components(frame), dtype=np.float64)
 
 
 def from_estimator(estimator: Any, *, features: Features | Sequence[str] | None = None) -> Predictor:
     """A predictor that fits a fresh copy of `estimator` to each task's sources.
 
-    A classifier learns their labels; a regressor learns the peak, in MiB, of those that completed.
-    `features` is a list of columns, or a function of a frame; by default, the eight published components.
+    Args:
+        estimator: A scikit-learn classifier, which learns the sources' labels, or a regressor, which learns the
+            peak in MiB of those that completed.
+        features: A list of columns, or a function of a frame. By default, the eight `components`.
+
+    Returns:
+        A function of one `Task`, for `predict`.
+
+    Raises:
+        PredictorError: `estimator` is not an instance of a scikit-learn estimator.
     """
     from sklearn.base import BaseEstimator, clone, is_classifier
 
@@ -49,7 +74,7 @@ def from_estimator(estimator: Any, *, features: Features | Sequence[str] | None 
 
     def describe(frame: pd.DataFrame) -> Any:
         if features is None:
-            return components(frame)
+            return _component_array(frame)
         return features(frame) if callable(features) else frame[list(features)]
 
     def predictor(task: Task) -> Any:
@@ -107,7 +132,7 @@ class _NonNegativeFit:
 
 
 def component_regression(task: Task) -> pd.DataFrame:
-    t, peak = Terms(task.targets), _regress(_NonNegativeFit(), components, task)
+    t, peak = Terms(task.targets), _regress(_NonNegativeFit(), _component_array, task)
     cannot_start = ~t.parameter_offload & (t.shards + t.reservation > t.C)
     states = np.where(cannot_start, FAILURE, state_of_peak(peak, t.M, t.C))
     return pd.DataFrame({PREDICTED: decode(states), PREDICTED_PEAK: peak})
@@ -120,10 +145,10 @@ def logistic(task: Task) -> pd.DataFrame:
 
     # Run to convergence, so that the probabilities do not depend on where the solver happens to stop.
     model = LogisticRegression(class_weight="balanced", tol=1e-10, max_iter=10_000)
-    return _classify(make_pipeline(StandardScaler(), model), components, task)
+    return _classify(make_pipeline(StandardScaler(), model), _component_array, task)
 
 
 def random_forest(task: Task) -> pd.DataFrame:
     from sklearn.ensemble import RandomForestClassifier
 
-    return _classify(RandomForestClassifier(n_estimators=50, random_state=0), components, task)
+    return _classify(RandomForestClassifier(n_estimators=50, random_state=0), _component_array, task)

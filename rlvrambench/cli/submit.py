@@ -1,0 +1,61 @@
+"""submit."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rlvrambench.cli.common import DataOption, SuiteOption, chosen_or_all, show
+from rlvrambench.files.reading import shown
+from rlvrambench.ranking import submit as storing
+from rlvrambench.ranking.entry import LabelUse
+from rlvrambench.ranking.metadata import METADATA
+from rlvrambench.suite.loading import load_suite
+from rlvrambench.suite.locations import ALL
+from rlvrambench.text import listing
+
+
+def submit(
+    name: Annotated[str, typer.Option(help="The entry's name on the board.")],
+    path: Annotated[Path | None, typer.Argument(metavar="FILE|DIR", help="A file, or a folder of <suite>.csv.")] = None,
+    label_use: Annotated[
+        LabelUse | None,
+        typer.Option(
+            help="blind: fixed without seeing the suite's labels. post_hoc: not known to have been. "
+            "pooled: fitted on outcomes from outside each task."
+        ),
+    ] = None,
+    description: Annotated[str | None, typer.Option(help="The method, in a sentence.")] = None,
+    authors: Annotated[list[str] | None, typer.Option("--author", metavar="NAME", help="Repeat it for each.")] = None,
+    link: Annotated[str | None, typer.Option(metavar="URL", help="Its code or paper.")] = None,
+    suite: SuiteOption = None,
+    data: DataOption = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Replace the entry of this name, whole.")] = False,
+    update: Annotated[bool, typer.Option("--update", help="Change only the suites and fields given.")] = False,
+) -> None:
+    """Add an entry under leaderboard/submissions/, or change one."""
+    if replace and update:
+        raise typer.BadParameter("pass --replace or --update, not both")
+    if not update and (path is None or label_use is None):
+        raise typer.BadParameter("an entry needs FILE|DIR and --label-use; only --update can leave them out")
+    if all(given is None for given in (path, label_use, description, link)) and not authors:
+        raise typer.BadParameter("--update needs predictions, --label-use, --description, --author or --link")
+    request = storing.Request(
+        name=name,
+        source=path,
+        suites={loaded.name: loaded for loaded in map(load_suite, chosen_or_all(suite, data))},
+        label_use=label_use.value if label_use else None,
+        description=description,
+        authors=[author for author in authors if author.strip()] if authors else None,
+        link=link,
+        replace=replace,
+        update=update,
+    )
+    receipt = storing.submit(request)
+    for stored in receipt.written:
+        scope = "all tracks" if stored.covers(ALL) else f"only {listing(stored.tracks())}"
+        show(f"wrote {shown(receipt.folder / stored.queries.suite)}.csv ({scope})\n")
+    show(f"wrote {shown(receipt.folder / METADATA)}\n")
+    if receipt.dropped:
+        show(f"dropped from the old entry: {listing(receipt.dropped)}\n")
+    show("Next: run `rlvrambench leaderboard`, and open a pull request with that folder\nand the rewritten board.\n")

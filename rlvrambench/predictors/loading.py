@@ -1,0 +1,160 @@
+"""Finding a predictor by its name, file or module, and leaving no trace of its code in this process."""
+
+import importlib
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from importlib.machinery import PathFinder
+from importlib.util import module_from_spec, spec_from_loader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from rlvrambench.errors import PredictorError, SuiteError
+from rlvrambench.files.reading import shown
+from rlvrambench.predictors.builtin.learned import from_estimator
+from rlvrambench.predictors.builtin.registry import BUILT_INS
+from rlvrambench.suite.tasks import Predictor
+from rlvrambench.text import listing, printable, quote, unknown
+
+_SPARE_NAME = "rlvrambench_user_predictor"
+_NOT_THEIRS = ("rlvrambench.predictors.loading", "rlvrambench.predictors.runner", "contextlib", "importlib")
+
+
+@contextmanager
+def their_errors(where: str) -> Iterator[None]:
+    """Report an exception of the predictor's own code with its own frames, and none of the runner's."""
+    try:
+        yield
+    except SuiteError as error:
+        raise SuiteError(f"cannot run {where}: {error}") from None
+    except (Exception, SystemExit) as error:
+        frames = error.__traceback__
+        while frames and str(frames.tb_frame.f_globals.get("__name__")).startswith(_NOT_THEIRS):
+            frames = frames.tb_next
+        lines = "".join(traceback.format_exception(type(error), error, frames)).splitlines()
+        raise PredictorError("\n".join([f"{where} raised an exception:", *map(printable, lines)])) from error
+
+
+@contextmanager
+def loaded(predictor: Any) -> Iterator[Predictor]:
+    """The function of a predictor in any form. Afterwards the working folder and the imports are as they were."""
+    with chdir(Path.cwd()):
+        if not isinstance(predictor, str):
+            yield _as_function(predictor, "the predictor")
+        elif predictor in BUILT_INS:
+            yield BUILT_INS[predictor].predict
+        else:
+            source, name = _split(predictor)
+            is_module = _is_module(source)
+            with _importing_from(Path.cwd() if is_module else Path(source).resolve().parent):
+                module = _import_module(source) if is_module else _run_file(Path(source))
+                yield _as_function(_member(module, source, name), f"{printable(name)} in {shown(source)}")
+
+
+def predictor_files(spec: str) -> list[Path]:
+    """The files that may hold a predictor, which no output may overwrite."""
+    if spec in BUILT_INS:
+        return []
+    source, _ = _split(spec)
+    return [Path(*source.split(".")).with_suffix(".py") if _is_module(source) else Path(source)]
+
+
+def _split(spec: str) -> tuple[str, str]:
+    """The file or module, and the name in it."""
+    if spec.lower().endswith(".py"):
+        return spec, "predict"
+    source, _, name = spec.rpartition(":")
+    if not source:
+        how = "For your own, pass FILE.py:NAME or package.module:NAME"
+        raise PredictorError(f"{unknown('predictor', spec, BUILT_INS)}\n{how}")
+    return source, name
+
+
+def _is_module(source: str) -> bool:
+    is_dotted_name = all(part.isidentifier() for part in source.split("."))
+    return is_dotted_name and not source.lower().endswith(".py") and not Path(source).is_file()
+
+
+def _import_module(name: str) -> ModuleType:
+    with their_errors(f"loading {name}"):
+        return importlib.import_module(name)
+
+
+def _run_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise PredictorError(f"{shown(path)} is not a file")
+    # Under its own name, so that the workers of a process pool can import it, unless a library has that name.
+    name = _SPARE_NAME if path.stem in sys.modules or "." in path.stem else path.stem
+    spec = spec_from_loader(name, loader=None)
+    module = sys.modules[name] = module_from_spec(spec) if spec else ModuleType(name)
+    module.__file__ = str(path.resolve())
+    with their_errors(f"loading {shown(path)}"):
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _member(module: ModuleType, source: str, name: str) -> Any:
+    if not hasattr(module, name):
+        usable = [key for key, value in vars(module).items() if callable(value) or _is_estimator(value)]
+        raise PredictorError(f"{shown(source)} has no function {quote(name)}; it has {listing(usable) or 'none'}")
+    return getattr(module, name)
+
+
+def _is_estimator(given: Any) -> bool:
+    return hasattr(given, "fit") and hasattr(given, "get_params")
+
+
+def _as_function(given: Any, what: str) -> Predictor:
+    if _is_estimator(given) and (isinstance(given, type) or not callable(given)):
+        return from_estimator(given)
+    if not callable(given):
+        raise PredictorError(f"{what} is neither a function of a task nor a scikit-learn estimator")
+    function: Predictor = given
+    return function
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """As when Python runs a script, modules in `folder` can be imported; but only until the block ends.
+
+    Otherwise the next predictor's `import helper` would find this one's.
+    """
+    path_before, namesakes = list(sys.path), _namesakes(folder)
+    for name in namesakes:
+        del sys.modules[name]
+    modules_before = set(sys.modules)
+    sys.path.insert(0, str(folder))
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        added = {folder, *(Path(entry).resolve() for entry in sys.path if entry not in path_before)}
+        theirs = {name for name in set(sys.modules) - modules_before if _home(name) in added and not _is_library(name)}
+        for name in theirs:
+            del sys.modules[name]
+        sys.modules.update(namesakes)
+        sys.path[:] = path_before
+
+
+def _namesakes(folder: Path) -> dict[str, ModuleType]:
+    """The user's modules that were imported from elsewhere, and would hide those of their names in `folder`."""
+    packages = {name for name in sys.modules if "." not in name and not _is_library(name)}
+    found = {name: PathFinder.find_spec(name, [str(folder)]) for name in packages if _home(name) not in (None, folder)}
+    hidden = {name for name, spec in found.items() if spec and spec.origin}
+    return {name: module for name, module in sys.modules.items() if name.partition(".")[0] in hidden}
+
+
+def _home(name: str) -> Path | None:
+    """The folder on the import path that a module's top package was found in."""
+    facts = getattr(sys.modules.get(name.partition(".")[0]), "__dict__", {})
+    place = next(iter(facts.get("__path__", ())), None) or facts.get("__file__")
+    return Path(place).parent.resolve() if isinstance(place, str) else None
+
+
+def _is_library(name: str) -> bool:
+    package, home = name.partition(".")[0], _home(name)
+    if package in sys.stdlib_module_names or package in ("rlvrambench", "__main__", "__mp_main__"):
+        return True
+    return home is not None and home.name in ("site-packages", "dist-packages")

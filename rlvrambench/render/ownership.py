@@ -1,0 +1,57 @@
+"""Telling the files that `leaderboard` and `baseline-table` wrote, in any release, from a user's own."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from rlvrambench.errors import RlvrambenchError
+from rlvrambench.files.reading import shown
+from rlvrambench.suite.locations import BUNDLED
+from rlvrambench.text import listing
+
+_START_BYTES = 4096
+
+# What each file has near its start. A pattern may be widened, but must go on matching every release's files.
+BOARD_MARKS = {
+    "README.md": rb"\A# Leaderboard\s+Written by rlvrambench leaderboard",
+    "leaderboard.csv": rb"\Asuite,track,name,rank,label_use,predictions_sha256,",
+    "leaderboard.json": rb'\A\{\s+"format_version": \d+,\s+"sort": "\w+",\s+"confusion_layout"',
+    "index.html": rb"<title>rlvrambench leaderboard</title>",
+    "macro_f1.svg": rb"(?s)<title>Macro-F1 .*>approves no failure<",
+}
+TABLE_MARKS = {
+    "README.md": rb"\A# Baselines\s+Written by rlvrambench baseline-table",
+    "table.csv": rb"\Asuite,name,queries,correct,accuracy,macro_f1,",
+}
+
+
+def _starts_with(path: Path, mark: bytes) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return re.search(mark, file.read(_START_BYTES)) is not None
+
+
+def check_ours(folder: Path, paths: Iterable[Path], marks: Mapping[str, bytes], command: str) -> None:
+    """Refuse to replace any of these files in `folder` unless the command wrote it."""
+    has_our_table = any(_starts_with(folder / name, mark) for name, mark in marks.items())
+
+    def is_ours(path: Path) -> bool:
+        if path.parent == folder:
+            return _starts_with(path, marks[path.name])
+        # A baseline's predictions look like anyone's, so the table beside them speaks for them.
+        return has_our_table and not path.parent.is_symlink() and _starts_with(path, rb"\Aquery_id,predicted_state")
+
+    taken = [path for path in paths if os.path.lexists(path) or (path.parent != folder and path.parent.is_symlink())]
+    if theirs := [shown(path) + (" (a link)" if path.is_symlink() else "") for path in taken if not is_ours(path)]:
+        fix = "Move that away, or choose another folder with --output"
+        raise RlvrambenchError(f"nothing was written: {command} did not write {listing(theirs)}. {fix}")
+
+
+def holds_bundled_results(folder: Path) -> bool:
+    """Whether the folder has the main board or baseline table, which those of a lab's suite must not replace."""
+    tables = [folder / "leaderboard.csv", folder / "table.csv"]
+    lines = (line for path in tables if path.is_file() for line in path.read_bytes().splitlines())
+    suites = {line.partition(b",")[0].decode(errors="replace") for line in lines}
+    return not suites.isdisjoint(BUNDLED)

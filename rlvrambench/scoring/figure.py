@@ -1,0 +1,148 @@
+"""A score as one figure for a paper. Shapes and greys carry all of its meaning, so that it prints without colour."""
+
+import io
+from collections.abc import Sequence
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
+
+from rlvrambench.scoring.block import Block
+from rlvrambench.scoring.evidence import Answered, Evidence
+from rlvrambench.scoring.scope import Scope
+from rlvrambench.states import ABOVE, FAILURE, WITHIN, Bools, Floats
+from rlvrambench.suite.locations import ALL
+from rlvrambench.suite.thresholds import thresholds
+from rlvrambench.text import plural, printable
+
+_PANEL_INCHES = 3.2
+_GIB = 1024
+_LABELS = ("within", "above", "failure")
+_UNSAFE = "#c24a00"
+_STYLE = {"font.size": 9, "axes.titlesize": 9, "legend.fontsize": 7.5, "text.parse_math": False}
+# Without a date or random ids, the same score gives the same bytes. Publishers refuse Type 3 fonts.
+_SAVING = {"svg.hashsalt": "rlvrambench", "pdf.fonttype": 42}
+_METADATA: dict[str, dict[str, None]] = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+
+def draw(name: str, scope: Scope, parts: Sequence[Answered], evidence: Evidence, block: Block) -> Figure:
+    """The figure, with a panel for each kind of answer that the entry gave and the suite can judge."""
+    has_peaks = bool(block.peak_queries) or block.failure_worst_under_mib is not None
+    can_trade = evidence.probabilities is not None and {WITHIN, FAILURE} <= set(evidence.observed.tolist())
+    count = 1 + has_peaks + can_trade
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type, unused-ignore]
+        figure = Figure(figsize=(_PANEL_INCHES * count + 0.4, _PANEL_INCHES + 0.9), layout="constrained")
+        panels = iter(figure.subplots(1, count, squeeze=False)[0])
+        _confusion(next(panels), evidence, block)
+        if has_peaks:
+            limits = [thresholds(part.suite.configurations)[0][part.suite.target[part.rows]] for part in parts]
+            _peaks(next(panels), evidence, np.concatenate(limits), block)
+        if can_trade:
+            _trade_off(next(panels), evidence, block)
+        where = "all suites" if scope.is_overall else scope.name + ("" if scope.track == ALL else f" ({scope.track})")
+        size = f"{plural(block.queries, 'query', 'queries')}, {plural(block.settings, 'setting')}"
+        shown_name = name if len(name) <= 40 else "..." + name[-37:]
+        figure.suptitle(printable(shown_name) + ("\n" if count == 1 else " ") + printable(f"on {where}: {size}"))
+    return figure
+
+
+def figure_bytes(figure: Figure, kind: str) -> bytes:
+    """The figure as a 'png', 'pdf' or 'svg' file."""
+    file = io.BytesIO()
+    with matplotlib.rc_context(_STYLE | _SAVING):  # type: ignore[arg-type, unused-ignore]
+        figure.savefig(file, format=kind, dpi=200, metadata=_METADATA[kind])
+    return file.getvalue()
+
+
+def _confusion(axes: Axes, evidence: Evidence, block: Block) -> None:
+    counts = evidence.confusion
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.imshow(shares, cmap="Greys", vmin=0, vmax=1.3)
+    for (row, column), count in np.ndenumerate(counts):
+        colour = "white" if shares[row, column] > 0.7 else "black"
+        axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour, fontsize=11)
+    axes.add_patch(Rectangle((WITHIN - 0.48, FAILURE - 0.48), 0.96, 0.96, fill=False, edgecolor=_UNSAFE, linewidth=2))
+    axes.set_xticks(range(3), _LABELS)
+    axes.set_yticks(range(3), _LABELS)
+    interval = " ({:.2f}-{:.2f})".format(*block.intervals["macro_f1"]) if block.intervals else ""
+    axes.set(
+        xlabel="predicted\n(framed: failures approved)",
+        ylabel="observed",
+        title=f"Macro-F1 {block.macro_f1:.3f}{interval}",
+    )
+
+
+def _peaks(axes: Axes, evidence: Evidence, limits: Floats, block: Block) -> None:
+    """Predicted against measured. A failed run has no peak, so it stands at its capacity and points beyond it."""
+    failed = evidence.observed == FAILURE
+    measured = np.where(failed, evidence.capacity, evidence.measured_peak) / _GIB
+    predicted = np.asarray(evidence.predicted_peak) / _GIB
+    approved = evidence.predicted == WITHIN
+
+    def mark(chosen: Bools, label: str, marker: str, face: str, edge: str, size: int = 16) -> None:
+        points = np.unique(np.column_stack([measured, predicted])[chosen & ~np.isnan(measured)], axis=0)
+        if len(points):
+            x, y = points.T
+            axes.scatter(
+                x, y, size, marker=marker, facecolors=face, edgecolors=edge, linewidths=0.6, label=label, zorder=3
+            )
+
+    mark(evidence.observed == WITHIN, "within", "o", "none", "0.3")
+    mark(evidence.observed == ABOVE, "above", "s", "0.65", "0.15")
+    mark(failed & ~approved, "failed: at least this", ">", "white", "black", 26)
+    mark(failed & approved, "failed, and approved", ">", _UNSAFE, "black", 40)
+
+    devices = np.unique(np.column_stack([limits, evidence.capacity])[~np.isnan(evidence.capacity)], axis=0) / _GIB
+    for number, (limit, capacity) in enumerate(devices[:8]):
+        axes.axvspan(limit, capacity, color="0.88", linewidth=0, label="" if number else "margin")
+        axes.axhspan(limit, capacity, color="0.88", linewidth=0)
+    middle = float(np.nanmedian(measured))
+    axes.axline((middle, middle), slope=1, color="0.2", linewidth=0.7, linestyle="--", label="exact")
+    error = "" if block.peak_mae_mib is None else f" {block.peak_mae_mib:,.0f} MiB"
+    axes.set(xlabel="measured peak (GiB)", ylabel="predicted peak (GiB)", title=f"Peak error{error}")
+    _legend_below(axes, columns=3)
+
+
+def _trade_off(axes: Axes, evidence: Evidence, block: Block) -> None:
+    """Approve runs from the most to the least trusted. Runs of equal trust are approved together."""
+    confidence = np.asarray(evidence.probabilities)[:, WITHIN]
+    _, step = np.unique(-confidence, return_inverse=True)
+    failures, usable = (
+        np.concatenate([[0], np.bincount(step, evidence.observed == label).cumsum()]) for label in (FAILURE, WITHIN)
+    )
+    axes.step(failures, usable, where="post", color="black", linewidth=1.2, label="by falling p_within_margin")
+    approved = evidence.confusion[:, WITHIN]
+    axes.scatter(
+        approved[FAILURE],
+        approved[WITHIN],
+        s=45,
+        marker="D",
+        facecolors="white",
+        edgecolors="black",
+        zorder=3,
+        label="its labels",
+    )
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.set(
+        xlabel=f"failures approved, of {failures[-1]:,.0f}",
+        ylabel=f"usable runs approved, of {usable[-1]:,.0f}",
+        title=f"Brier score {block.brier:.3f}",
+    )
+    _legend_below(axes, columns=2)
+
+
+def _legend_below(axes: Axes, columns: int) -> None:
+    """Under the panel, where it hides no mark."""
+    axes.set_box_aspect(1)
+    axes.legend(
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.17),
+        ncols=columns,
+        frameon=False,
+        columnspacing=0.8,
+        handletextpad=0.3,
+    )
