@@ -77,3 +77,4 @@ def test_a_suites_own_models_go_first_and_an_ambiguous_name_finds_none():
     assert by_name("/data/Qwen3-8B", own).shape["layers"] == 2
     assert by_name("/data/b/net", own).shape["layers"] == 3
     assert by_name("/data/net", own) is None
+    assert by_name("/two/actor", {"/one/actor": complete(SMALL)}) is None

@@ -45,6 +45,8 @@ def _fill_names(frame: pd.DataFrame) -> None:
     for name, value in names.items():
         if name not in frame:
             frame[name] = value
+    if "model_dtype" in frame:
+        frame["model_dtype"] = frame["model_dtype"].replace("", "fp32")
 
 
 def _fill_lengths(frame: pd.DataFrame) -> None:

@@ -24,6 +24,7 @@ _EXPERTS = re.compile(r"(num|n)_(local_|routed_)?experts|moe_num_experts")
 _OTHER_MODALITIES = re.compile(r"(vision|audio|text|thinker)_config|visual|audio_processor|mm_vision_tower")
 _LAYOUTS = ("llama", "mistral", "granite", "qwen2", "qwen3", "phi3", "gemma2")  # whose parameters are counted exactly
 _LARGEST_SHAPE = 10**7
+_HUB_ID = re.compile(r"(?:[^/.~][^/]*/)?[^/]+")
 _HUB_CACHE = re.compile(r"(?:^|/)models--([^/]+?)--([^/]+)(?:/snapshots(?:/[^/]+)?)?$")
 
 
@@ -101,7 +102,7 @@ def _named_in_path(name: str, table: Mapping[str, Shape]) -> str | None:
         path = "/".join(cached.groups())
     last = path.rpartition("/")[2].replace("___", ".")  # ModelScope's cache spells a point so
     with_owner, without_owner = [], []
-    for model_id in table:
+    for model_id in filter(_HUB_ID.fullmatch, table):  # a suite may list a model under a path, such as .../actor
         owner, _, short = _plain(model_id).rpartition("/")
         if f"/{path}".endswith(f"/{owner}/{short}") or last in (f"{owner}--{short}", f"{owner}_{short}"):
             with_owner.append(model_id)
