@@ -98,6 +98,7 @@ AS_CLEAN = {
     "thousands": (CLEAN.assign(peak_mib=["30,208", "[N/A]", "33,792", "45,056"], device_capacity_mib="46,068"), ""),
     "German": (CLEAN.to_csv(index=False, sep=";", decimal=",").replace("True", "WAHR").replace("False", "FALSCH"), ""),
     "joined": (CLEAN[:2].to_csv(index=False) + CLEAN.iloc[2:, ::-1].to_csv(index=False), ""),
+    "a name twice": (CLEAN.assign(note="a", other="b").rename(columns={"other": "note"}), ""),
     "a like name": (CLEAN.assign(total_training_time=[1, 2, 3, 4]), ""),
 }
 

@@ -58,7 +58,8 @@ def test_blank_cells_get_them_too():
 
 
 def test_a_stored_suites_own_column_changes_no_score():
-    suite = changed(lambda frame: frame.assign(lora_rank=np.arange(len(frame)), model_dtype="bf16"))
+    suite = changed(lambda frame: frame.assign(lora_rank=np.arange(len(frame)), node_count="one"))
+    assert set(next(suite.tasks()).targets.node_count) == {"one"}
     assert suite.fingerprint == load_suite("scale").fingerprint
     assert suite.setting.tolist() == load_suite("scale").setting.tolist()
 
