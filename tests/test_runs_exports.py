@@ -75,6 +75,7 @@ AS_CLEAN = {
     "MLflow": (VERL.rename(columns=lambda name: f"params.{name.replace('.', '/')}"), ""),
     "underscores": (VERL.rename(columns=lambda name: name.replace(".", "_").upper()), ""),
     "critic": (VERL.assign(**{"critic.ppo_micro_batch_size_per_gpu": 64, "critic.model.path": "x"}), ""),
+    "a key of a like name": (VERL.assign(**{f"{MODEL}.lora_rank": 32, f"{MODEL}.lora.rank": 0}), ""),
     "unset keys": (VERL.assign(**{f"{ROLLOUT}.max_model_len": "-", f"{ACTOR}.ppo_micro_batch_size": None}), ""),
     "constant further columns": (CLEAN.assign(lora_rank=32, node_count=1, model_dtype="bf16"), ""),
     "a rank in words": (CLEAN.assign(lora_rank="r64"), ""),
@@ -135,6 +136,14 @@ def test_full_training_is_not_merged_with_lora(imported):
     found = rows[["lora_rank", "adaptation", "observed_state", "eligible_processes"]].to_numpy().tolist()
     assert found == [[0, "full", F, 1], [16, "LoRA", W, 1], [64, "LoRA", W, 2]]
     assert len(set(load_suite("lab").setting)) == 4
+
+
+def test_one_rank_for_all_runs_changes_no_id(imported):
+    runs = CLEAN.assign(adaptation=["LoRA", "full", "", "lora"])
+    imported(runs, output="without")
+    assert "taken to be 0 where adaptation is full" in imported(runs.assign(lora_rank=32)).err
+    assert load_suite("lab").fingerprint == load_suite("without").fingerprint
+    assert table().query("adaptation == 'full'").lora_rank.tolist() == [0]
 
 
 @pytest.mark.parametrize(
@@ -201,7 +210,8 @@ def test_a_crash_is_not_guessed_to_be_out_of_memory(imported):
 
 def test_the_printed_flags_supply_the_missing_columns(imported):
     names = {"peak_mib": "GPU peak (MiB)", "device_capacity_mib": "memory.total", "oom": "State"}
-    runs = VERL.assign(oom=STATES, **{"perf/max_memory_reserved_gb": 50}).rename(columns=names)
+    decoys = dict.fromkeys(["perf/max_memory_reserved_gb", "perf/cpu_peak_gb", f"{ACTOR}.profiler.peak_entries"], 50)
+    runs = pd.DataFrame(decoys, VERL.index).join(VERL.assign(oom=STATES)).rename(columns=names)
     error = imported(runs, code=1).err
     assert "leaves vLLM out" in error
     flags = re.findall(r"add (--column (?:'.*?'|[^ ,]+))", error)

@@ -56,7 +56,8 @@ def read_configurations(table: Table, layout: Layout, flags: Flags, models: Mode
         if name in flags.constants:
             columns[name] = with_constant(table, name, columns[name], flags.constants[name], kind)
     _assume_defaults(columns, from_keys.assumed)
-    _add_adaptation(table, columns, flags)
+    _add_adaptation(columns, flags)
+    _check_ranks(table, columns)
     frame = pd.DataFrame({name: _typed(name, values) for name, values in columns.items()}, range(len(table.lines)))
     return frame, unexpressed | from_keys.unexpressed
 
@@ -126,19 +127,30 @@ def _assume_defaults(columns: Columns, assumed: Columns) -> None:
         announce(f"keys that were left blank got VERL's defaults: {listing(filled, len(filled))}")
 
 
-def _add_adaptation(table: Table, columns: Columns, flags: Flags) -> None:
-    """Rank 0 is full training. A file of LoRA runs alone gains no column, so that its ids need not depend on one."""
+def _check_ranks(table: Table, columns: Columns) -> None:
+    """Rank 0 is full training, and any other is LoRA."""
+    if "lora_rank" not in columns or "adaptation" not in columns:
+        return
+    ranks = columns["lora_rank"]
+    words = [(word or "").casefold() for word in columns["adaptation"]]
+    if len(set(ranks)) == 1 and ranks[0] and {FULL, LORA.casefold()} <= set(words):
+        announce(f"every run has lora_rank {ranks[0]:g}; it was taken to be 0 where adaptation is {FULL}")
+        columns["lora_rank"] = [0 if word == FULL else ranks[0] for word in words]
+        return
+    clashes = {
+        row: f"adaptation is {word}, but lora_rank is {rank:g}; rank 0 is full training"
+        for row, (word, rank) in enumerate(zip(words, ranks, strict=True))
+        if (word == FULL and rank) or (word == LORA.casefold() and rank == 0)
+    }
+    log_rows(table, "two_values", clashes)
+
+
+def _add_adaptation(columns: Columns, flags: Flags) -> None:
+    """Spell out what the ranks imply. A file of LoRA runs alone is left as it is, and so keeps its ids."""
     ranks = columns.get("lora_rank", [])
-    if ranks and (0 in ranks or "adaptation" in columns or flags.hold_out == "adaptation"):
+    if 0 in ranks or (ranks and flags.hold_out == "adaptation"):
         stated = columns.get("adaptation", [None] * len(ranks))
         implied = [None if rank is None else LORA if rank else FULL for rank in ranks]
-        opposite = {LORA.casefold(): FULL, FULL: LORA}
-        clashes = {
-            row: f"adaptation is {word}, but lora_rank is {ranks[row]:g}; rank 0 is full training"
-            for row, word in enumerate(stated)
-            if word and implied[row] and opposite.get(word.casefold()) == implied[row]
-        }
-        log_rows(table, "two_values", clashes)
         columns["adaptation"] = [word or other for word, other in zip(stated, implied, strict=True)]
 
 

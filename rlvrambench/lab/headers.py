@@ -59,6 +59,12 @@ def looks_measured(header: str) -> bool:
     return bool(_METRIC_PREFIX.match(folded)) or ("/" in header and not is_parameter)
 
 
+def is_read(header: str) -> bool:
+    """Whether a name is spelt like one of our columns, or like a key that enters one."""
+    name = squash(dotted(header))
+    return name in _OURS or name in _KEYS
+
+
 @lru_cache(maxsize=16384)
 def meaning_of(header: str) -> Meaning:
     """Say what a column is, by its name alone.
@@ -72,7 +78,8 @@ def meaning_of(header: str) -> Meaning:
     name = dotted(header)
     if squash(name) in _OURS:
         return Meaning(Role.OURS, _OURS[squash(name)])
-    if squash(name) in _KEYS:
+    # A real key is itself, though 'model.lora.rank' is spelt much like 'model.lora_rank'.
+    if squash(name) in _KEYS and classify(name) in (Bearing.MODELLED, Bearing.UNKNOWN):
         return Meaning(Role.KEY, _KEYS[squash(name)])
     other_key = _other_key(header, name)
     return Meaning(Role.OTHER_KEY, other_key) if other_key else Meaning(Role.LEFT_OUT, name)
@@ -88,9 +95,9 @@ def _other_key(header: str, name: str) -> str | None:
         return None if bearing is Bearing.HARMLESS else name
     if squash(name).startswith(squash(_ENGINE)):
         return name
-    if name.startswith(_OTHER_SECTIONS):
-        return None if looks_measured(header) else name
-    return name if shortened_key(name) else _shortened_other_key(name)
+    if looks_measured(header):
+        return None
+    return name if name.startswith(_OTHER_SECTIONS) or shortened_key(name) else _shortened_other_key(name)
 
 
 def shortened_key(name: str) -> str | None:

@@ -10,10 +10,12 @@ from rlvrambench.lab.headers import OOM, PEAK, dotted, looks_measured, shortened
 from rlvrambench.lab.layout import Layout
 from rlvrambench.problems import Log, announce
 from rlvrambench.suite.columns import CAPACITY, CONFIG_KINDS, IDENTIFYING, VARIANT
-from rlvrambench.text import listing, nearest, printable, quote, snake, squash
+from rlvrambench.text import listing, nearest, printable, quote, snake
+from rlvrambench.verl.bearing import Bearing, classify
 from rlvrambench.verl.keys import KEYS
 
 _MOST_CANDIDATES = 3
+_NO_GPU_SIZE = re.compile(r"cpu|host|percent")
 
 # Words in a header that suggest a column, the most telling first.
 _CLUES = {
@@ -31,13 +33,15 @@ _CLUES = {
 
 def candidates(name: str, layout: Layout) -> list[str]:
     """The unread headers that are likeliest to hold one of our columns, the best first."""
-    unread = [header for header in layout.left_out if not TORCH_COUNTER.search(header)]
+    not_verls = [header for header in layout.left_out if classify(dotted(header)) is Bearing.UNKNOWN]
+    unread = [header for header in not_verls if not TORCH_COUNTER.search(header)]
     unread += [header for key, headers in layout.other_keys.items() if shortened_key(key) for header in headers]
     if name in CONFIG_KINDS and name != CAPACITY:
         unread = [header for header in unread if not looks_measured(header)]
     found = [header for clue in _CLUES.get(name, ()) for header in unread if re.search(clue, dotted(header))]
     if near := nearest(name, unread, cutoff=0.8):
         found.insert(0, near)
+    found = [header for header in found if not _NO_GPU_SIZE.search(dotted(header))]
     if name == CAPACITY:
         found = [header for header in found if not re.search("peak|util|used|alloc", dotted(header))]
     return list(dict.fromkeys(found))[:_MOST_CANDIDATES]
@@ -106,7 +110,7 @@ def check_spelling(layout: Layout, flags: Flags, log: Log) -> None:
             announce(
                 f"{quote(header)} is only part of a key, and was not read; to read it, add {column_flag(key, header)}"
             )
-        elif near and squash(near) != squash(dotted(header)):
+        elif near:
             announce(f"{quote(header)} was left out; if it is {near}, add {column_flag(near, header)}")
 
 

@@ -52,8 +52,8 @@ def lay_out(table: Table, flags: Flags) -> Layout:
         if header in chosen.values():
             continue
         meaning = meaning_of(header)
-        is_read = meaning.role in (Role.OURS, Role.KEY) and not _is_overruled(meaning, chosen)
-        if is_read and not _is_something_else(table, header, meaning):
+        is_wanted = meaning.role in (Role.OURS, Role.KEY) and not _is_overruled(meaning, chosen)
+        if is_wanted and not _is_something_else(table, header, meaning):
             layout.read.setdefault(meaning.name, []).append(header)
         elif meaning.role in (Role.KEY, Role.OTHER_KEY):
             layout.other_keys.setdefault(meaning.name, []).append(header)

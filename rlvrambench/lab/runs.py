@@ -15,7 +15,7 @@ from rlvrambench.lab import hints
 from rlvrambench.lab.claims import Values, log_rows
 from rlvrambench.lab.configurations import read_configurations
 from rlvrambench.lab.flags import Flags
-from rlvrambench.lab.headers import OOM, PEAK, Role, dotted, meaning_of
+from rlvrambench.lab.headers import OOM, PEAK, dotted, is_read
 from rlvrambench.lab.layout import Layout, lay_out
 from rlvrambench.lab.measurements import Ending, check_sizes, describe_left_out, read_endings, read_peaks
 from rlvrambench.lab.models import Models
@@ -91,7 +91,7 @@ def _open(path: PathLike, flags: Flags) -> Table:
     named = {dotted(header) for header in flags.columns.values()}
 
     def recognises(cell: str) -> bool:
-        return meaning_of(cell).role in (Role.OURS, Role.KEY) or dotted(cell) in named
+        return is_read(cell) or dotted(cell) in named
 
     log = Log(name_of(path))
     table = read_any_table(read_bytes(path, LIMIT_MIB), log, recognises)
