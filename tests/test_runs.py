@@ -5,7 +5,7 @@ import pytest
 from conftest import ROOT, A, F, W, copy_suite, write
 
 from rlvrambench import load_suite
-from rlvrambench.suite.tasks import tasks_of
+from rlvrambench.predictors.builtin.registry import BUILT_INS
 
 HARDWARE = pd.read_csv(ROOT / "data/hardware/configurations.csv").merge(
     pd.read_csv(ROOT / "data/hardware/outcomes.csv")
@@ -30,7 +30,7 @@ def test_the_mi250x_runs_give_the_bundled_track(imported):
     both = suite.configurations.merge(suite.outcomes).merge(MI250X, on=COLUMNS)
     assert len(both) == 89
     assert (both.observed_state_x == both.observed_state_y).all()
-    for task in tasks_of(suite):
+    for task in suite.tasks():
         assert len(task.sources) + len(task.targets) == 76
         assert not set(task.sources.model_id) & set(task.targets.model_id)
         matched = task.sources.set_index("configuration_id").loc[task.targets.source_configuration_id]
@@ -46,7 +46,7 @@ def test_a_spreadsheets_file_gives_the_same_suite(imported):
     for name in ("queries", "outcomes", "sources"):
         assert Path(f"messy/{name}.csv").read_bytes() == Path(f"lab/{name}.csv").read_bytes()
     assert load_suite("messy").fingerprint == load_suite("lab").fingerprint
-    assert "secret" not in next(tasks_of(load_suite("messy"))).sources
+    assert "secret" not in next(load_suite("messy").tasks()).sources
 
 
 def test_a_configuration_is_labelled_by_its_worst_run(imported):
@@ -109,5 +109,5 @@ def test_every_command_takes_the_suite(cli, imported):
         "suites",
     ):
         cli(*command.split(), "--data", "lab")
-    assert len(pd.read_csv("baselines/table.csv")) == 18
+    assert len(pd.read_csv("baselines/table.csv")) == len(BUILT_INS)
     assert " ours " in cli("leaderboard", "--data", "lab").out

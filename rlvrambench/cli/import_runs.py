@@ -43,7 +43,7 @@ def import_runs(
     made = importing.import_runs(file, output, flags)
     lines = [
         f"{plural(made.runs, 'run')} gave {plural(made.configurations, 'configuration')} in "
-        f"{plural(made.tasks, 'task')}; {made.single_runs:,} rest on a single run."
+        f"{plural(made.tasks, 'task')}; {plural(made.single_runs, 'rests', 'rest')} on a single run."
     ]
     if made.left_out:
         lines.append(f"Left out: {plural(made.left_out, 'run')} that neither finished nor ran out of memory.")

@@ -55,7 +55,8 @@ def read_configurations(table: Table, layout: Layout, flags: Flags, models: Mode
             columns[name] = agreed(table, name, claims)
         if name in flags.constants:
             columns[name] = with_constant(table, name, columns[name], flags.constants[name], kind)
-    _assume_defaults(columns, from_keys.assumed)
+    if not table.log.counts:  # a bad cell reads as blank, and must not be said to get a default
+        _assume_defaults(columns, from_keys.assumed)
     _add_adaptation(columns, flags)
     _check_ranks(table, columns)
     frame = pd.DataFrame({name: _typed(name, values) for name, values in columns.items()}, range(len(table.lines)))

@@ -20,6 +20,7 @@ from rlvrambench.text import listing, plural, quote, squash
 
 # The states that trackers and schedulers give a run. None of them says that it ran out of GPU memory.
 _FINISHED = ("finished", "completed")
+_WENT_WELL = (*_FINISHED, "complete", "succeeded", "success", "done", "ok")
 _UNFINISHED = ("crashed", "failed", "killed", "cancelled", "canceled", "preempted", "timeout", "stopped", "error")
 _STILL_GOING = ("running", "pending", "scheduled", "queued", "preempting")
 _STATE_COLUMNS = ("state", "status")
@@ -98,7 +99,9 @@ def _tracker_states(table: Table, layout: Layout) -> list[str]:
 def _require_switches(table: Table, cells: list[str], states: list[str]) -> None:
     parse_column(replace(table, columns={OOM: cells}), OOM, Kind.SWITCH)
     if "bad_switch" in table.log.counts:
-        table.log.warn("states", None, "for other words in the oom column, name those that mean it with --failed")
+        table.log.warn(
+            "states", None, "for other words in the oom column, name those that mean out of memory with --failed"
+        )
     blank = [row for row, cell in enumerate(cells) if not cell and not states[row]]
     log_rows(table, "empty_cell", dict.fromkeys(blank, f"{OOM} has no value"))
 
@@ -114,12 +117,12 @@ def _ending(cell: str, state: str, failed: set[str]) -> Ending:
         return Ending.OUT_OF_MEMORY
     if state and _word(state) not in _FINISHED:
         return Ending.NOTHING
-    fitted = switch is False or word in _FINISHED or (not word and bool(state))
+    fitted = switch is False or word in _WENT_WELL or (not word and bool(state))
     return Ending.FITTED if fitted else Ending.NOTHING
 
 
 def _reason(cell: str, state: str) -> str:
-    says_nothing = not cell or _switch(cell) is False or _word(cell) in _FINISHED
+    says_nothing = not cell or _switch(cell) is False or _word(cell) in _WENT_WELL
     return state if state and says_nothing else cell
 
 

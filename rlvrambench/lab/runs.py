@@ -14,7 +14,7 @@ from rlvrambench.files.values import is_blank
 from rlvrambench.lab import hints
 from rlvrambench.lab.claims import Values, log_rows
 from rlvrambench.lab.configurations import read_configurations
-from rlvrambench.lab.flags import Flags
+from rlvrambench.lab.flags import Flags, column_of
 from rlvrambench.lab.headers import OOM, PEAK, dotted, is_read
 from rlvrambench.lab.layout import Layout, lay_out
 from rlvrambench.lab.measurements import Ending, check_sizes, describe_left_out, read_endings, read_peaks
@@ -128,9 +128,10 @@ def _without_silent_runs(table: Table, endings: list[Ending], left_out: Counter[
 def _require_filled(table: Table, layout: Layout, configurations: pd.DataFrame, name: str) -> None:
     """Log the runs without a value, except those whose cell has been reported as bad."""
     lacking = blank_rows(configurations, name)
-    columns = [table.columns[header] for header in layout.read.get(name, [])]
-    blank = [row for row in lacking if all(is_blank(cells[row]) for cells in columns)]
-    log_rows(table, "empty_cell", dict.fromkeys(blank, f"{name} has no value; --set {name}=VALUE would fill it"))
+    if table.log.counts:
+        headers = [header for claimed in layout.read if column_of(claimed) == name for header in layout.read[claimed]]
+        lacking = [row for row in lacking if all(is_blank(table.columns[header][row]) for header in headers)]
+    log_rows(table, "empty_cell", dict.fromkeys(lacking, f"{name} has no value; --set {name}=VALUE would fill it"))
 
 
 def blank_rows(configurations: pd.DataFrame, name: str) -> list[int]:
