@@ -1,77 +1,158 @@
-"""Where a run leaves what was measured: far enough to refuse, or only far enough to mention."""
+"""What prevents an approval, however well a run seems to fit."""
 
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from rlvrambench.predictors.builtin.terms import Terms, column
-from rlvrambench.suite.architectures import LORA_RANK
-from rlvrambench.text import listing
-from rlvrambench.verl import old_keys as keys
-from rlvrambench.verl.old_keys import KEYS
+from rlvrambench.advice.rows import Row, Values, has_critic, length_of
+from rlvrambench.predictors.builtin.staged.budget import tokens_per_sequence
+from rlvrambench.predictors.builtin.staged.recipe import Recipe
+from rlvrambench.suite.models import Model
+from rlvrambench.text import printable
+from rlvrambench.verl import keys
+from rlvrambench.verl.bearing import is_usual, plain_value, rule_for
+from rlvrambench.verl.launch import Launch
 
-MAX_SIZE_RATIO = 1.5  # to the largest measured model
+MAX_SIZE_RATIO = 1.5  # to the largest model that was measured with the same adaptation
 MAX_RATIO = 2  # to the longest measured length cap, and to the largest measured micro-batch
-MAX_LORA_RANK = 256
+MAX_STEP_TOKENS = 2**24  # on one GPU; a step's ids, masks and log-probabilities then take about 1 GiB
+LARGEST = {keys.LORA_RANK: 256, keys.SEQUENCES: 1024, keys.BATCHED_TOKENS: 32768}
+
+_WEIGHT_TYPES = ("fp32", "bf16", "fp16")
+_SHARD_GROUPS = tuple(f"{worker}.fsdp_config.fsdp_size" for worker in (keys.ACTOR, keys.REF))
+_REFERENCE_ON_CPU = f"{keys.REF}.fsdp_config.forward_only"
 
 
 class Limits:
-    """The reach of some measured runs."""
+    """The reach of some measured runs.
+
+    Args:
+        sources: The runs. Only those without a critic count, since no run with one is approved.
+
+    Attributes:
+        runs: Those runs.
+        unmeasured_savings: By column, the measured value of each option that saves memory and that no run used.
+    """
 
     def __init__(self, sources: pd.DataFrame) -> None:
-        t = Terms(sources)
-        self.parameters, self.length, self.micro_batch = t.P.max(), t.S.max(), t.b.max()
-        self.gpus = sorted({int(count) for count in t.G})
-        self.steps = column(sources, "total_training_steps")
-        self.shares = t["vllm_gpu_memory_utilization"]
+        self.runs = runs = Recipe(sources[~Recipe(sources).has_critic])
+        self._largest_model = {full: runs.P[runs.full_training == full].max(initial=0) for full in (False, True)}
+        self._tensor_parallel, self._nodes = set(runs.tensor_parallel), set(runs.nodes)
+        self._length = runs.S.max()
+        fixed = Recipe(runs.frame[~runs.dynamic_batching])
+        self._micro_batch = fixed.b.max()
+        self._batch_tokens = (fixed.b * tokens_per_sequence(fixed.S)).max()
+        self.unmeasured_savings: dict[str, Any] = {}
+        if not runs.optimizer_offload.any():
+            self.unmeasured_savings["optimizer_offload"] = False
+        if np.all(runs.weight_bytes == 4):
+            self.unmeasured_savings["model_dtype"] = "fp32"
 
-    def refusals(self, values: dict[str, Any], parameters: int) -> list[str]:
-        found = [
-            f"{key.unmeasured} ({name}={values[name]})"
-            for name, key in KEYS.items()
-            if key.unmeasured and values[name] not in key.measured
+    def obstacles(self, launch: Launch, values: Values, row: Row, model: Model) -> list[str]:
+        """Find why a launch cannot be vouched for.
+
+        Args:
+            launch: The launch.
+            values: The value of each of its typed keys.
+            row: Its columns.
+            model: Its model.
+
+        Returns:
+            A sentence for each reason; none if the estimate may decide.
+        """
+        unmeasured = [*self._recipe(values), *self._sizes(values, row, model)]
+        return [
+            *_would_not_start(launch, values, row, model),
+            *_critic(values),
+            *(f"Never measured: {what}." for what in unmeasured),
+            *_unusual_keys(launch, values, row),
         ]
-        rank, group = values[keys.LORA_RANK], values[keys.SHARD_GROUP]
-        if not 0 < rank <= MAX_LORA_RANK:
-            found.append(f"{'so high a LoRA rank' if rank else 'full training'} ({keys.LORA_RANK}={rank})")
-        if group not in ("-1", str(values[keys.GPUS])):
-            found.append(f"sharding over only some GPUs ({keys.SHARD_GROUP}={group})")
-        if parameters > MAX_SIZE_RATIO * self.parameters:
-            found.append(
-                f"a model of {parameters / 1e9:.1f}B parameters (the largest had {self.parameters / 1e9:.1f}B)"
-            )
-        if (length := _length(values)) > MAX_RATIO * self.length:
-            found.append(f"a length of {length:,} tokens (the longest cap was {self.length:,.0f})")
-        if not values[keys.DYNAMIC_BATCH] and values[keys.MICRO_BATCH] > MAX_RATIO * self.micro_batch:
-            found.append(f"a micro-batch of {values[keys.MICRO_BATCH]} (the largest was {self.micro_batch:.0f})")
-        return [f"Never measured: {what}." for what in found]
 
-    def caveats(self, values: dict[str, Any], parameters: int) -> list[str]:
-        notes = [
-            f"{name} is {values[name]}; the measured runs had {key.measured[0]}."
-            for name, key in KEYS.items()
-            if key.measured and not key.unmeasured and values[name] not in key.measured
-        ]
-        if values[keys.STRATEGY] == "fsdp2":
-            notes.append("The measured runs used FSDP, not FSDP2.")
-        if values[keys.LORA_RANK] not in (0, LORA_RANK):
-            notes.append(f"The measured runs had LoRA rank {LORA_RANK}; the adapters were scaled to yours.")
-        if values[keys.GPUS] not in self.gpus:
-            notes.append(f"Measured GPU counts are {listing(map(str, self.gpus))}, not {values[keys.GPUS]}.")
-        if not self.shares.min() <= values[keys.SHARE] <= self.shares.max():
-            notes.append(f"Measured vLLM shares run from {self.shares.min():g} to {self.shares.max():g}.")
-        if parameters > self.parameters:
-            notes.append(f"The largest measured model had {self.parameters / 1e9:.1f}B parameters.")
-        if _length(values) > self.length:
-            notes.append(f"The longest measured length cap was {self.length:,.0f} tokens.")
-        return notes
+    def _recipe(self, values: Values) -> Iterator[str]:
+        if values[keys.ALGORITHM] != "grpo" and not has_critic(values):
+            yield f"this algorithm ({_override(keys.ALGORITHM, values[keys.ALGORITHM])})"
+        if values[keys.TENSOR_PARALLEL] not in self._tensor_parallel:
+            yield f"tensor parallelism ({keys.TENSOR_PARALLEL}={values[keys.TENSOR_PARALLEL]})"
+        if values[keys.NODES] not in self._nodes:
+            yield f"several nodes ({keys.NODES}={values[keys.NODES]})"
+        if values[keys.MODEL_DTYPE] not in _WEIGHT_TYPES:
+            yield f"this type of weights ({_override(keys.MODEL_DTYPE, values[keys.MODEL_DTYPE])})"
+        for name, largest in LARGEST.items():
+            if values[name] > largest:
+                yield f"a value so far past the measured ones ({name}={values[name]}; the limit is {largest:,})"
 
-    def horizon(self) -> str:
-        return (
-            f"The measured runs were short: {(self.steps == 1).mean():.0%} took one step, and the longest "
-            f"{self.steps.max():,.0f}. A longer run, or one whose sequences fill their caps, can peak higher."
+    def _sizes(self, values: Values, row: Row, model: Model) -> Iterator[str]:
+        full = values[keys.LORA_RANK] == 0
+        parameters, largest = model.shape["parameters"], self._largest_model[full]
+        if parameters > MAX_SIZE_RATIO * largest:
+            what = "full training of" if full else "LoRA on"
+            yield f"{what} a model of {parameters / 1e9:.1f}B parameters (the largest had {largest / 1e9:.1f}B)"
+        if length_of(row) > MAX_RATIO * self._length:
+            yield f"a length of {length_of(row):,} tokens (the longest cap was {self._length:,.0f})"
+        yield from self._batches(values)
+        step_tokens = row["train_batch_size"] * row["rollout_n"] * length_of(row) / row["gpu_count"]
+        if step_tokens > MAX_STEP_TOKENS:
+            yield f"a step of {step_tokens:,.0f} tokens on each GPU ({keys.TRAIN_BATCH} times {keys.SAMPLES})"
+
+    def _batches(self, values: Values) -> Iterator[str]:
+        """Passes that follow the actor's size share its fault, so each size is named once."""
+        found: dict[str, str] = {}
+        for batching in keys.PASSES:
+            tokens, sequences = values[batching.tokens], values[batching.per_gpu]
+            if values[batching.dynamic] and tokens > MAX_RATIO * self._batch_tokens:
+                largest = f"the largest had about {self._batch_tokens:,.0f}"
+                found.setdefault(f"a batch of {tokens:,} tokens", f"{batching.tokens}; {largest}")
+            elif not values[batching.dynamic] and sequences > MAX_RATIO * self._micro_batch:
+                largest = f"the largest was {self._micro_batch:.0f}"
+                found.setdefault(f"a micro-batch of {sequences}", f"{batching.per_gpu}; {largest}")
+        yield from (f"{what} ({detail})" for what, detail in found.items())
+
+
+def _would_not_start(launch: Launch, values: Values, row: Row, model: Model) -> Iterator[str]:
+    """What VERL itself refuses, and what cannot be told without the model's longest sequence."""
+    longest = model.max_position_embeddings
+    if values[keys.LORA_RANK] and values[keys.LAYERED_SUMMON] and "dummy" in values[keys.LOAD_FORMAT]:
+        yield f"VERL refuses layered_summon unless vLLM loads the weights itself: add {keys.LOAD_FORMAT}=safetensors."
+    if longest is None and keys.MODEL_LENGTH not in launch.given:
+        yield (
+            "An unset max_model_len is the model's max_position_embeddings, which is not known: "
+            f"add {keys.MODEL_LENGTH}={length_of(row)}."
         )
+    if longest is not None and (length := max(row["max_model_len"], length_of(row))) > longest:
+        yield f"A length of {length:,} tokens is past the model's max_position_embeddings, {longest:,}."
 
 
-def _length(values: dict[str, Any]) -> int:
-    return int(values[keys.PROMPT] + values[keys.RESPONSE])
+def _critic(values: Values) -> Iterator[str]:
+    if has_critic(values):
+        cause = f"{keys.ALGORITHM}=gae" if values[keys.CRITIC] is None else f"{keys.CRITIC}=True"
+        yield f"PPO's critic is only roughly modelled ({cause})."
+
+
+def _unusual_keys(launch: Launch, values: Values, row: Row) -> Iterator[str]:
+    """Keys that the estimate does not follow. Those that bring in the same thing share a sentence."""
+    checked = (keys.LOAD_FORMAT, keys.REMOVE_PADDING, keys.CHECKPOINTING)
+    unusual = {name: values[name] for name in checked if not is_usual(name, values[name])} | launch.unusual
+    first_of_each: dict[str, str] = {}
+    others = []
+    for name, value in unusual.items():
+        if _changes_nothing(name, value, row):
+            continue
+        if (rule := rule_for(name)) and rule.what:
+            first_of_each.setdefault(rule.what, _override(name, value))
+        else:
+            others.append(_override(name, value))
+    yield from (f"Never measured, and not in the estimate: {what} ({one})." for what, one in first_of_each.items())
+    yield from (f"Not in the estimate, though it can change memory: {one}." for one in others)
+
+
+def _changes_nothing(name: str, value: Any, row: Row) -> bool:
+    if name in _SHARD_GROUPS:  # a group of all the GPUs or more is full sharding
+        group = plain_value(value)
+        return isinstance(group, float) and (group < 0 or group >= row["gpu_count"])
+    return name == _REFERENCE_ON_CPU and row["lora_rank"] > 0  # with LoRA, the actor is its own reference
+
+
+def _override(name: str, value: Any) -> str:
+    return printable(f"{name[:200]}={str(value)[:80]}")

@@ -1,227 +1,222 @@
-"""The answer for one run, and the smallest changes that would be approved."""
+"""The answer for one run."""
 
 import math
-from dataclasses import asdict, dataclass, replace
-from functools import cache
-from itertools import combinations, product
+from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from rlvrambench.advice.limits import Limits
-from rlvrambench.advice.models import find_model
-from rlvrambench.errors import RlvrambenchError, SuiteError
+from rlvrambench.advice.caveats import caveats_of
+from rlvrambench.advice.devices import choose_device
+from rlvrambench.advice.judge import APPROVED, CANNOT_VOUCH, Judgement
+from rlvrambench.advice.levers import Change
+from rlvrambench.advice.nearest import nearest_run
+from rlvrambench.advice.question import Question, as_overrides
+from rlvrambench.advice.rows import assumed_values, length_of
+from rlvrambench.advice.suggestions import is_approved, seems_to_fit
 from rlvrambench.files.reading import PathLike
-from rlvrambench.predictors.builtin import stage_model
-from rlvrambench.predictors.builtin.stage_model import STAGES, StageModel
-from rlvrambench.predictors.builtin.staged.budget import tokens_per_sequence
-from rlvrambench.predictors.builtin.staged.estimate import Estimate
-from rlvrambench.predictors.builtin.terms import Terms, column
-from rlvrambench.states import DEFAULT_MARGIN_MIB, FAILURE, STATES, WITHIN
-from rlvrambench.suite.architectures import LORA_RANK
-from rlvrambench.suite.columns import KEY, MEASURED_PEAK
+from rlvrambench.predictors.builtin.stage_model_2 import STAGES
+from rlvrambench.states import DEFAULT_MARGIN_MIB, FAILURE
+from rlvrambench.suite.columns import CAPACITY
 from rlvrambench.suite.loading import resolve
-from rlvrambench.suite.locations import BUNDLED
-from rlvrambench.suite.suite import Suite, SuiteLike
-from rlvrambench.suite.tasks import configurations_of, known_models, with_outcomes
-from rlvrambench.verl import old_keys as keys
-from rlvrambench.verl.overrides import Launch, Overrides, read_overrides
+from rlvrambench.suite.suite import SuiteLike
+from rlvrambench.verl import keys
+from rlvrambench.verl.request import Overrides, read_request
 from rlvrambench.version import FORMAT_VERSION
 
-CANNOT_VOUCH = "cannot_vouch"
-DEVICE_RANGE_MIB = (4096, 2**20)
+WELL_UNDER, NEAR, OVER = "well_under", "near", "over"
 
-_MEASURED_RECIPE: dict[str, Any] = {"algorithm": "grpo", "adaptation": "lora", "rollout_tp_size": 1}
-_SHOWN_SETTINGS = (
-    "model_id",
-    "device_capacity_mib",
-    "gpu_count",
-    "vllm_gpu_memory_utilization",
-    "actor_micro_batch",
-    "parameter_offload",
-    "free_cache_engine",
-)
+NEAR_FROM = 0.85  # of the capacity
+_SPREADS_IN_RANGE = 1.96
 
 
 @dataclass(frozen=True)
 class Advice:
-    """The result of `advise`, under its JSON names. Sizes are MiB on one GPU."""
+    """The result of `advise`, under its JSON names. Sizes are MiB on one GPU. Of a sweep, it is the worst launch's.
 
-    verdict: str  # a label, or cannot_vouch
+    Attributes:
+        verdict: A label, or cannot_vouch.
+        reasons: Why, as sentences.
+        model: The model's id, or the path that it was found by.
+        parameters: Its size.
+        peak_mib: The estimated peak.
+        peak_range_mib: Its 95% range.
+        device_mib: The GPU's capacity.
+        margin_limit_mib: The capacity less the margin.
+        headroom_mib: How far the peak is below that limit.
+        limiting_stage: The stage with the peak, or vllm_start if vLLM's share is too small to start in.
+        nearest_run: The most similar measured run.
+        suggestions: Changes that make it fit. Each has `overrides`, and the `peak_mib` and `verdict` that they give.
+        caveats: Lesser departures from the measured runs, as sentences; first one for each of `pins`.
+        assumed: The value of each key that the answer rests on and that was not given.
+        ignored: The given keys that are harmless or at a usual value.
+        outlook: Whether the estimate is well_under, near or over the capacity, whatever the verdict.
+        gpu: The GPU's name, or None if only its size was given.
+        gpu_count: The GPUs on all nodes.
+        model_found_by: What the model's shapes were found by: its id, the name in its path, or its config.
+        model_source: That, as a sentence.
+        stages: Each stage's peak.
+        parts: What the limiting stage's peak is made of, largest first.
+        least_share: The smallest share in which vLLM can start.
+        pins: The overrides without which an earlier release's defaults would undo the approval.
+        nearest_approved: For a cannot_vouch that needs no suggestion, the least change that would be approved.
+        sweep: For each launch of a sweep, its `overrides`, `peak_mib` and `verdict`.
+    """
+
+    verdict: str
     reasons: list[str]
     model: str
     parameters: int
     peak_mib: float
-    peak_range_mib: list[float]  # 95%
+    peak_range_mib: list[float]
     device_mib: float
     margin_limit_mib: float
-    headroom_mib: float  # below the margin limit
+    headroom_mib: float
     limiting_stage: str
     nearest_run: dict[str, Any]
-    suggestions: list[dict[str, Any]]  # each: overrides, peak_mib
+    suggestions: list[dict[str, Any]]
     caveats: list[str]
     assumed: dict[str, Any]
     ignored: list[str]
+    outlook: str
+    gpu: str | None
+    gpu_count: int
+    model_found_by: str
+    model_source: str
+    stages: dict[str, float]
+    parts: dict[str, float]
+    least_share: float
+    pins: list[str]
+    nearest_approved: dict[str, Any] | None
+    sweep: list[dict[str, Any]]
 
     def to_dict(self) -> dict[str, Any]:
+        """Put the advice as `--format json` prints it.
+
+        Returns:
+            Every attribute, and `format_version`.
+        """
         return {"format_version": FORMAT_VERSION, **asdict(self)}
 
 
 def advise(
     overrides: Overrides,
     *,
-    device_mib: float,
+    device_mib: float | None = None,
+    gpu: str | None = None,
     model_config: PathLike | None = None,
     data: SuiteLike | None = None,
 ) -> Advice:
-    """Say whether a VERL run fits on GPUs of `device_mib` each.
+    """Say whether a VERL run fits.
 
-    `overrides` is a launch command, a list of 'key=value' or a mapping. `data` adds a lab's own measurements.
+    Args:
+        overrides: A launch command or a config file's path; a list of 'key=value' and such paths; or a mapping.
+        device_mib: The memory of one GPU.
+        gpu: The GPU's name, such as 'H100', in place of `device_mib`.
+        model_config: The config.json of a model that is neither in the table nor in a local folder.
+        data: A lab's suite, whose runs and architectures are used beside the bundled ones.
+
+    Returns:
+        The advice.
+
+    Raises:
+        RlvrambenchError: The launch, the device, the model or the suite cannot be read.
     """
-    low, high = DEVICE_RANGE_MIB
-    if not isinstance(device_mib, int | float | np.integer) or not low <= device_mib <= high:
-        raise RlvrambenchError(f"the device size is in MiB, from {low:,} to {high:,}: a 40 GB A100 has 40960")
-    launch, own = read_overrides(overrides), [] if data is None else [resolve(data)]
-    name, shape, caveats = find_model(launch.given.get(keys.MODEL), model_config, known_models(*own))
-    adviser = _Adviser(_fit(*own) if own else _fit_bundled(), shape, float(device_mib))
-    values, frame = launch.values(), adviser.frame([launch])
-    estimate = adviser.model.estimate(frame)
-    peak, reach, limit = (
-        float(estimate.peak[0]),
-        1.96 * float(estimate.spread[0]),
-        device_mib - DEFAULT_MARGIN_MIB,
-    )
+    device = choose_device(gpu, device_mib)
+    question = Question(read_request(overrides), device, model_config, None if data is None else resolve(data))
+    judged, judge = question.worst, question.judge_of(question.worst.launch)
+    estimate, place = judged.estimate, judged.place
 
-    unmeasured = adviser.limits.refusals(values, shape["parameters"])
-    verdict = CANNOT_VOUCH if unmeasured else STATES[estimate.states[0]]
-    if adviser.model.device_of(frame)[0] == len(adviser.model.devices):
-        caveats.append(
-            f"No run was measured on a device of {device_mib:,.0f} MiB, so the estimate is cautious: "
-            "it assumes that training memory is still held when vLLM wakes."
-        )
-    caveats += adviser.limits.caveats(values, shape["parameters"])
-    caveats += [f"{override} changes memory in a way that is not estimated." for override in launch.unmodelled]
+    limit = device.capacity_mib - DEFAULT_MARGIN_MIB
+    reach = _SPREADS_IN_RANGE * float(estimate.spread[place])
+    stage = STAGES[estimate.stage[place]]
+    pins = question.pins(question.judged) if judged.verdict == APPROVED else {}
+    suggestions, nearest_approved = _changes(question, limit)
     return Advice(
-        verdict=verdict,
-        reasons=unmeasured or [_reason(estimate, frame)],
-        model=name,
-        parameters=shape["parameters"],
-        peak_mib=peak,
-        peak_range_mib=[max(peak - reach, 0.0), peak + reach],
-        device_mib=float(device_mib),
-        margin_limit_mib=float(limit),
-        headroom_mib=float(limit - peak),
-        limiting_stage=STAGES[estimate.stage[0]],
-        nearest_run=_nearest_run(adviser.model.sources, frame),
-        suggestions=[] if unmeasured or verdict == STATES[WITHIN] else adviser.smallest_changes(launch),
-        caveats=[*caveats, adviser.limits.horizon()],
-        assumed=launch.assumed(),
-        ignored=launch.ignored,
+        verdict=judged.verdict,
+        reasons=_reasons(judged, limit),
+        model=judge.model.id,
+        parameters=judge.model.shape["parameters"],
+        peak_mib=judged.peak,
+        peak_range_mib=[max(judged.peak - reach, 0.0), judged.peak + reach],
+        device_mib=device.capacity_mib,
+        margin_limit_mib=limit,
+        headroom_mib=limit - judged.peak,
+        limiting_stage=stage,
+        nearest_run=nearest_run(judge.fitted.sources, judged.row),
+        suggestions=suggestions,
+        caveats=[*_on_pins(pins), *question.sources.caveats, *caveats_of(judge, judged)],
+        assumed=assumed_values(judged.launch, judged.values),
+        ignored=sorted([*judged.launch.harmless, *judged.launch.tolerated]),
+        outlook=_outlook(judged, limit),
+        gpu=device.name,
+        gpu_count=judged.row["gpu_count"],
+        model_found_by=judge.model.found_by,
+        model_source=judge.model.source,
+        stages=dict(zip(STAGES, estimate.stage_peaks[place].tolist(), strict=True)),
+        parts=_parts(judged, stage),
+        least_share=judged.least_share,
+        pins=as_overrides(pins),
+        nearest_approved=nearest_approved,
+        sweep=[
+            {"overrides": as_overrides(one.launch.swept), "peak_mib": one.peak, "verdict": one.verdict}
+            for one in question.judged
+            if one.launch.swept
+        ],
     )
 
 
-def _fit(*own: Suite) -> StageModel:
-    """stage_model on every bundled run, and on those of a lab's runs that follow the measured recipe."""
-    frames = []
-    for suite in (*map(resolve, BUNDLED), *own):
-        frame = with_outcomes(suite, configurations_of(suite)).assign(suite=suite.name)
-        for name, value in _MEASURED_RECIPE.items():
-            if name in frame:
-                text = frame[name].map(lambda cell: str(cell).casefold())
-                frame = frame[text.isin([str(value), f"{value}.0", "", "nan"])]
-        frames.append(frame.assign(**_MEASURED_RECIPE))
-        try:
-            stage_model.budget(frame)
-        except SuiteError as error:
-            raise SuiteError(f"cannot learn from {suite.name}: {error}") from None
-    runs = pd.concat([frame for frame in frames if len(frame)], ignore_index=True)
-    return StageModel(runs.drop_duplicates([KEY, "observed_state", MEASURED_PEAK]))  # the suites share runs
+def _changes(question: Question, limit: float) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
+    """The suggestions, and the nearest approved launch. A change that can be vouched for is always preferred."""
+    judged = question.worst
+    if judged.verdict == APPROVED:
+        return [], None
+    approved = question.suggestions(is_approved)
+    if judged.verdict != CANNOT_VOUCH:
+        return approved, None
+    if judged.starved or judged.peak > limit:
+        return approved or question.suggestions(seems_to_fit), None
+    return [], approved[0] if approved else None
 
 
-_fit_bundled = cache(_fit)
+def _outlook(judged: Judgement, limit: float) -> str:
+    capacity = judged.row[CAPACITY]
+    if judged.starved or judged.peak > capacity:
+        return OVER
+    return WELL_UNDER if judged.peak <= min(NEAR_FROM * capacity, limit) else NEAR
 
 
-class _Adviser:
-    """Estimates for launches of one model on one device."""
-
-    def __init__(self, model: StageModel, shape: dict[str, Any], device_mib: float) -> None:
-        self.model, self.shape, self.device_mib = model, shape, device_mib
-        self.limits = Limits(model.sources)
-
-    def frame(self, launches: list[Launch]) -> pd.DataFrame:
-        return pd.DataFrame([self._settings(launch.values()) for launch in launches])
-
-    def _settings(self, values: dict[str, Any]) -> dict[str, Any]:
-        row = {key.column: values[name] for name, key in keys.KEYS.items() if key.column} | self.shape
-        rank = values[keys.LORA_RANK]
-        row["gpu_count"] *= values[keys.NODES]
-        row["adaptation"] = "lora" if rank else "full"
-        row["lora_r64_parameters"] = row["lora_r64_parameters"] * rank / LORA_RANK if rank else row["parameters"]
-        if values[keys.DYNAMIC_BATCH]:  # as many sequences as fill the token budget
-            tokens = tokens_per_sequence(np.array([values[keys.PROMPT] + values[keys.RESPONSE]]))
-            for name in (keys.MICRO_BATCH, *keys.SCORING_BATCHES):
-                row[keys.KEYS[name].column] = values[keys.TOKEN_BUDGET] / tokens[0]
-        return row | {"device_capacity_mib": self.device_mib}
-
-    def smallest_changes(self, launch: Launch) -> list[dict[str, Any]]:
-        """For each way that changes the fewest keys, its gentlest values that are approved."""
-        levers = self._levers(launch)
-        for size in range(1, len(levers) + 1):
-            ways = (self._gentlest(launch, {n: levers[n] for n in names}) for names in combinations(levers, size))
-            if found := [way for way in ways if way]:
-                return found[:3]
-        return []
-
-    def _levers(self, launch: Launch) -> dict[str, list[Any]]:
-        """The values to try for each key, gentlest first. More GPUs come last, since they cost most."""
-        values = launch.values()
-        # A share barely above the weights leaves vLLM next to no cache, so none such is suggested.
-        floor = max(float(stage_model.least_share(self.frame([launch]))[0]) + 0.05, self.limits.shares.min())
-        shares = [n / 100 for n in range(math.ceil(round(100 * floor, 6)), 91) if n / 100 != values[keys.SHARE]]
-        batch = keys.TOKEN_BUDGET if values[keys.DYNAMIC_BATCH] else keys.MICRO_BATCH
-        smallest = values[keys.PROMPT] + values[keys.RESPONSE] if values[keys.DYNAMIC_BATCH] else 1
-        levers: dict[str, list[Any]] = {
-            keys.SHARE: sorted(shares, key=lambda share: abs(share - values[keys.SHARE])),
-            keys.OFFLOAD: [] if values[keys.OFFLOAD] else [True],
-            keys.FREE_CACHE: [] if values[keys.FREE_CACHE] else [True],
-            batch: [values[batch] >> n for n in range(1, 6) if values[batch] >> n >= smallest],
-            keys.GPUS: [count for count in (2, 4, 8) if count > values[keys.GPUS]],
-        }
-        return {name: options for name, options in levers.items() if options}
-
-    def _gentlest(self, launch: Launch, levers: dict[str, list[Any]]) -> dict[str, Any] | None:
-        names = list(reversed(levers))  # so that the costliest lever varies slowest
-        changes = [dict(zip(names, picks, strict=True)) for picks in product(*(levers[n] for n in names))]
-        launches = [replace(launch, given=launch.given | change) for change in changes]
-        estimate = self.model.estimate(self.frame(launches))
-        for place in np.flatnonzero(estimate.states == WITHIN):
-            if not self.limits.refusals(launches[place].values(), self.shape["parameters"]):
-                overrides = [f"{name}={changes[place][name]}" for name in levers]
-                return {"overrides": overrides, "peak_mib": float(estimate.peak[place])}
-        return None
+def _reasons(judged: Judgement, limit: float) -> list[str]:
+    if judged.starved:
+        return [_why_starved(judged), *judged.obstacles]
+    if judged.obstacles:
+        return judged.obstacles
+    if judged.verdict == APPROVED:
+        return [f"The estimated peak leaves the margin of {DEFAULT_MARGIN_MIB:,} MiB free."]
+    if (excess := judged.peak - judged.row[CAPACITY]) > 0:
+        return [f"The estimated peak is {excess:,.0f} MiB more than the device has."]
+    where = "cuts into the margin" if judged.peak > limit else "would fit, but is too uncertain to approve"
+    risk = judged.estimate.probabilities[judged.place, FAILURE]
+    return [f"The estimated peak {where}; the chance of a memory failure is {risk:.0%}."]
 
 
-def _reason(estimate: Estimate, frame: pd.DataFrame) -> str:
-    t, peak = Terms(frame), estimate.peak[0]
-    if estimate.starved[0]:
-        return f"vLLM cannot load the model: its share must be above {stage_model.least_share(frame)[0]:.2f}."
-    if estimate.states[0] == WITHIN:
-        return f"The estimated peak leaves the margin of {DEFAULT_MARGIN_MIB:,} MiB free."
-    if peak > t.C[0]:
-        return f"The estimated peak is {peak - t.C[0]:,.0f} MiB more than the device has."
-    where = "cuts into the margin" if peak > t.M[0] else "would fit, but is too uncertain to approve"
-    return f"The estimated peak {where}; the chance of a memory failure is {estimate.probabilities[0, FAILURE]:.0%}."
+def _why_starved(judged: Judgement) -> str:
+    least, length = math.ceil(100 * judged.least_share) / 100, judged.values[keys.MODEL_LENGTH]
+    is_unset = keys.MODEL_LENGTH not in judged.launch.given and length > length_of(judged.row)
+    return (
+        f"vLLM cannot start: it needs a share of {least:.2f} for its weights, its own work and one sequence of "
+        f"{length:,} tokens{', which is what an unset max_model_len means from VERL 0.7.1' if is_unset else ''}."
+    )
 
 
-def _nearest_run(sources: pd.DataFrame, frame: pd.DataFrame) -> dict[str, Any]:
-    def place(runs: pd.DataFrame) -> Any:
-        t = Terms(runs)
-        steps = column(runs, "total_training_steps")
-        ratios = [8 * np.log(t.C), 6 * np.log(t.P), 2 * np.log(t.G), np.log(t.b) / 2, np.log(t.S) / 4]
-        switches = [2 * t.parameter_offload, 2 * t.free_cache_engine]
-        return np.column_stack([*ratios, *switches, 10 * t["vllm_gpu_memory_utilization"], np.log(steps) / 50])
+def _on_pins(pins: Change) -> list[str]:
+    sentences = []
+    for name, override in zip(pins, as_overrides(pins), strict=True):
+        release, default = keys.EARLIER_DEFAULTS[name]
+        sentences.append(
+            f"With the default of VERL up to {release} ({default}) it would not be approved: pin {override}"
+        )
+    return sentences
 
-    run = sources.iloc[[np.abs(place(sources) - place(frame)).sum(axis=1).argmin()]].to_dict("records")[0]
-    names = ("suite", KEY, *_SHOWN_SETTINGS, "observed_state", MEASURED_PEAK)
-    return {name: None if pd.isna(run[name]) else run[name] for name in names}
+
+def _parts(judged: Judgement, stage: str) -> dict[str, float]:
+    sizes = {name: float(of_each[judged.place]) for name, of_each in judged.estimate.parts[stage].items()}
+    return {name: sizes[name] for name in sorted(sizes, key=sizes.__getitem__, reverse=True) if sizes[name]}

@@ -37,7 +37,6 @@ for _command in (
     import_runs.import_runs,
 ):
     app.command()(_command)
-# A pasted launch command starts with `python -m`.
-app.command(context_settings={"ignore_unknown_options": True})(advise.advise)
+app.command(context_settings=advise.CONTEXT_SETTINGS)(advise.advise)
 for _name, _help in upstream.COMMANDS.items():
     app.command(_name, help=f"Upstream's: {_help}")(upstream.command(_name))

@@ -5,24 +5,40 @@ from typing import Annotated
 
 import typer
 
-from rlvrambench.advice import verdict
-from rlvrambench.cli.common import (
-    Format,
-    FormatOption,
-    show,
-)
+from rlvrambench.cli.common import Format, FormatOption, show
 from rlvrambench.files.formats import json_text
-from rlvrambench.render.advice import advice_report
-from rlvrambench.render.document import document
+
+# Hydra's flags pass through as arguments. `-h` is no option here, or the h in `-cp=/home` would ask for help.
+CONTEXT_SETTINGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 
 
 def advise(
-    device_mib: Annotated[int, typer.Option(metavar="N", help="Memory of one GPU: 40960 for a 40 GB A100.")],
-    overrides: Annotated[list[str] | None, typer.Argument(metavar="KEY=VALUE...", help="VERL's own.")] = None,
+    context: typer.Context,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="KEY=VALUE... [FILE]", help="VERL's overrides, or the config that Hydra printed."),
+    ] = None,
+    gpu: Annotated[str | None, typer.Option(metavar="NAME", help="Such as H100, A100-80GB or MI300X.")] = None,
+    device_mib: Annotated[int | None, typer.Option(metavar="N", help="Memory of one GPU, in place of --gpu.")] = None,
     model_config: Annotated[Path | None, typer.Option(metavar="FILE", help="The model's config.json.")] = None,
     data: Annotated[Path | None, typer.Option(metavar="DIR", help="Learn from this suite's runs too.")] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", help="List every caveat and assumed value.")] = False,
     style: FormatOption = Format.table,
 ) -> None:
-    """Say whether one VERL run fits."""
-    advice = verdict.advise(overrides or [], device_mib=device_mib, model_config=model_config, data=data)
-    show(json_text(advice.to_dict()) if style is Format.json else document(advice_report(advice)))
+    """Say whether one VERL run fits.
+
+    Put `rlvrambench advise --gpu H100` in place of `python3 -m verl.trainer.main_ppo` in your script, or give it the
+    file from `bash run.sh --cfg job --resolve > run.yaml`.
+    """
+    from rlvrambench.advice import verdict
+    from rlvrambench.render.advice import advice_report
+    from rlvrambench.render.document import document
+
+    arguments = overrides or []
+    if "-h" in arguments:
+        show(context.get_help() + "\n")
+        return
+    if gpu is None and device_mib is None:
+        raise typer.BadParameter("give --gpu NAME or --device-mib N")
+    advice = verdict.advise(arguments, device_mib=device_mib, gpu=gpu, model_config=model_config, data=data)
+    show(json_text(advice.to_dict()) if style is Format.json else document(advice_report(advice, verbose=verbose)))

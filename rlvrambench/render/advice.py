@@ -1,45 +1,125 @@
-"""The report of advise."""
+"""The report of advise: the verdict and the fix first, and all of it on one screen."""
 
-from rlvrambench.advice.verdict import Advice
-from rlvrambench.render.document import Part, Verbatim
+from itertools import zip_longest
+from typing import Any
+
+from rlvrambench.advice.judge import APPROVED, CANNOT_VOUCH
+from rlvrambench.advice.verdict import NEAR, OVER, WELL_UNDER, Advice
+from rlvrambench.render.document import Grid, Part, Verbatim
 from rlvrambench.render.phrases import describe_configuration
-from rlvrambench.states import STATES
-from rlvrambench.suite.columns import MEASURED_PEAK
-from rlvrambench.text import listing
+from rlvrambench.suite.columns import CAPACITY, MEASURED_PEAK, OBSERVED
+from rlvrambench.text import plural
+
+_OUTLOOKS = {WELL_UNDER: "well under", NEAR: "near", OVER: "over"}
+_REASONS_SHOWN, _LAUNCHES_SHOWN = 3, 4
 
 
-def _section(title: str, lines: list[str]) -> list[str]:
-    return [title, *(f"- {line}" for line in lines)] if lines else []
+def advice_report(advice: Advice, *, verbose: bool = False) -> list[Part]:
+    """Lay out an answer.
+
+    Args:
+        advice: The answer.
+        verbose: Whether to list every reason, suggestion, caveat, assumed value and ignored key.
+
+    Returns:
+        The report's parts.
+    """
+    first_part = [_verdict(advice, verbose), _fix(advice, verbose), _sweep(advice, verbose)]
+    second_part = [_peak(advice, verbose), _memory(advice, verbose)]
+    return [*first_part, *second_part, *(_details(advice) if verbose else [_summary(advice)])]
 
 
-def advice_report(advice: Advice) -> list[Part]:
-    low, high = advice.peak_range_mib
-    run = advice.nearest_run
-    measured = run["observed_state"] + ("" if run[MEASURED_PEAK] is None else f" at {run[MEASURED_PEAK]:,.0f} MiB")
-    rough = advice.verdict not in STATES
-    changes = [
-        line
-        for change in advice.suggestions
-        for line in (f"For a peak of {change['peak_mib']:,.0f} MiB:", "  " + " ".join(change["overrides"]))
+def _verdict(advice: Advice, verbose: bool) -> Part:
+    headline = f"Verdict: {advice.verdict}"
+    if advice.verdict == CANNOT_VOUCH:
+        is_starved = advice.outlook == OVER and advice.peak_mib <= advice.device_mib
+        size = "vLLM's share" if is_starved else "the device's size"
+        headline += f"; the rough estimate is {_OUTLOOKS[advice.outlook]} {size}"
+    reasons = advice.reasons if verbose else _first(advice.reasons, _REASONS_SHOWN, "reason")
+    return [headline, *reasons, *advice.caveats[: len(advice.pins)]]
+
+
+def _first(lines: list[str], count: int, noun: str) -> list[str]:
+    if len(lines) <= count + 1:
+        return lines
+    return [*lines[:count], f"--verbose has {plural(len(lines) - count, f'more {noun}')}."]
+
+
+def _fix(advice: Advice, verbose: bool) -> Part:
+    changes = [advice.nearest_approved] if advice.nearest_approved else advice.suggestions
+    if changes:
+        return Verbatim([line for change in changes[: None if verbose else 1] for line in _change(change)])
+    if advice.verdict == APPROVED or (advice.verdict == CANNOT_VOUCH and advice.outlook != OVER):
+        return ""
+    return "No change of share, offload, batch size or GPU count that was tried would make it fit."
+
+
+def _change(change: dict[str, Any]) -> list[str]:
+    """Its lines continue one another, so that they can be pasted into a script together."""
+    peak = f"{change['peak_mib']:,.0f} MiB"
+    if change["verdict"] == APPROVED:
+        heading = f"Add this to be approved, with a peak of {peak}:"
+    else:
+        heading = f"Add this for a rough peak of {peak}, which still cannot be vouched for:"
+    *continued, last = change["overrides"]
+    return [heading, *(f"  {override} \\" for override in continued), f"  {last}"]
+
+
+def _sweep(advice: Advice, verbose: bool) -> Part:
+    if not advice.sweep:
+        return ""
+    approved = sum(launch["verdict"] == APPROVED for launch in advice.sweep)
+    heading = f"This is the worst of {plural(len(advice.sweep), 'launch', 'launches')}, with {approved} approved."
+    lines = [
+        f"  {launch['verdict']:15}{launch['peak_mib']:>9,.0f} MiB  "
+        + " ".join(override.removeprefix("actor_rollout_ref.") for override in launch["overrides"])
+        for launch in advice.sweep
     ]
-    no_change = advice.verdict in STATES[1:] and not changes
+    return Verbatim([heading, *lines]) if verbose or len(lines) <= _LAUNCHES_SHOWN else heading
+
+
+def _peak(advice: Advice, verbose: bool) -> Part:
+    low, high = advice.peak_range_mib
+    device = f"{advice.gpu} ({advice.device_mib:,.0f} MiB)" if advice.gpu else f"{advice.device_mib:,.0f} MiB"
+    peak = "Rough peak" if advice.verdict == CANNOT_VOUCH else "Peak"
     return [
-        [
-            f"Verdict: {advice.verdict}" + (" (which does not mean that it will fail)" if rough else ""),
-            *advice.reasons,
-        ],
-        [
-            f"Model           {advice.model} ({advice.parameters / 1e9:.2f}B)",
-            f"{'Rough peak' if rough else 'Peak':16}{advice.peak_mib:,.0f} MiB (95% range {low:,.0f} to {high:,.0f})",
-            f"Headroom        {advice.headroom_mib:+,.0f} MiB to the limit of {advice.margin_limit_mib:,.0f}",
-            f"Limiting stage  {advice.limiting_stage}",
-        ],
-        f"Nearest measured run: {describe_configuration(run)}, on {run['device_capacity_mib']:,.0f} MiB: {measured}.",
-        Verbatim(["Smallest changes that would be approved; paste one back.", *changes]) if changes else "",
-        "No change of vLLM share, offload, micro-batch or GPU count would be approved." if no_change else "",
-        _section("Caveats:", advice.caveats),
-        Verbatim(["Assumed:", *(f"  {name}={value}" for name, value in advice.assumed.items())])
-        if advice.assumed
-        else "",
-        f"Ignored, as not bearing on the estimate: {listing(advice.ignored, 4)}." if advice.ignored else "",
+        f"{'Model':12}{advice.model} ({advice.parameters / 1e9:.2f}B) on {advice.gpu_count} x {device}",
+        *([advice.model_source] if verbose or advice.model_found_by != "id" else []),
+        f"{peak:12}{advice.peak_mib:,.0f} MiB (95% range {low:,.0f} to {high:,.0f})",
+        f"{'Headroom':12}{advice.headroom_mib:+,.0f} MiB to the limit of {advice.margin_limit_mib:,.0f}",
+    ]
+
+
+def _memory(advice: Advice, verbose: bool) -> Part:
+    """The stages beside the parts of the limiting one, whose smallest are added up so that both are as long."""
+    stages, parts = list(advice.stages.items()), list(advice.parts.items())
+    if len(parts) > len(stages) and not verbose:
+        largest, rest = parts[: len(stages) - 1], parts[len(stages) - 1 :]
+        parts = [*largest, ("the rest", sum(size for _, size in rest))]
+    left, right = ([(name, f"{size:,.0f}") for name, size in side] for side in (stages, parts))
+    rows = [[*stage, *part] for stage, part in zip_longest(left, right, fillvalue=("", ""))]
+    return Grid(["Stage", "MiB", f"Limiting: {advice.limiting_stage}", "MiB"], rows, "lrlr")
+
+
+def _nearest(advice: Advice) -> str:
+    run = advice.nearest_run
+    is_lora = str(run["adaptation"]).casefold() != "full"
+    recipe = ("" if is_lora else ", full training") + (", PPO" if str(run["algorithm"]).casefold() == "ppo" else "")
+    outcome = run[OBSERVED] + ("" if run[MEASURED_PEAK] is None else f" at {run[MEASURED_PEAK]:,.0f} MiB")
+    return f"Nearest measured run: {describe_configuration(run)}{recipe}, on {run[CAPACITY]:,.0f} MiB: {outcome}."
+
+
+def _summary(advice: Advice) -> Part:
+    first, *others = advice.caveats[len(advice.pins) :]
+    counts = f"{plural(len(others), 'more caveat')} and {plural(len(advice.assumed), 'assumed value')}"
+    return [_nearest(advice), first, f"--verbose has {counts}."]
+
+
+def _details(advice: Advice) -> list[Part]:
+    assumed = [f"  {name}={value}" for name, value in advice.assumed.items()]
+    return [
+        _nearest(advice),
+        ["Caveats:", *(f"- {caveat}" for caveat in advice.caveats[len(advice.pins) :])],
+        Verbatim(["Assumed:", *assumed]) if assumed else "",
+        f"Ignored, as harmless or at a usual value: {', '.join(advice.ignored)}." if advice.ignored else "",
     ]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from rlvrambench.problems import announce
 from rlvrambench.suite import architectures
-from rlvrambench.suite.architectures import Shape, bundled_models
+from rlvrambench.suite.architectures import Shape
 from rlvrambench.suite.columns import CONFIG_KINDS, KEY, OUTCOMES, QUERY_ID, SOURCE
 from rlvrambench.suite.defaults import with_defaults
 from rlvrambench.suite.frames import narrow
@@ -48,11 +48,6 @@ class Task:
 
 
 Predictor = Callable[[Task], Any]
-
-
-def known_models(*suites: "Suite") -> dict[str, Shape]:
-    """Architectures by model id: the bundled ones, and those that the suites add."""
-    return bundled_models() | {name: shape for suite in suites for name, shape in suite.architectures.items()}
 
 
 def configurations_of(suite: "Suite") -> pd.DataFrame:

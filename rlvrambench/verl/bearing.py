@@ -1,8 +1,9 @@
 """How any dotted key bears on GPU memory."""
 
+import fnmatch
+import re
 from enum import Enum
-from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from rlvrambench.verl.harmless import HARMLESS
@@ -21,9 +22,11 @@ class Bearing(Enum):
     UNKNOWN = "unknown"
 
 
-def _matches(name: str, pattern: str) -> bool:
+@cache
+def _matcher(*patterns: str) -> re.Pattern[str]:
     """A section's pattern also matches the section itself, which is a key when it is empty or null."""
-    return fnmatchcase(name, pattern) or fnmatchcase(name, pattern.removesuffix(".*"))
+    with_sections = {*patterns, *(pattern.removesuffix(".*") for pattern in patterns)}
+    return re.compile("|".join(fnmatch.translate(pattern) for pattern in sorted(with_sections)))
 
 
 @lru_cache(maxsize=4096)
@@ -38,7 +41,7 @@ def classify(name: str) -> Bearing:
     """
     if name in KEYS:
         return Bearing.MODELLED
-    if any(_matches(name, pattern) for pattern in HARMLESS):
+    if _matcher(*HARMLESS).match(name):
         return Bearing.HARMLESS
     return Bearing.UNKNOWN if rule_for(name) is None else Bearing.UNMODELLED
 
@@ -53,7 +56,7 @@ def rule_for(name: str) -> Unmodelled | None:
     Returns:
         The first entry of `UNMODELLED` that matches it, if any does.
     """
-    return next((rule for rule in UNMODELLED if _matches(name, rule.pattern)), None)
+    return next((rule for rule in UNMODELLED if _matcher(rule.pattern).match(name)), None)
 
 
 def plain_value(value: Any) -> Any:

@@ -8,7 +8,9 @@ from rlvrambench.verl.keys import ACTOR, MODEL_SECTION, REF, ROLLOUT
 
 _LEAVES = {
     "": """
-        _target_ *._target_ hydra.* ray_init.* ray_kwargs.ray_init.num_cpus ray_kwargs.timeline_json_file
+        hydra.run.* hydra.sweep.* hydra.output_subdir hydra.verbose hydra.mode hydra.searchpath hydra.job.chdir
+        hydra.job.name hydra.job_logging.* hydra.hydra_logging.* hydra/job_logging hydra/hydra_logging
+        _target_ *._target_ ray_init.* ray_kwargs.ray_init.num_cpus ray_kwargs.timeline_json_file
         ray_kwargs.ray_init.address ray_kwargs.ray_init.include_dashboard ray_kwargs.ray_init._temp_dir
         ray_kwargs.ray_init.object_store_memory ray_kwargs.ray_init.runtime_env.py_executable
         custom_reward_function.* reward_manager.* sandbox_fusion.* transfer_queue.* global_profiler.*
@@ -39,12 +41,12 @@ _LEAVES = {
     """,
     MODEL_SECTION: "custom_chat_template tokenizer_path trust_remote_code use_shm lora_alpha",
     ACTOR: """
-        ppo_mini_batch_size ppo_epochs shuffle data_loader_seed rollout_n grad_clip clip_ratio clip_ratio_low
+        ppo_epochs shuffle data_loader_seed rollout_n grad_clip clip_ratio clip_ratio_low
         clip_ratio_high clip_ratio_c tau_pos tau_neg kl_loss_coef loss_agg_mode loss_scale_factor policy_loss.*
         checkpoint.* use_rollout_log_probs freeze_vision_tower load_weight fsdp_config.seed
     """,
     f"{ACTOR}.optim": """
-        lr min_lr min_lr_ratio lr_warmup_* lr_decay_* lr_wsd_* lr_scheduler_type warmup_style num_cycles
+        lr lr_* min_lr min_lr_* warmup_style decay_type num_cycles use_checkpoint_opt_param_scheduler
         total_training_steps zero_indexed_step weight_decay weight_decay_incr_style betas eps clip_grad grad_clip
     """,
     REF: "rollout_n load_weight optim.* fsdp_config.seed",

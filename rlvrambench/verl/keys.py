@@ -35,11 +35,14 @@ OFFLOAD = f"{ACTOR}.fsdp_config.param_offload"
 OPTIMIZER_OFFLOAD = f"{ACTOR}.fsdp_config.optimizer_offload"
 MODEL_DTYPE = f"{ACTOR}.fsdp_config.model_dtype"
 
-# These are real keys that no column holds, and that `advice` has rules for.
 LOAD_FORMAT = f"{ROLLOUT}.load_format"
+BATCHED_TOKENS = f"{ROLLOUT}.max_num_batched_tokens"
 REMOVE_PADDING = f"{MODEL_SECTION}.use_remove_padding"
-SHARD_GROUP = f"{ACTOR}.fsdp_config.fsdp_size"
+CHECKPOINTING = f"{MODEL_SECTION}.enable_gradient_checkpointing"
+MINI_BATCH = f"{ACTOR}.ppo_mini_batch_size"
 CRITIC = "critic.enable"
+CRITIC_FSDP = "critic.fsdp"
+OLDER_CRITIC_FSDP = "critic.model.fsdp_config"  # up to 0.7.1
 
 
 @dataclass(frozen=True)
@@ -132,6 +135,27 @@ KEYS = {
     REF_LOG_PROB.tokens: Key(Kind.SIZE, "logprob_max_tokens_per_gpu", follows=UPDATE.tokens),
 }
 
+# No configuration column holds these, so to a lab's suite they are not modelled. `advice` reads them: its estimate
+# under the name in `column`, or a rule of its own where that is empty.
+ADVICE_KEYS = {
+    LOAD_FORMAT: Key(None, "", "dummy"),
+    REMOVE_PADDING: Key(Kind.SWITCH, "", True),
+    CHECKPOINTING: Key(Kind.SWITCH, "", True),
+    CRITIC: Key(Kind.SWITCH, ""),
+    MINI_BATCH: Key(Kind.SIZE, "mini_batch_size", 256),
+    BATCHED_TOKENS: Key(Kind.SIZE, "max_num_batched_tokens", 8192),
+    f"{ROLLOUT}.enforce_eager": Key(Kind.SWITCH, "enforce_eager", False),
+    "critic.model.lora_rank": Key(Kind.COUNT, "critic_lora_rank"),
+    f"{OLDER_CRITIC_FSDP}.param_offload": Key(Kind.SWITCH, "critic_parameter_offload"),
+    f"{OLDER_CRITIC_FSDP}.optimizer_offload": Key(Kind.SWITCH, "critic_optimizer_offload"),
+    f"{CRITIC_FSDP}.param_offload": Key(Kind.SWITCH, "critic_parameter_offload"),
+    f"{CRITIC_FSDP}.optimizer_offload": Key(Kind.SWITCH, "critic_optimizer_offload"),
+}
+TYPED_KEYS = KEYS | ADVICE_KEYS
+
+# The defaults of earlier releases that ask more memory than those above: the last release with each, and its value.
+EARLIER_DEFAULTS = {REMOVE_PADDING: ("0.6.1", False), SEQUENCES: ("0.8.0", 1024)}
+
 _WEIGHT_TYPES = {"float32": "fp32", "32": "fp32", "bfloat16": "bf16", "float16": "fp16", "16": "fp16"}
 
 
@@ -139,7 +163,7 @@ def parse_value(name: str, text: str) -> Any:
     """Read the value of a modelled key.
 
     Args:
-        name: One of `KEYS`.
+        name: One of `TYPED_KEYS`.
         text: Its value, as typed.
 
     Returns:
@@ -149,7 +173,7 @@ def parse_value(name: str, text: str) -> Any:
     Raises:
         ValueError: The text is not of the key's kind. The message follows the key's name.
     """
-    kind = KEYS[name].kind
+    kind = TYPED_KEYS[name].kind
     if kind is None:
         return None if is_blank(text) else _text_value(name, text.strip())
     number = parse(text, kind)

@@ -1,137 +1,94 @@
-"""Read VERL overrides as they are pasted from a launch command. Nothing is ever run or expanded."""
+"""One override, read by Hydra's own parser."""
 
-import difflib
-import math
-import re
-import shlex
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.values import Kind, parse
-from rlvrambench.text import quote, squash
-from rlvrambench.verl import old_keys as keys
-from rlvrambench.verl.old_keys import KEYS
+from rlvrambench.text import quote
 
-Overrides = str | Iterable[str] | Mapping[str, Any]
+if TYPE_CHECKING:
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.core.override_parser.types import Override as HydraOverride
 
-ASSUMED_STEPS = 100  # as long as the longest measured run
-ASSUMED_MICRO_BATCH = 8  # the middle of the measured range
-
-_LAUNCHER = re.compile(r"(.*/)?python[\d.]*|-[mu]|env|verl\.trainer\.\w+|\$[@*]|\\|")
-_COLUMNS = {key.column: name for name, key in KEYS.items() if key.column}
+MAX_SWEEP = 256
+_LONGEST_PARSED = 10_000  # characters; only free text, such as a chat template, is longer
 
 
 @dataclass(frozen=True)
-class Launch:
-    """The overrides that were given, typed."""
+class Override:
+    """One change to a config.
 
-    given: dict[str, Any]
-    unmodelled: list[str]
-    ignored: list[str]
+    Attributes:
+        name: The dotted key.
+        values: Its value, or each value of a sweep; none if the key is deleted.
+        adds: Whether a `+` says that the key may be new.
+    """
 
-    def values(self) -> dict[str, Any]:
-        """Every key's value: given, VERL's default, or worked out from the others."""
-        values = {name: key.default for name, key in KEYS.items()} | self.given
-        gpus = values[keys.GPUS] * values[keys.NODES]
-        for name in (keys.MICRO_BATCH, *keys.SCORING_BATCHES):
-            overall = values[name.removesuffix("_per_gpu")]
-            fallback = math.ceil(overall / gpus) if overall else values[keys.MICRO_BATCH] or ASSUMED_MICRO_BATCH
-            values[name] = values[name] or fallback
-        values[keys.MODEL_LENGTH] = values[keys.MODEL_LENGTH] or values[keys.PROMPT] + values[keys.RESPONSE]
-        values[keys.STEPS] = values[keys.STEPS] or ASSUMED_STEPS
-        return values
-
-    def assumed(self) -> dict[str, Any]:
-        """The settings that enter the estimate and were not given."""
-        values = self.values()
-        names = [name for name, key in KEYS.items() if (key.column or name == keys.NODES) and name != keys.MODEL]
-        return {name: values[name] for name in names if name not in self.given}
+    name: str
+    values: tuple[Any, ...]
+    adds: bool = False
 
 
-def _words(overrides: Overrides) -> list[str]:
-    if isinstance(overrides, Mapping):
-        return [f"{name}={value}" for name, value in overrides.items()]
-    words = []
-    for text in [overrides] if isinstance(overrides, str) else map(str, overrides):
-        # One argument may be a whole pasted command; a single value with a space in it stays whole.
-        if len(re.findall(r"(?:^|\s)['\"+~]*[\w.]+=", text)) > 1 or re.match(r"\s*[^=\s]+\s+[^=\s]", text):
-            try:
-                words += shlex.split(re.sub(r"\\[ \t]*\r?\n", " ", text), comments=True)
-            except ValueError as error:
-                raise RlvrambenchError(f"cannot split the overrides: {str(error).lower()}") from None
-        else:
-            words.append(text)
-    words = [word.strip() for word in words]
-    end = next((place for place, word in enumerate(words) if re.match(r"\||\d?>", word)), len(words))
-    return words[:end]  # what follows a pipe or a redirection is not VERL's
+def parse_override(word: str) -> Override:
+    """Read one override.
+
+    Args:
+        word: Such as `a.b=1`, `+a={b: 1}`, `a.b=8,16` or `~a.b`.
+
+    Returns:
+        The override. A value that Hydra cannot parse, such as one with a shell variable, is kept as text: that
+        matters only if the key does.
+
+    Raises:
+        RlvrambenchError: It is a broken dictionary, or a sweep whose values cannot be listed.
+    """
+    from hydra.errors import HydraException
+
+    key, equals, text = (part.strip() for part in word.partition("="))
+    name, adds = key.lstrip("+"), key.startswith("+")
+    if key.startswith("~") and not key.startswith("~."):
+        return Override(key[1:], ())
+    try:
+        parsed = _parser().parse_override(key + equals + text) if len(word) <= _LONGEST_PARSED else None
+    except (HydraException, RecursionError):
+        parsed = None
+    if parsed is None:
+        if text.startswith("{") and not text.startswith(("{%", "{{")):  # those two start a template
+            raise RlvrambenchError(f"Hydra cannot read the dictionary in {quote(word)}; its form is {{a:1,b:2}}")
+        return Override(name, (text,), adds)
+    return Override(name, _swept_values(parsed, word) if parsed.is_sweep_override() else (parsed.value(),), adds)
 
 
-def near_miss(name: str) -> str | None:
-    """The key that `name` was probably meant to be: misspelt, in the wrong section, or under our own name."""
-    if keys.LOOKALIKE.fullmatch(name):
-        return None
-    if name.lower() in _COLUMNS:
-        return _COLUMNS[name.lower()]
-    if name.isupper() and "." not in name:  # an environment variable
-        return None
-    leaf = squash(name.rpartition(".")[2])
-    best, best_score = None, 0.0
-    for key in KEYS:
-        key_leaf = squash(key.rpartition(".")[2])
-        whole = difflib.SequenceMatcher(None, squash(name[:200]), squash(key)).ratio()
-        end = difflib.SequenceMatcher(None, leaf[:200], key_leaf).ratio()
-        misplaced = end >= 0.9 and len(key_leaf) > 7
-        beside = name.rpartition(".")[0] == key.rpartition(".")[0]
-        misspelt = (end >= 0.75 and (beside or whole >= 0.88)) or (
-            beside and len(leaf) > 4 and key_leaf.startswith(leaf)
-        )
-        if (misplaced or misspelt or key.endswith(f".{name}")) and whole > best_score:
-            best, best_score = key, whole
-    return best
+@cache
+def _parser() -> "OverridesParser":
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+
+    return OverridesParser.create()
 
 
-def _typed(text: str, kind: Kind | None, name: str) -> Any:
-    if "$" in text:
-        raise ValueError(f"is {quote(text)}; put in the variable's value, since nothing is expanded here")
-    if kind is None:
-        return (text if name == keys.MODEL else text.lower()) or None
-    value = parse(text, kind)
-    if math.isnan(value) and text.lower() not in ("null", "none"):
-        raise ValueError(f"must be {kind.value}, not {quote(text)}")
-    if math.isnan(value):
-        return None
-    return bool(value) if kind is Kind.SWITCH else value if kind is Kind.SHARE else int(value)
+def _swept_values(parsed: "HydraOverride", word: str) -> tuple[Any, ...]:
+    from hydra.core.override_parser.types import ChoiceSweep, RangeSweep
+
+    sweep = parsed.value()
+    values: list[Any] = []
+    try:
+        if isinstance(sweep, ChoiceSweep):
+            values = [_plain(value) for value in sweep.list]
+        elif isinstance(sweep, RangeSweep):
+            values = list(islice(sweep.range(), MAX_SWEEP + 1))
+    except (ValueError, ArithmeticError, RuntimeError):  # a step of 0, or a bound that is no finite number
+        values = []
+    if not 0 < len(values) <= MAX_SWEEP:
+        raise RlvrambenchError(f"the sweep {quote(word)} must list from 1 to {MAX_SWEEP} values, as in a=1,2,3")
+    return tuple(values)
 
 
-def read_overrides(overrides: Overrides) -> Launch:
-    """As in Hydra, the last value of a key wins. Every fault is reported at once."""
-    given: dict[str, Any] = {}
-    unmodelled, ignored, faults = [], [], []
-    for word in _words(overrides):
-        name, equals, text = word.partition("=")
-        name, text = name.strip().lstrip("+"), text.strip().strip("'\"")
-        if name.startswith("--"):
-            faults.append(f"{quote(word)} is not an option here; give a config file's settings as KEY=VALUE")
-        elif name.startswith("~") and not name.startswith("~."):  # Hydra's deletion
-            given.pop(name[1:], None)
-        elif not equals:
-            if not _LAUNCHER.fullmatch(word):
-                faults.append(f"{quote(word)} is not KEY=VALUE; paste the overrides, since no script is run")
-        elif name in KEYS:
-            try:
-                given[name] = _typed(text, KEYS[name].kind, name)
-            except ValueError as error:
-                faults.append(f"{name} {error}")
-        elif name in keys.UNMODELLED:
-            unmodelled.append(f"{name}={text}")
-        elif trainer := keys.OTHER_TRAINER.match(name):
-            given.setdefault(keys.STRATEGY, trainer[1])
-        elif near := near_miss(name):
-            faults.append(f"{quote(name)} is not a key of VERL. Did you mean {near}?")
-        else:
-            ignored.append(name)
-    if faults:
-        raise RlvrambenchError("\n  ".join(["cannot read the overrides:", *faults]))
-    return Launch({name: value for name, value in given.items() if value is not None}, unmodelled, ignored)
+def _plain(value: Any) -> Any:
+    """Within a sweep, Hydra leaves quoted text wrapped."""
+    from hydra.core.override_parser.types import QuotedString
+
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return value.text if isinstance(value, QuotedString) else value

@@ -67,13 +67,15 @@ _TRAINER = [
 
 _MODEL = [
     *_usually("", keys.REMOVE_PADDING, True, what="padded batches"),
-    *_usually(MODEL_SECTION, "enable_gradient_checkpointing", True, what="training without checkpointing"),
+    *_usually("", keys.CHECKPOINTING, True, what="training without checkpointing"),
     *_usually(MODEL_SECTION, "enable_activation_offload use_fused_kernels use_liger", False),
     *_usually(MODEL_SECTION, "tiled_mlp.enabled mtp.enable lora.merge", False),
     *_usually(MODEL_SECTION, "target_modules", "all-linear"),
     *_usually(MODEL_SECTION, "lora.rank", 0),
     *_usually(MODEL_SECTION, "model_type", "language_model"),
     *_usually(MODEL_SECTION, "exclude_modules target_parameters lora_adapter_path lora.adapter_path"),
+    *_usually(MODEL_SECTION, "override_config.attn_implementation", "flash_attention_2"),
+    *_usually(MODEL_SECTION, "override_config.attention_dropout override_config.*_pdrop", 0),
     *_usually(MODEL_SECTION, "external_lib hf_config_path override_config.* gradient_checkpointing_kwargs.*"),
     *_dormant(MODEL_SECTION, "fused_kernel_options.* tiled_mlp.* mtp.* lora.*"),
 ]
@@ -104,7 +106,7 @@ def _fsdp_worker(section: str) -> list[Unmodelled]:
         *_usually(fsdp, "use_no_sync_for_gradient_accumulation", False),
         *_usually(fsdp, "wrap_policy.min_num_params", 0),
         *_usually(fsdp, "wrap_policy.* mixed_precision.*"),
-        *_dormant(fsdp, "turbo_config.* forward_only"),
+        *_dormant(fsdp, "turbo_config.*"),
     ]
 
 
@@ -115,7 +117,8 @@ _ACTOR = [
     *_usually(ACTOR, "use_remove_padding", True, what="padded batches"),
     *_usually(ACTOR, "kl_loss_type", "low_var_kl", "kl", "abs", "mse", "k1", "k2", "k3", "k1+", "k2+", "k3+"),
     *_usually(ACTOR, "ppo_infer_micro_batch_size_per_gpu ppo_infer_max_token_len_per_gpu"),
-    *_dormant(ACTOR, "sum_pi_squared_checkpointing"),
+    *_dormant(ACTOR, "sum_pi_squared_checkpointing ppo_mini_batch_size"),
+    *_usually(ACTOR, "fsdp_config.forward_only", False),
     *_usually(ACTOR, "optim.optimizer", "adamw", "adam"),
     *_usually(ACTOR, "optim.optimizer_impl", "torch.optim"),
     *_usually(ACTOR, "optim.*"),
@@ -124,7 +127,8 @@ _ACTOR = [
 _REFERENCE = [
     *_fsdp_worker(REF),
     *_usually(REF, "model.*", what="a reference model of its own"),
-    # FSDP keeps the reference model's weights on the CPU, whatever these say.
+    # FSDP keeps the reference model's weights on the CPU, whatever the next three say. From 0.7 this one decides that.
+    *_usually(REF, "fsdp_config.forward_only", True),
     *_dormant(REF, "fsdp_config.param_offload fsdp_config.optimizer_offload fsdp_config.model_dtype"),
 ]
 
@@ -132,11 +136,11 @@ _ROLLOUT = [
     *_usually(ROLLOUT, "name", "vllm", what="an engine other than vLLM"),
     *_usually(ROLLOUT, "mode", "sync", "async"),
     *_usually(ROLLOUT, "dtype", "bfloat16", "bf16"),
-    *_usually(ROLLOUT, "load_format", "safetensors", "auto", "dummy", "dummy_dtensor", "dummy_megatron"),
+    *_usually("", keys.LOAD_FORMAT, "safetensors", "auto", "dummy", "dummy_dtensor", "dummy_megatron"),
     *_usually(ROLLOUT, "pipeline_model_parallel_size", 1, what="pipeline parallelism"),
     *_usually(ROLLOUT, "data_parallel_size expert_parallel_size moe_tensor_parallel_size", 1),
     *_usually(ROLLOUT, "nnodes", 0, what="generation on GPUs of its own"),
-    *_usually(ROLLOUT, "max_num_batched_tokens", 8192),
+    *_usually("", keys.BATCHED_TOKENS, 8192),
     *_usually(ROLLOUT, "enforce_eager", True, False),
     *_usually(ROLLOUT, "enable_sleep_mode enable_chunked_prefill enable_prefix_caching", True),
     *_usually(ROLLOUT, "ignore_eos", False, what="responses that all fill their cap"),
