@@ -271,6 +271,13 @@ def test_what_a_lab_has_measured_can_be_approved(cli):
     assert ask({keys.TENSOR_PARALLEL: 2}, 81920, data="lab").verdict == W
 
 
+def test_what_only_ever_failed_in_a_lab_cannot(cli):
+    header = "model_id,gpu_count,rollout_tp_size,vllm_gpu_memory_utilization,actor_micro_batch,max_model_len"
+    rows = [f"{QWEN[1]},2,2,0.97,{batch},1024,81920,,yes" for batch in (4, 16)]
+    cli("import-runs", write("runs.csv", [f"{header},device_capacity_mib,peak_mib,oom", *rows]), "--output", "lab")
+    assert ask({keys.TENSOR_PARALLEL: 2}, 81920, data="lab").verdict == CANNOT_VOUCH
+
+
 def test_any_column_of_a_labs_suite_may_be_blank_or_absent(no_suggestions):
     """An answer, or an error that names the suite: never a traceback."""
     lab = copy_suite("scale")

@@ -87,7 +87,7 @@ def _on_range(judge: Judge, judged: Judgement) -> Iterator[str]:
     if row["gpu_count"] not in gpu_counts:
         yield f"Measured GPU counts are {listing(map(str, gpu_counts))}, not {row['gpu_count']}."
     if not shares.min() <= row["vllm_gpu_memory_utilization"] <= shares.max():
-        yield f"Measured vLLM shares run from {shares.min():g} to {shares.max():g}."
+        yield f"The measured runs that completed had vLLM shares from {shares.min():g} to {shares.max():g}."
     if row["parameters"] > runs.P.max():
         yield f"The largest measured model had {runs.P.max() / 1e9:.1f}B parameters."
     if length_of(row) > runs.S.max():

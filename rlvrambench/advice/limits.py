@@ -9,6 +9,8 @@ import pandas as pd
 from rlvrambench.advice.rows import Row, Values, has_critic, length_of
 from rlvrambench.predictors.builtin.staged.budget import tokens_per_sequence
 from rlvrambench.predictors.builtin.staged.recipe import Recipe
+from rlvrambench.states import FAILURE, STATES
+from rlvrambench.suite.columns import OBSERVED
 from rlvrambench.suite.models import Model
 from rlvrambench.text import printable
 from rlvrambench.verl import keys
@@ -29,19 +31,20 @@ class Limits:
     """The reach of some measured runs.
 
     Args:
-        sources: The runs. Only those without a critic count, since no run with one is approved.
+        sources: The runs. A failure shows what a batch size costs, but not that a recipe or model works.
 
     Attributes:
-        runs: Those runs.
+        runs: Those that completed, without a critic, since no run with one is approved.
         unmeasured_savings: By column, the measured value of each option that saves memory and that no run used.
     """
 
     def __init__(self, sources: pd.DataFrame) -> None:
-        self.runs = runs = Recipe(sources[~Recipe(sources).has_critic])
+        completed = sources[sources[OBSERVED] != STATES[FAILURE]]
+        self.runs = runs = Recipe(completed[~Recipe(completed).has_critic])
         self._largest_model = {full: runs.P[runs.full_training == full].max(initial=0) for full in (False, True)}
         self._tensor_parallel, self._nodes = set(runs.tensor_parallel), set(runs.nodes)
         self._length = runs.S.max()
-        fixed = Recipe(runs.frame[~runs.dynamic_batching])
+        fixed = Recipe(sources[~Recipe(sources).dynamic_batching])
         self._micro_batch = fixed.b.max()
         self._batch_tokens = (fixed.b * tokens_per_sequence(fixed.S)).max()
         self.unmeasured_savings: dict[str, Any] = {}

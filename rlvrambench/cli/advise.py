@@ -33,12 +33,14 @@ def advise(
     from rlvrambench.advice import verdict
     from rlvrambench.render.advice import advice_report
     from rlvrambench.render.document import document
+    from rlvrambench.verl.request import read_request
 
     arguments = overrides or []
     if "-h" in arguments:
         show(context.get_help() + "\n")
         return
     if gpu is None and device_mib is None:
+        read_request(arguments)  # whoever gave a script needs to hear of that first
         raise typer.BadParameter("give --gpu NAME or --device-mib N")
     advice = verdict.advise(arguments, device_mib=device_mib, gpu=gpu, model_config=model_config, data=data)
     show(json_text(advice.to_dict()) if style is Format.json else document(advice_report(advice, verbose=verbose)))

@@ -65,10 +65,10 @@ class Resolver:
         from omegaconf.grammar_visitor import GrammarVisitor
 
         def reference(key: str, _memo: object) -> Any:
-            return self._look_up(_absolute(str(key), name))
+            return _short(self._look_up(_absolute(str(key), name)))
 
         def resolver(**call: Any) -> Any:
-            return self._select(call["name"], call["args"], name)
+            return _short(self._select(call["name"], call["args"], name))
 
         try:
             return _short(GrammarVisitor(reference, resolver, None).visit(parse(_short(text))))
@@ -115,7 +115,7 @@ def _absolute(key: str, start: str) -> str:
 
 
 def _short(value: Any) -> Any:
-    """References to references can double a text at every step."""
-    if isinstance(value, str) and len(value) > _LONGEST_TEXT:
+    """References to references can double a value at every step."""
+    if len(str(value)) > _LONGEST_TEXT:
         raise Unresolved(f"it is longer than the limit of {_LONGEST_TEXT:,} characters")
     return value

@@ -52,7 +52,7 @@ def parse_override(word: str) -> Override:
         return Override(key[1:], ())
     try:
         parsed = _parser().parse_override(key + equals + text) if len(word) <= _LONGEST_PARSED else None
-    except (HydraException, RecursionError):
+    except (HydraException, RecursionError, ValueError):
         parsed = None
     if parsed is None:
         if text.startswith("{") and not text.startswith(("{%", "{{")):  # those two start a template
