@@ -122,7 +122,7 @@ def test_a_sweep_is_every_combination():
         (f"{BATCH}=range(1,100) {GPUS}=1,2,4", "the limit is 256"),
         (f"| tee log {HIGH}", "cuts"),
         (f"{HIGH} 'open {GPUS}=2", "no closing quotation"),
-        ("--gpus=2", "option of neither"),
+        ("--gpus=2", "not an option"),
         ("--config-name", "needs a value"),
         ("missing.yaml", "cannot be read"),
         ("a" + ".a" * 50 + "=1", "limit of 32 levels"),
@@ -148,6 +148,7 @@ def test_a_script_gets_the_two_ways(given):
         f"+{ACTOR}.optim.override_optimizer_config.optimizer_cpu_offload=True",
         f"{ACTOR}.megatron.param_offload=True",
         f"+{ROLLOUT}.gpu_memory_utilisation=0.9",
+        "rollout.n_gpus_per_node=4",
         "critic.ppo_micro_batch_size_per_gpu=4",
         "actor_rollout_ref.ref.fsdp_config.param_offload=True",
     ],
@@ -163,6 +164,7 @@ def test_a_real_or_added_key_is_no_typing_mistake_and_is_not_the_actors(word):
         "--config-path=/my/configs --config-name=ppo_trainer",
         "python -m recipe.dapo.main_dapo",
         "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True python -m verl.trainer.main_ppo",
+        "export PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True; python -m verl.trainer.main_ppo",
         "mine.yaml",
     ],
 )
@@ -195,6 +197,13 @@ def test_overrides_apply_to_a_saved_config_before_it_is_resolved(encoding):
     lengths = dict.fromkeys((keys.RESPONSE, keys.ROLLOUT_RESPONSE), 4096)
     assert launch.given == lengths | dict.fromkeys((keys.UPDATE.dynamic, keys.OLD_LOG_PROB.dynamic), True)
     assert (launch.unusual, launch.unknown) == ({}, [])
+
+
+def test_lines_printed_before_a_config_are_skipped_with_a_warning(caplog):
+    printed = ["INFO 05-01 12:00:00 [__init__.py:239] Detected platform: cuda.", "Training on 2 GPUs"]
+    assert read(write("run.yaml", [*printed, "trainer:", "  n_gpus_per_node: 2"])).given == {GPUS: 2}
+    assert "skipped 2 lines before the config" in caplog.text
+    assert read(write("own.yaml", ["COUNT: 2", "trainer:", "  n_gpus_per_node: ${COUNT}"])).given == {GPUS: 2}
 
 
 def test_other_forms_of_a_config():
@@ -243,7 +252,7 @@ DOUBLING = ["a0: xx", *(f"a{n + 1}: ${{a{n}}}${{a{n}}}" for n in range(60)), "tr
         ("a: " + "x" * 2**20, "limit of 1 MiB"),
         ("a: !!python/object/apply:os.mkdir [ran]", "not valid YAML"),
         (["trainer:", "  nnodes: 1", "  nnodes: 2"], "duplicate key nnodes"),
-        (["Starting the run", "trainer:", "  nnodes: 1"], "line 2 is not valid YAML or JSON"),
+        (["trainer:", "  nnodes: 1", "Finished the run", "data: {}"], "line 4 is not valid YAML or JSON"),
         ("a: ${b", "not a config"),
         ("", "holds no config"),
         ("python3 -m verl.trainer.main_ppo a=1", "holds no config"),

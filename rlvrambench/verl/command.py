@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import STDIO
 from rlvrambench.text import quote
-from rlvrambench.verl.words import ASSIGNMENT, CONFIG_SUFFIXES, DOTTED_KEY
+from rlvrambench.verl.words import ASSIGNMENT, CONFIG_SUFFIXES, DOTTED_KEY, ENVIRONMENT
 
 TWO_WAYS = """no script is run. There are two ways to ask about one:
   1. In the script, put this in place of `python3 -m verl.trainer.main_ppo`, and run it:
@@ -20,12 +20,11 @@ _SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".slurm", ".sbatch", ".pbs")
 _PROGRAM = re.compile(r"\S*\.py|verl\.[\w.]+|[\w.]*\.main_\w+")
 _PPO_TRAINER = re.compile(r"(.*/)?(verl[./]trainer[./])?main_ppo(_sync)?(\.py)?")
 _SAYS_NOTHING = re.compile(r"(.*/)?python[\d.]*|env|-u|--|\$[@*]|\$\{[@*](:\d+)?\}")
-_ENVIRONMENT = re.compile(r"[A-Z_][A-Z0-9_]*=")
 _ALLOCATOR = re.compile(r"PYTORCH_\w*(ALLOC_CONF|MEMORY_CACHING)=.")
 
 _CONFIG_NAME, _CONFIG_PATH = ("--config-name", "-cn"), ("--config-path", "-cp")
 _FLAGS_WITH_VALUE = (*_CONFIG_NAME, *_CONFIG_PATH, "--config-dir", "-cd", "--cfg", "-c", "--package", "-p")
-_BARE_FLAGS = ("--resolve", "--multirun", "-m", "--run", "-r")
+_BARE_FLAGS = ("--resolve", "--multirun", "-m", "--run", "-r", "--info", "-i")
 _OWN_CONFIG_FOLDER = re.compile(r"(\./)?config/?|(.*/)?verl/trainer/config/?")
 _OWN_CONFIGS = {"ppo_trainer": [], "ppo_megatron_trainer": ["model_engine=megatron"]}  # and what each one sets
 
@@ -67,7 +66,7 @@ def sort_words(words: list[str]) -> Command:
             if not equals and (not remaining or ASSIGNMENT.match(remaining[0])):
                 raise RlvrambenchError(f"{flag} needs a value")
             _take_flag(flag, value if equals else remaining.pop(0), command)
-        elif not (word in _BARE_FLAGS or _SAYS_NOTHING.fullmatch(word) or _ENVIRONMENT.match(word)):
+        elif not (word in _BARE_FLAGS or _SAYS_NOTHING.fullmatch(word) or ENVIRONMENT.match(word)):
             _take_argument(word, words, command)
     return command
 
@@ -109,7 +108,7 @@ def _take_argument(word: str, words: list[str], command: Command) -> None:
     if is_deletion or (ASSIGNMENT.match(word) and not exists):
         command.overrides.append(word)
     elif word.startswith("-") and word != STDIO:
-        raise RlvrambenchError(f"{quote(word)} is an option of neither advise nor Hydra")
+        raise RlvrambenchError(f"{quote(word)} is not an option that advise takes")
     elif not is_script and (exists or word == STDIO or _has_config_suffix(word)):
         command.files.append(word)
     elif "$" in word:

@@ -1,15 +1,20 @@
 """Read a config that Hydra printed or saved, as YAML or JSON, within limits."""
 
+import re
 from typing import Any
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import decode_text, read_bytes, shown
-from rlvrambench.text import printable
+from rlvrambench.problems import announce
+from rlvrambench.text import plural, printable, quote
 from rlvrambench.verl.command import TWO_WAYS
 from rlvrambench.verl.tree import MAX_DEPTH
 
 MAX_MIB = 1
 MAX_NODES = 10_000  # keys and values; VERL's whole config has about 2,200
+
+_TOP_LEVEL_KEY = re.compile(r"""^["']?[a-z_][\w.]*["']?[^\S\n]*:(\s|$)""", re.MULTILINE)
+_MAY_BE_CONFIG = re.compile(r"""[\s{}\]"'-]|\w+:(\s|$)""")
 
 
 def read_config_file(path: str) -> dict[Any, Any] | list[str]:
@@ -29,11 +34,24 @@ def read_config_file(path: str) -> dict[Any, Any] | list[str]:
         raise RlvrambenchError(f"{shown(path)} is a script, and {TWO_WAYS}")
     if text.lstrip().startswith("{"):
         text = text.replace("\t", " ")  # JSON is YAML, except that it may be indented with tabs
-    content = _load(text, path)
+    content = _load(_without_log_lines(text, path), path)
     is_overrides = isinstance(content, list) and all(isinstance(item, str) and "=" in item for item in content)
     if not content or not (isinstance(content, dict) or is_overrides):
         raise RlvrambenchError(f"{shown(path)} holds no config, and {TWO_WAYS}")
     return content  # type: ignore[no-any-return]
+
+
+def _without_log_lines(text: str, path: str) -> str:
+    """A script, or vLLM as it is imported, may print before Hydra does. Those lines are blanked, and counted."""
+    first_key = _TOP_LEVEL_KEY.search(text)
+    before = text[: first_key.start()].splitlines(keepends=True) if first_key else []
+    printed = [line for line in before if line.strip() and not line.lstrip().startswith(("#", "---", "%"))]
+    if not first_key or all(_MAY_BE_CONFIG.match(line) for line in printed):
+        return text
+    announce(
+        f"{shown(path)}: skipped {plural(len(printed), 'line')} before the config, from {quote(printed[0].strip())}"
+    )
+    return "\n" * len(before) + text[first_key.start() :]
 
 
 def _load(text: str, path: str) -> Any:

@@ -38,6 +38,7 @@ def _dormant(section: str, leaves: str) -> list[Unmodelled]:
 
 
 _OTHER_TRAINER = "a trainer other than FSDP"
+_ASYNCHRONOUS = "asynchronous training"
 
 _OTHER_MODELS = [
     *_usually("", keys.CRITIC, False, what="a critic"),
@@ -55,7 +56,9 @@ _TRAINER = [
     *_usually("actor_rollout_ref", "hybrid_engine", True, what="generation on GPUs of its own"),
     *_usually("actor_rollout_ref", "*.megatron.* *.veomni.* *.torchtitan.* *.mindspeed.*", what=_OTHER_TRAINER),
     *_usually("trainer", "device", "cuda", what="a device that is no GPU"),
-    *_usually("trainer", "v1.trainer_mode", "sync", what="asynchronous training"),
+    *_usually("trainer", "v1.trainer_mode", "sync", what=_ASYNCHRONOUS),
+    *_usually("", "async_training.*", what=_ASYNCHRONOUS),
+    *_usually("rollout", "nnodes n_gpus_per_node total_rollout_steps", what=_ASYNCHRONOUS),
     *_dormant("trainer", "use_v1 use_legacy_worker_impl v1.sync.* v1.colocate_async.* v1.separate_async.*"),
     *_usually("data", "gen_batch_size"),
     *_usually("ray_kwargs.ray_init", "*"),  # its environment variables can set PyTorch's allocator
@@ -76,6 +79,7 @@ _MODEL = [
     *_usually(MODEL_SECTION, "exclude_modules target_parameters lora_adapter_path lora.adapter_path"),
     *_usually(MODEL_SECTION, "override_config.attn_implementation", "flash_attention_2"),
     *_usually(MODEL_SECTION, "override_config.attention_dropout override_config.*_pdrop", 0),
+    *_usually(MODEL_SECTION, "local_path hf_config local_hf_config_path"),
     *_usually(MODEL_SECTION, "external_lib hf_config_path override_config.* gradient_checkpointing_kwargs.*"),
     *_dormant(MODEL_SECTION, "fused_kernel_options.* tiled_mlp.* mtp.* lora.*"),
 ]
@@ -105,6 +109,8 @@ def _fsdp_worker(section: str) -> list[Unmodelled]:
         *_usually(fsdp, "offload_policy grad_offload forward_prefetch use_orig_params full_determinism", False),
         *_usually(fsdp, "use_no_sync_for_gradient_accumulation", False),
         *_usually(fsdp, "wrap_policy.min_num_params", 0),
+        *_usually(fsdp, "*max_token_len_per_gpu *micro_batch_size_per_gpu use_dynamic_bsz"),
+        *_usually(fsdp, "use_fused_kernels use_remove_padding"),
         *_usually(fsdp, "wrap_policy.* mixed_precision.*"),
         *_dormant(fsdp, "turbo_config.*"),
     ]

@@ -14,6 +14,7 @@ CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
 MAX_WORDS = 5000
 
 ASSIGNMENT = re.compile(r"[+~]*[\w.@/][\w.@/-]*\s*=")
+ENVIRONMENT = re.compile(r"[A-Z_][A-Z0-9_]*=")
 DOTTED_KEY = re.compile(r"(?:[+~]+[\w@/]+|[+~]*[\w@/]*\.)[\w.@/-]*\s*=|model_engine=|actor_rollout_ref=")
 
 _CONTINUED_LINE = re.compile(r"\\[ \t]*(?:\r?\n|\Z)")
@@ -46,7 +47,7 @@ def words_of(arguments: Iterable[PathLike]) -> list[str]:
         arguments: Each is one word that a shell has already unquoted, or a whole command, or a part of one.
 
     Returns:
-        The words, without quotes, comments, redirections and the commands before or after the launch.
+        The words, without quotes, comments and redirections. Of other commands, only earlier variables are kept.
 
     Raises:
         RlvrambenchError: A quote is left open, there are several launches, or there is too much text.
@@ -64,7 +65,10 @@ def words_of(arguments: Iterable[PathLike]) -> list[str]:
         raise RlvrambenchError(
             f"a '|', ';' or '&' cuts {quote(second)} off from the launch; give one command at a time"
         )
-    return launches[0] if launches else [word for words in commands for word in words]
+    if not launches:
+        return [word for words in commands for word in words]
+    earlier_commands = commands[: commands.index(launches[0])]
+    return [word for words in earlier_commands for word in words if ENVIRONMENT.match(word)] + launches[0]
 
 
 def _is_setting(word: str) -> bool:
