@@ -115,6 +115,8 @@ def test_each_suggestion_is_complete_and_gives_what_it_says():
             assert (again.verdict, again.peak_mib) == (suggestion["verdict"], pytest.approx(suggestion["peak_mib"]))
             assert (again.pins, again.headroom_mib > 0) == ([], True)
             assert again.verdict == W or advice.verdict == CANNOT_VOUCH
+            if share := dict(word.split("=") for word in suggestion["overrides"]).get(keys.SHARE):
+                assert float(share) > again.least_share + 0.0499
             verdicts.append(again.verdict)
     assert verdicts.count(W) >= 5
     assert CANNOT_VOUCH in verdicts
@@ -148,6 +150,9 @@ def test_what_was_never_measured_gets_a_rough_estimate_only(change, reason):
 def test_full_training_is_approved_where_it_was_measured():
     advice = ask({keys.LORA_RANK: 0, keys.MODEL: QWEN[0], keys.GPUS: 4})
     assert (advice.verdict, advice.nearest_run["adaptation"]) == (W, "full")
+    reference_on_gpu = {keys.LORA_RANK: 0, keys.MODEL: QWEN[0], f"{keys.REF}.fsdp_config.forward_only": False}
+    assert ask(reference_on_gpu).verdict == CANNOT_VOUCH
+    assert ask(reference_on_gpu | {"trainer.use_legacy_worker_impl": "auto"}).verdict == W
 
 
 def test_a_rough_estimate_that_is_over_comes_with_changes(cli):

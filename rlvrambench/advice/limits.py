@@ -140,7 +140,7 @@ def _unusual_keys(launch: Launch, values: Values, row: Row) -> Iterator[str]:
     first_of_each: dict[str, str] = {}
     others = []
     for name, value in unusual.items():
-        if _changes_nothing(name, value, row):
+        if _changes_nothing(name, value, launch, row):
             continue
         if (rule := rule_for(name)) and rule.what:
             first_of_each.setdefault(rule.what, _override(name, value))
@@ -150,11 +150,13 @@ def _unusual_keys(launch: Launch, values: Values, row: Row) -> Iterator[str]:
     yield from (f"Not in the estimate, though it can change memory: {one}." for one in others)
 
 
-def _changes_nothing(name: str, value: Any, row: Row) -> bool:
+def _changes_nothing(name: str, value: Any, launch: Launch, row: Row) -> bool:
     if name in _SHARD_GROUPS:  # a group of all the GPUs or more is full sharding
         group = plain_value(value)
         return isinstance(group, float) and (group < 0 or group >= row["gpu_count"])
-    return name == _REFERENCE_ON_CPU and row["lora_rank"] > 0  # with LoRA, the actor is its own reference
+    if name == _REFERENCE_ON_CPU:  # with LoRA the actor is its own reference, and the older worker never reads this
+        return row["lora_rank"] > 0 or launch.tolerated.get("trainer.use_legacy_worker_impl") in ("auto", "enable")
+    return False
 
 
 def _override(name: str, value: Any) -> str:

@@ -88,6 +88,8 @@ class Search:
 
     def _shortest_ways(self, choices: list[Lever]) -> list[Way]:
         ways = self._ways(choices)
+        if not ways:
+            return []
         pulled = self._judged([_strongest(way) for way in ways])
         working = [way for way, judged in zip(ways, pulled, strict=True) if self._goal(judged)]
         fewest = min(map(len, working), default=0)
@@ -104,9 +106,16 @@ class Search:
         return [way for way in (*with_share, *without_share) if way]
 
     def _cost(self, way: Way) -> int:
-        """The place of a way's costliest lever. A shorter max_model_len costs nothing, and the share comes next."""
-        places = [self._levers.index(lever) if lever in self._levers else -1 for lever in way]
-        return max(-2 if keys.MODEL_LENGTH in lever[0] else place for lever, place in zip(way, places, strict=True))
+        """That of a way's costliest lever. A shorter max_model_len costs nothing, and the share comes next."""
+        costs = []
+        for lever in way:
+            if keys.MODEL_LENGTH in lever[0]:
+                costs.append(0)
+            elif keys.SHARE in lever[0]:
+                costs.append(1)
+            else:
+                costs.append(2 + self._levers.index(lever))
+        return max(costs)
 
     def _gentlest(self, way: Way) -> Change:
         """Let each lever go as far as the goal allows, the costliest first."""
@@ -114,11 +123,18 @@ class Search:
         for place in reversed(range(len(way))):
             options: Lever = [{}, *way[place]]
             tried = self._judged([_joined([*picks[:place], option, *picks[place + 1 :]]) for option in options])
-            picks[place] = next(option for option, judged in zip(options, tried, strict=True) if self._goal(judged))
+            working = (option for option, judged in zip(options, tried, strict=True) if self._works(judged))
+            picks[place] = next(working, picks[place])
         return _joined(picks)
 
+    def _works(self, judged: Judgement) -> bool:
+        """Letting a lever go can raise vLLM's least share, and a share that is suggested must still leave a cache."""
+        share = judged.values[keys.SHARE]
+        has_room = round(share - judged.least_share, 6) >= levers.CACHE_ROOM
+        return self._goal(judged) and (has_room or share == self._start.values[keys.SHARE])
+
     def _judged(self, changes: list[Change]) -> list[Judgement]:
-        return self._judge.judge([changed(self._launch, change) for change in changes]) if changes else []
+        return self._judge.judge([changed(self._launch, change) for change in changes])
 
 
 def _strongest(way: Way) -> Change:
