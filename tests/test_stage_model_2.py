@@ -245,3 +245,9 @@ def test_on_a_bare_size_it_is_as_cautious_as_stage_model():
     ours, theirs = fitted().estimate(runs), StageModel(measured()).estimate(runs)
     assert (ours.peak > theirs.peak - NOISE_MIB).all()
     assert 500 < (ours.states == WITHIN).sum() <= (theirs.states == WITHIN).sum()
+
+
+@pytest.mark.parametrize(("model_id", "needs"), [("", "model_id for every"), ("lab/own", "architecture of lab/own")])
+def test_a_run_without_shapes_is_told_what_it_lacks(model_id, needs):
+    with pytest.raises(SuiteError, match=needs):
+        estimate(model_id=model_id, parameters=np.nan)

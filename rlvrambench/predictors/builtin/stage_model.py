@@ -17,8 +17,6 @@ from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.states import Bools, Floats
 from rlvrambench.suite.tasks import Task
 
-STAGES = ("vllm_start", "generation", "weight_sync", "actor_update")
-
 PRIORS: Mapping[str, Prior] = {
     "context": Prior(2500, 500, 500),  # MiB: GPU contexts, collectives, graphs
     "sequence": Prior(5, 2, 2),  # MiB for each sequence that vLLM may run at once
@@ -33,79 +31,56 @@ RECIPE = ("algorithm", "adaptation", "rollout_tp_size")
 RECIPE_DOUBT = 0.25  # of the capacity, if no source shares the target's recipe
 
 
-def budget(runs: pd.DataFrame) -> dict[str, list[Part]]:
-    """Budget every stage.
-
-    Args:
-        runs: One row for each run.
-
-    Returns:
-        The parts of each of `STAGES`.
-    """
-    t = Terms(runs)
-    tokens = tokens_per_sequence(t.S)
-    batch = t.activations(t.b * tokens) + t.logits((t.b + t.c / 2) * tokens)  # to train on one, and score one
-    engine = VISIBLE * t.reservation
-    layer = 4 * t["largest_layer_parameters"] / MIB
-    resident_shards = Part("shards", np.where(t.parameter_offload, 0, t.shards))
-    held_batch = Part("batch", batch, "held", follows_lengths=True)
-    context = Part("context", 1, "context")
-    stages = {
-        "vllm_start": [
-            Part("engine", engine),
-            resident_shards,
-            Part("residue", np.where(t.parameter_offload, 0, layer), "residue"),
-        ],
-        "generation": [
-            Part("engine", engine),
-            resident_shards,
-            Part("shards", np.where(t.parameter_offload, t.shards, 0), "held"),
-            held_batch,
-            context,
-        ],
-        "weight_sync": [
-            Part("engine", np.where(t.free_cache_engine, 2 * t.P / MIB, engine)),
-            Part("shards and their bf16 copy", 1.5 * t.shards),
-            Part("buffers", 1, "buffers"),
-            held_batch,
-        ],
-        "actor_update": [
-            Part("engine", np.where(t.free_cache_engine, 0, engine)),
-            Part("shards", t.shards),
-            Part("optimizer", t.adam),
-            Part("batch", batch, "batch", follows_lengths=True),
-            Part("gathered layers", 2 * layer, "batch"),
-            context,
-        ],
-    }
-    in_every_stage = [Part("sequences", t["max_num_seqs"], "sequence"), Part("drift", tenfolds(runs), "drift")]
-    return {stage: parts + in_every_stage for stage, parts in stages.items()}
-
-
-def least_share(runs: pd.DataFrame) -> Floats:
-    """Find the share below which vLLM cannot start.
-
-    Args:
-        runs: One row for each run.
-
-    Returns:
-        The share that holds its bf16 weights and the cache of one sequence.
-    """
-    t = Terms(runs)
-    cache = 4 * t.L * t["kv_heads"] * t["head_dim"] * column(runs, "max_model_len", t.S)
-    return (2 * t.P + cache) / t["rollout_tp_size"] / MIB / (VISIBLE * t.C)
-
-
 class StageModel(StagedModel):
     """Four stages of the measured recipe. It approves no run of a recipe that its sources lack."""
 
     PRIORS = PRIORS
 
     def _stages(self, runs: pd.DataFrame) -> dict[str, list[Part]]:
-        return budget(runs)
+        t = Terms(runs)
+        tokens = tokens_per_sequence(t.S)
+        batch = t.activations(t.b * tokens) + t.logits((t.b + t.c / 2) * tokens)  # to train on one, and score one
+        engine = VISIBLE * t.reservation
+        layer = 4 * t["largest_layer_parameters"] / MIB
+        resident_shards = Part("shards", np.where(t.parameter_offload, 0, t.shards))
+        held_batch = Part("batch", batch, "held", follows_lengths=True)
+        context = Part("context", 1, "context")
+        stages = {
+            "vllm_start": [
+                Part("engine", engine),
+                resident_shards,
+                Part("residue", np.where(t.parameter_offload, 0, layer), "residue"),
+            ],
+            "generation": [
+                Part("engine", engine),
+                resident_shards,
+                Part("shards", np.where(t.parameter_offload, t.shards, 0), "held"),
+                held_batch,
+                context,
+            ],
+            "weight_sync": [
+                Part("engine", np.where(t.free_cache_engine, 2 * t.P / MIB, engine)),
+                Part("shards and their bf16 copy", 1.5 * t.shards),
+                Part("buffers", 1, "buffers"),
+                held_batch,
+            ],
+            "actor_update": [
+                Part("engine", np.where(t.free_cache_engine, 0, engine)),
+                Part("shards", t.shards),
+                Part("optimizer", t.adam),
+                Part("batch", batch, "batch", follows_lengths=True),
+                Part("gathered layers", 2 * layer, "batch"),
+                context,
+            ],
+        }
+        in_every_stage = [Part("sequences", t["max_num_seqs"], "sequence"), Part("drift", tenfolds(runs), "drift")]
+        return {stage: parts + in_every_stage for stage, parts in stages.items()}
 
     def _least_share(self, runs: pd.DataFrame) -> Floats:
-        return least_share(runs)
+        """Room for vLLM's bf16 weights and the cache of one sequence."""
+        t = Terms(runs)
+        cache = 4 * t.L * t["kv_heads"] * t["head_dim"] * column(runs, "max_model_len", t.S)
+        return (2 * t.P + cache) / t["rollout_tp_size"] / MIB / (VISIBLE * t.C)
 
     def _recipe_doubt(self, targets: pd.DataFrame) -> Floats:
         return np.where(self._approvable(targets), 0, RECIPE_DOUBT * Terms(targets).C)

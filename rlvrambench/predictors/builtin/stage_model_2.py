@@ -4,6 +4,7 @@ docs/stage-model-2.md gives the reasoning. The budget was chosen with the labels
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -46,13 +47,15 @@ class StageModel2(StagedModel):
         return full_budget.least_share(Recipe(runs))
 
     def _recipe_doubt(self, targets: pd.DataFrame) -> Floats:
-        measured = _departures(Recipe(self.sources))
         variance = np.zeros(len(targets))
         for name, (departs, doubt) in _departures(Recipe(targets)).items():
-            sources_depart, _ = measured[name]
-            some_source_does_the_same = np.isin(departs, sources_depart)
+            some_source_does_the_same = np.isin(departs, self._sources_depart[name])
             variance += np.where(some_source_does_the_same, 0, doubt) ** 2
         return np.sqrt(variance)
+
+    @cached_property
+    def _sources_depart(self) -> dict[str, Bools]:
+        return {name: departs for name, (departs, _) in _departures(Recipe(self.sources)).items()}
 
     def _behaves_as(self, targets: pd.DataFrame) -> Ints:
         own = self.device_of(targets)

@@ -35,7 +35,7 @@ def column(frame: pd.DataFrame, name: str, fallback: Floats | float | None = Non
         return np.where(blank, fallback, values)
     if not blank.any():
         return values
-    if name in COLUMNS and "model_id" in frame:
+    if name in COLUMNS and "model_id" in frame and frame["model_id"][blank].fillna("").ne("").all():
         models = listing(sorted(set(frame["model_id"][blank])))
         raise SuiteError(f"it needs the architecture of {models}: add it to the suite's architectures.csv")
     needed = "model_id" if name in COLUMNS else name

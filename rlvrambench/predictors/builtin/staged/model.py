@@ -57,6 +57,7 @@ class StagedModel(ABC):
         self.terms = fit_terms(priors, self._measured, len(self.devices))
         self._fitted_stages = self._measured.budget.totals(self.terms[self._measured.device])
         self.misfit = self._misfit()
+        self._source_places = np.unique(self._place(self.sources), axis=0)
 
     def device_of(self, runs: pd.DataFrame) -> Ints:
         """Find the kind of device that each run is on.
@@ -163,7 +164,7 @@ class StagedModel(ABC):
         other_device = DEVICE_DOUBT * Terms(targets).C
         nowhere = (0, 0, -1)  # an imaginary source, so that there is always one: no model, on no known device
         nearest = np.full(len(targets), np.inf)
-        for its_weights, its_shards, its_device in [*np.unique(self._place(self.sources), axis=0), nowhere]:
+        for its_weights, its_shards, its_device in [*self._source_places, nowhere]:
             squared = (
                 (SIZE_DOUBT * self._doubted(weights - its_weights)) ** 2
                 + (SHARD_DOUBT * self._doubted(shards - its_shards)) ** 2
