@@ -6,7 +6,6 @@ import traceback
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from importlib.machinery import PathFinder
-from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -87,11 +86,15 @@ def _run_file(path: Path) -> ModuleType:
         raise PredictorError(f"{shown(path)} is not a file")
     # Under its own name, so that the workers of a process pool can import it, unless a library has that name.
     name = _SPARE_NAME if path.stem in sys.modules or "." in path.stem else path.stem
-    spec = spec_from_loader(name, loader=None)
-    module = sys.modules[name] = module_from_spec(spec) if spec else ModuleType(name)
+    module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path.resolve())
-    with their_errors(f"loading {shown(path)}"):
-        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    try:
+        with their_errors(f"loading {shown(path)}"):
+            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    except PredictorError as error:
+        if "relative import" not in str(error.__cause__):
+            raise
+        raise PredictorError(f"{error}\nFor a module of a package, pass package.module:NAME") from None
     return module
 
 
