@@ -36,7 +36,7 @@ def test_standard_input_gives_the_same_bytes_under_any_hash_seed():
 def test_scoring_loads_no_heavy_library():
     imports = run("score", BASELINE, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.decode().split()
     assert "pandas" in imports
-    assert not {"sklearn", "scipy", "jinja2", "matplotlib"} & set(imports)
+    assert not {"sklearn", "scipy", "jinja2", "matplotlib", "hydra", "omegaconf"} & set(imports)
 
 
 @on_linux
@@ -105,3 +105,79 @@ def test_a_bad_output_path_changes_nothing(cli, command):
     before = everything()
     assert cli(*command.split(), code=1).err.startswith("error: ")
     assert everything() == before
+
+
+@on_linux
+@pytest.mark.parametrize("options", [["--output", "/dev/stdout"], ["--details", "/dev/stdout"], ["--output", "log"]])
+def test_a_log_that_the_output_goes_to_is_kept(options):
+    with write("log", "yesterday\n").open("ab") as log:
+        assert run("score", BASELINE, *options, stdout=log).returncode == 0
+    assert Path("log").read_text().startswith("yesterday\n")
+    assert "352/400" in Path("log").read_text()
+
+
+@on_linux
+def test_an_output_that_is_a_link_to_itself(cli):
+    Path("loop").symlink_to("loop")
+    assert "leads back to itself" in cli("score", BASELINE, "--output", "loop", code=1).err
+
+
+def run_with_a_signal_at_the_first_rename(name, *arguments):
+    source = f"""
+import os, pathlib, signal
+from rlvrambench.__main__ import main
+def then_signal(rename):
+    def renamed(source, target):
+        rename(source, target)
+        if not any(part.startswith(".") for part in pathlib.Path(target).parts):
+            os.kill(os.getpid(), signal.{name})
+    return renamed
+signal.signal(signal.SIGINT, signal.default_int_handler)
+os.rename, os.replace = then_signal(os.rename), then_signal(os.replace)
+main({list(map(str, arguments))!r})
+"""
+    return subprocess.run([sys.executable, "-c", source], env=ENVIRONMENT, capture_output=True, timeout=120)
+
+
+@on_linux
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_a_signal_between_renames_mixes_no_files(name):
+    outputs = ["--output", write("a", "old"), "--details", write("b", "old")]
+    assert run_with_a_signal_at_the_first_rename(name, "score", BASELINE, *outputs).returncode == 130
+    assert {path.name: path.read_text() == "old" for path in Path().iterdir()} == {"a": False, "b": False}
+
+
+@on_linux
+def test_a_kill_during_a_replacement_leaves_the_entry_in_sight(cli):
+    submit = ["submit", BASELINE, "--name", "mine", "--label-use", "blind"]
+    cli(*submit)
+    run_with_a_signal_at_the_first_rename("SIGKILL", *submit, "--replace")
+    assert " mine " in cli("leaderboard", "--no-baselines").out
+
+
+@on_linux
+def test_sigterm_ends_the_audits_child_too():
+    source = [
+        "import multiprocessing, os, time",
+        "def predict(task):",
+        "    if multiprocessing.parent_process():",
+        "        print(os.getpid(), flush=True)",
+        "        time.sleep(60)",
+        "    return [9000] * len(task.targets)",
+    ]
+    command = [
+        *COMMAND,
+        "predict",
+        write("m.py", source),
+        "--track",
+        "horizon_transfer",
+        "--audit",
+        "--output",
+        "p.csv",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=ENVIRONMENT) as parent:
+        child = int(parent.stderr.readline())
+        parent.terminate()
+        assert parent.wait(30) == 130
+    assert not Path(f"/proc/{child}").exists()
+    assert not Path("p.csv").exists()

@@ -145,3 +145,14 @@ def test_listing_and_wrong_names(cli):
     assert "not a folder" in cli("score", BASELINE, "--data", "nowhere", code=1).err
     assert "--data" in cli("suites", "--write-manifest", code=1).err
     assert not list(Path().iterdir())
+
+
+def test_nan_in_a_manifest_opens_but_is_not_written(cli):
+    write(tiny_suite([W]) / "manifest.json", '{"noise": NaN}')
+    cli("suites", "--data", "tiny")
+    assert "holds NaN" in cli("suites", "--data", "tiny", "--write-manifest", code=1).err
+
+
+def test_a_short_row_in_a_suite_is_named_by_every_command(cli):
+    write(tiny_suite([W, F]) / "configurations.csv", ["configuration_id,gpu_count", "c0,2", "c1"])
+    assert "configurations.csv: line 3: 1 row ends before" in cli("suites", "--data", "tiny").err

@@ -1,0 +1,217 @@
+"""Entries get the same checks however they arrive, and no command loses a file of the user's."""
+
+import json
+import os
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+from conftest import BASELINE, ROOT, copy_suite, write
+
+from rlvrambench import RlvrambenchError, rank, score
+from rlvrambench.files import writing
+
+MINE = Path("leaderboard/submissions/mine")
+SCALE = ROOT / "baselines/scale/logistic.csv"
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs links and pipes")
+
+
+def everything():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def metadata():
+    return tomllib.loads((MINE / "entry.toml").read_text(encoding="utf-8"))
+
+
+@pytest.fixture
+def mine(cli):
+    facts = [
+        "--description",
+        "7B\u00d72",
+        "--author",
+        "A. One",
+        "--author",
+        "B|Two",
+        "--link",
+        "https://example.org/a|b",
+    ]
+    cli("submit", BASELINE, "--name", "mine", "--label-use", "blind", *facts)
+
+
+def rename(folder, name):
+    path = Path("leaderboard/submissions", folder, "entry.toml")
+    write(path, path.read_text(encoding="utf-8").replace('"mine"', json.dumps(name)))
+
+
+def refusal(cli):
+    return cli("leaderboard", "--no-baselines", code=1).err
+
+
+def test_authors_link_and_description_reach_the_markdown_board(cli, mine):
+    row = "| mine | 7B\u00d72 | A. One, B\\|Two | <https://example.org/a%7Cb> |"
+    assert row in cli("leaderboard", "--no-baselines", "--format", "markdown").out
+    assert row in Path("leaderboard/README.md").read_text(encoding="utf-8")
+
+
+def test_an_update_changes_only_what_it_is_given(cli, mine):
+    before, core = metadata(), (MINE / "core.csv").read_bytes()
+    add_scale = ["submit", SCALE, "--suite", "scale", "--name", "mine", "--update"]
+    assert "pass --label-use" in cli(*add_scale, code=1).err
+    cli(*add_scale, "--label-use", "post_hoc")
+    cli("submit", "--name", "MINE", "--update", "--description", "New")
+    scale = {"label_use": "post_hoc", "fingerprint": "eb7ca8056363"}
+    assert metadata() == before | {"description": "New", "suites": before["suites"] | {"scale": scale}}
+    assert (MINE / "core.csv").read_bytes() == core
+    cli("submit", "--name", "mine", "--update", "--suite", "core", "--label-use", "pooled", "--link", "")
+    assert [table["label_use"] for table in metadata()["suites"].values()] == ["pooled", "post_hoc"]
+    assert "link" not in metadata()
+    assert "no entry 'other'" in cli("submit", "--name", "other", "--update", "--link", "", code=1).err
+    cli("submit", "--name", "mine", "--update", code=2)
+
+
+@pytest.mark.parametrize("can_exchange", [True, False])
+def test_a_replacement_keeps_the_authors_files_and_says_what_it_dropped(cli, mine, monkeypatch, can_exchange):
+    if not can_exchange:
+        monkeypatch.setattr(writing, "_exchange", lambda *_: False)
+    kept = [write(MINE / "ablations/core.csv", "mine"), write(MINE / "old/entry.toml", "mine")]
+    text = cli("submit", SCALE, "--suite", "scale", "--name", "mine", "--label-use", "blind", "--replace").out
+    assert "dropped from the old entry: the suite core, the description, the authors, the link" in text
+    assert set(everything()) == {*kept, MINE / "scale.csv", MINE / "entry.toml"}
+
+
+def test_a_stray_table_is_not_deleted_to_make_an_entry_valid(cli, mine):
+    write(MINE / "notes.csv", "mine")
+    before = everything()
+    assert "notes" in cli("submit", BASELINE, "--name", "mine", "--label-use", "blind", "--replace", code=1).err
+    assert everything() == before
+
+
+@pytest.mark.parametrize(
+    "name", ["stage_model", "stage_model ", "Stage_Model", "stage\u200b_model", "st\u0430ge_model"]
+)
+def test_no_entry_passes_for_a_baseline(cli, mine, name):
+    cli("submit", BASELINE, "--name", name, "--label-use", "blind", code=1)
+    rename("mine", name)
+    assert "would pass for the baseline stage_model" in refusal(cli)
+
+
+def test_an_entry_that_is_older_than_a_baseline_of_its_name_still_opens(mine):
+    rename("mine", "stage_model_2")
+    board = rank(baselines=["stage_model_2"], suite="core", resamples=10)
+    assert {name: about["baseline"] for name, about in board.entries.items()} == {
+        MINE.as_posix(): False,
+        "stage_model_2": True,
+    }
+
+
+@pytest.mark.parametrize("name", ["mine", "Mine "])
+def test_a_copied_name_is_the_copiers_fault(cli, mine, name):
+    shutil.copytree(MINE, MINE.with_name("copy"))
+    rename("copy", name)
+    error = refusal(cli)
+    assert "entry 'copy' cannot be ranked" in error
+    assert "entry 'mine'" not in error
+
+
+@needs_posix
+@pytest.mark.parametrize("name", ["core.csv", "entry.toml"])
+@pytest.mark.parametrize("kind", ["link", "pipe"])
+def test_links_and_pipes_are_not_followed(cli, mine, name, kind):
+    elsewhere = (MINE / name).rename("elsewhere").resolve()
+    (MINE / name).symlink_to(elsewhere) if kind == "link" else os.mkfifo(MINE / name)
+    assert f"{name} is not a plain file" in refusal(cli)
+
+
+@needs_posix
+def test_a_linked_entry_is_not_followed(cli, mine):
+    MINE.symlink_to(MINE.rename("elsewhere").resolve())
+    assert "is a symbolic link" in refusal(cli)
+    assert "is a symbolic link" in cli("submit", "--name", "mine", "--update", "--link", "", code=1).err
+
+
+def test_a_huge_dotted_key_is_refused_before_it_is_parsed(cli, mine):
+    write(MINE / "entry.toml", "a." * 20_000 + "a = 1")
+    assert "limit of 2,000" in refusal(cli)
+
+
+@pytest.mark.parametrize(
+    ("option", "value"), [("--description", "caf\udce9"), ("--author", "\udcff"), ("--link", "https://a.org/\x1b[2J")]
+)
+def test_submit_writes_nothing_that_the_board_would_refuse(cli, option, value):
+    cli("submit", BASELINE, "--name", "mine", "--label-use", "blind", option, value, code=1)
+    assert not everything()
+
+
+def test_names_stand_for_baselines_and_entries(cli, mine):
+    assert score("mine", resamples=0).accuracy == 0.88
+    assert "identical" in cli("compare", "mine", "source_label").out
+    assert list(rank(["mine", "logistic", "logistic"], baselines=False, resamples=10).entries) == ["logistic", "mine"]
+    assert list(rank({"x": BASELINE}, baselines=["stage_model"], resamples=10).entries) == ["stage_model", "x"]
+    assert "none for scale" in cli("score", "mine", "--suite", "scale", code=1).err
+    with pytest.raises(RlvrambenchError, match="Did you mean stage_model"):
+        rank([], baselines=["stage_modl"])
+
+
+COMMANDS = {
+    "leaderboard": ["leaderboard", BASELINE, "--no-baselines", "--output", "out"],
+    "baseline-table": ["baseline-table", "--data", ROOT / "tests/stored/0.1.0/lab", "--output", "out"],
+}
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        *(
+            ("leaderboard", name)
+            for name in ("README.md", "index.html", "leaderboard.csv", "leaderboard.json", "macro_f1.svg")
+        ),
+        *(("baseline-table", name) for name in ("README.md", "table.csv", "lab/logistic.csv")),
+    ],
+)
+def test_a_file_of_the_users_is_not_replaced(cli, command, name):
+    write(f"out/{name}", BASELINE.read_text())
+    before = everything()
+    assert f"did not write {Path('out', name)}" in cli(*COMMANDS[command], code=1).err
+    assert everything() == before
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_our_own_files_are_replaced(cli, command):
+    cli(*COMMANDS[command])
+    first = everything()
+    write("out/README.md", Path("out/README.md").read_text(encoding="utf-8") + "stale")
+    cli(*COMMANDS[command])
+    assert everything() == first
+
+
+@needs_posix
+def test_a_linked_board_file_keeps_its_target(cli):
+    cli(*COMMANDS["leaderboard"])
+    Path("out/index.html").symlink_to(Path("out/index.html").rename("target.html").resolve())
+    assert "index.html (a link)" in cli(*COMMANDS["leaderboard"], code=1).err
+
+
+@pytest.mark.parametrize(("command", "folder"), [("leaderboard", "leaderboard"), ("baseline-table", "baselines")])
+def test_a_labs_results_do_not_replace_the_main_ones(cli, command, folder):
+    shutil.copytree(ROOT / folder, folder, ignore=shutil.ignore_patterns("submissions"))
+    lab, before = ROOT / "tests/stored/0.1.0/lab", everything()
+    result = cli(command, "--data", lab)
+    assert "stage_model" in result.out
+    assert "pass --output" in result.err
+    cli(command, "--data", lab, "--output", folder, code=1)
+    assert everything() == before
+
+
+def test_a_folder_after_suite_is_a_labs(cli):
+    assert "lab, ranked on" in cli("leaderboard", BASELINE, "--suite", copy_suite(), "--no-baselines").out
+
+
+def test_a_labs_tasks_are_built_once_for_all_baselines(cli, monkeypatch):
+    from rlvrambench import Suite
+
+    calls, tasks = [], Suite.tasks
+    monkeypatch.setattr(Suite, "tasks", lambda suite, track=None: calls.append(suite.name) or tasks(suite, track))
+    assert "baselines on lab" in cli("leaderboard", "--data", ROOT / "tests/stored/0.1.0/lab").err
+    assert calls == ["lab"]
