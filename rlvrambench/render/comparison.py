@@ -20,6 +20,10 @@ _HOW_TO_READ = (
     "gap. The interval is about other settings like them, so it can hold zero when p is small. It takes 10 "
     "settings. No p here is corrected for their number. --format json lists every query."
 )
+_PEAK_CAUTION = (
+    "On one suite, the interval of peak error can be too narrow for two entries that differ on only a few settings: "
+    "in such a trial it covered under 90%."
+)
 
 
 def comparison_report(result: Comparison, *, could_pool: bool) -> list[Part]:
@@ -34,6 +38,7 @@ def comparison_report(result: Comparison, *, could_pool: bool) -> list[Part]:
         _sides(result),
         _parts(parts, kind) if parts else "",
         _HOW_TO_READ,
+        _PEAK_CAUTION if result.peak_mae_mib and result.peak_mae_mib.interval and result.per_suite is None else "",
         Verbatim([result.signature]),
     ]
 

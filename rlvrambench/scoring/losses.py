@@ -11,7 +11,7 @@ from rlvrambench.scoring.draws import Stream, bootstrap_sums, random_state, swap
 from rlvrambench.scoring.resampling import MIN_SETTINGS, PADDING_SHAPE, Interval, percentile_interval, share_as_extreme
 from rlvrambench.states import Floats
 
-BEYOND_THE_WORST = 2  # times the worst setting's error
+BEYOND_THE_WORST = 3  # times the worst setting's error; at 2, some intervals on the bundled suites covered under 90%
 _NOISE = 1e-9
 
 

@@ -1,29 +1,47 @@
-"""How often the intervals cover the truth, and the paired test cries wolf: python tests/benchmarks/calibration.py
+"""How often the intervals cover the truth, and the paired tests cry wolf: python tests/benchmarks/calibration.py
 
-A population is a set of settings with their confusion counts. A trial draws a suite of as many settings from
-it, with replacement, and asks whether that suite's interval holds the population's score.
+A population is the settings of a scope, with one predictor's counts or errors on each. A trial draws a suite of as
+many settings from it, with replacement, and asks whether that suite's interval holds the population's figure.
 """
 
 import itertools
+import sys
+from functools import cache
 
 import numpy as np
 
 from rlvrambench import load_suite
-from rlvrambench.predictors.baselines import baseline_predictions
 from rlvrambench.predictors.builtin.registry import BUILT_INS
+from rlvrambench.ranking.lookup import answers_to
 from rlvrambench.scoring import counts as formulas
-from rlvrambench.scoring import resampling
-from rlvrambench.submission.reading import load_submission
+from rlvrambench.scoring import losses, resampling
+from rlvrambench.scoring.metrics import LOSSES
+from rlvrambench.scoring.scope import load_scope
 
 CORE = load_suite("core")
+TRIALS, RESAMPLES = 2000, 1000
+SCOPES = ("core", "scale", "hardware", "frontier", "all")
 
 
-def counts_of(states):
-    return formulas.confusion_by(CORE.setting, CORE.observed, states)
+@cache
+def evidence(name, suite):
+    scope = load_scope(suite)
+    return scope.evidence(answers_to(name, scope))
 
 
-def baseline(name):
-    return counts_of(load_submission(baseline_predictions(name, CORE), CORE.query_set).states)
+def baseline(name, suite="core"):
+    return evidence(name, suite).weighted_by_setting
+
+
+def errors(metric, suite):
+    """By baseline that has this error: its totals for each setting."""
+    values = {name: LOSSES[metric].by_query(evidence(name, suite)) for name in BUILT_INS}
+    return {name: evidence(name, suite).totals(found) for name, found in values.items() if found is not None}
+
+
+def scores(counts):
+    labels = formulas.observed_labels(counts)
+    return {"accuracy": formulas.accuracy(counts), "macro_f1": formulas.macro_f1(counts, labels)}
 
 
 def by_query(counts, resamples, seed):
@@ -32,53 +50,110 @@ def by_query(counts, resamples, seed):
     return {name: np.quantile(values, [0.025, 0.975]) for name, values in scores(drawn.reshape(-1, 3, 3)).items()}
 
 
-def scores(counts):
-    return {
-        "accuracy": formulas.accuracy(counts),
-        "macro_f1": formulas.macro_f1(counts, formulas.observed_labels(counts)),
-    }
-
-
-def coverage(population, method, trials, resamples=2000):
-    """The share of trials covered, for accuracy and for macro-F1."""
-    draw, truth, hits = np.random.default_rng(0), scores(population.sum(axis=0)), []
+def share_covered(populations, truths, method, trials):
+    """For each truth, the share of trials whose interval holds it. `method` takes the drawn suites and a seed."""
+    draw, size, hits = np.random.default_rng(0), len(populations[0]), []
     for trial in range(trials):
-        ends = method(population[draw.integers(len(population), size=len(population))], resamples, trial)
-        hits.append([low - 1e-12 <= truth[name] <= high + 1e-12 for name, (low, high) in ends.items()])
+        chosen = draw.integers(size, size=size)
+        intervals = method(*(population[chosen] for population in populations), trial)
+        hits.append(
+            [low - 1e-12 <= truth <= high + 1e-12 for truth, (low, high) in zip(truths, intervals, strict=True)]
+        )
     return np.mean(hits, axis=0)
 
 
-def false_alarms(a, b, trials, resamples=2000):
+def coverage(population, method, trials, resamples=RESAMPLES):
+    """Of the intervals of accuracy and macro-F1."""
+    truths = scores(population.sum(axis=0)).values()
+    return share_covered([population], truths, lambda drawn, seed: method(drawn, resamples, seed).values(), trials)
+
+
+def difference_coverage(a, b, trials, resamples=RESAMPLES):
+    """Of the intervals of A minus B in accuracy and macro-F1."""
+    truths = np.subtract(*(list(scores(counts.sum(axis=0)).values()) for counts in (a, b)))
+    return share_covered(
+        [a, b], truths, lambda x, y, seed: resampling.difference_intervals(x, y, resamples, seed).values(), trials
+    )
+
+
+def mean_error(totals):
+    return totals[:, 0].sum() / totals[:, 1].sum()
+
+
+def error_coverage(totals, most, trials, resamples=RESAMPLES):
+    return share_covered(
+        [totals], [mean_error(totals)], lambda x, seed: [losses.interval(x, most, resamples, seed)], trials
+    )
+
+
+def error_difference_coverage(a, b, most, trials, resamples=RESAMPLES):
+    truth = mean_error(a) - mean_error(b)
+    return share_covered(
+        [a, b], [truth], lambda x, y, seed: [losses.difference_interval(x, y, most, resamples, seed)], trials
+    )
+
+
+def labels_differ(a, b, resamples, seed):
+    return resampling.verdict(a, b, resamples, seed)[1]
+
+
+def errors_differ(a, b, resamples, seed):
+    return losses.p_value(a, b, resamples, seed) < resampling.ALPHA
+
+
+def false_alarms(a, b, trials, resamples=RESAMPLES, differ=labels_differ):
     """The share of verdicts of a difference, when each setting's two answers are dealt out by a coin."""
     draw, alarms = np.random.default_rng(0), 0
     for trial in range(trials):
-        swap = draw.random((len(a), 1, 1)) < 0.5
-        alarms += resampling.verdict(np.where(swap, a, b), np.where(swap, b, a), resamples, trial)[1]
+        swap = draw.random((len(a), *[1] * (a.ndim - 1))) < 0.5
+        alarms += differ(np.where(swap, a, b), np.where(swap, b, a), resamples, trial)
     return alarms / trials
 
 
 def synthetic_cases():
-    """Predictors that are perfect, or always wrong, except on a few of the largest settings."""
+    """Predictors of core that are perfect, or always wrong, except on a few settings or on one label."""
     largest = np.argsort(-np.bincount(CORE.setting), kind="stable")
     for count, flipped in itertools.product((1, 2, 3, 4), (False, True)):
         wrong = np.isin(CORE.setting, largest[:count]) != flipped
-        name = f"{'right' if flipped else 'wrong'} only on the {count} largest settings"
-        yield name, counts_of(np.where(wrong, (CORE.observed + 1) % 3, CORE.observed))
-    for code, label in enumerate(("within_margin", "above_margin", "memory_failure")):
-        for shift in (1, 2):
-            states = np.where(CORE.observed == code, (code + shift) % 3, CORE.observed)
-            yield f"perfect, but {label} is always called label {(code + shift) % 3}", counts_of(states)
-            sizes = np.bincount(CORE.setting[CORE.observed == code])
-            states = np.where(CORE.setting == sizes.argmax(), states, CORE.observed)
-            yield f"perfect, but the largest {label} setting is called label {(code + shift) % 3}", counts_of(states)
+        yield np.where(wrong, (CORE.observed + 1) % 3, CORE.observed)
+    for code, shift in itertools.product(range(3), (1, 2)):
+        states = np.where(CORE.observed == code, (code + shift) % 3, CORE.observed)
+        yield states
+        sizes = np.bincount(CORE.setting[CORE.observed == code])
+        yield np.where(CORE.setting == sizes.argmax(), states, CORE.observed)
+
+
+def report(what, shares):
+    """The range over the cases, for each figure."""
+    shares = np.array(shares).reshape(len(shares), -1)
+    ranges = ", ".join(f"{low:.1%} to {high:.1%}" for low, high in zip(shares.min(0), shares.max(0), strict=True))
+    print(f"{what} ({len(shares)} cases): {ranges}", flush=True)
+
+
+def label_figures(suite):
+    counts = {name: baseline(name, suite) for name in BUILT_INS}
+    report(f"{suite}: accuracy, macro-F1", [coverage(each, resampling.intervals, TRIALS) for each in counts.values()])
+    if suite == "core":
+        report("core: the same, resampling queries", [coverage(each, by_query, TRIALS) for each in counts.values()])
+        cases = [formulas.confusion_by(CORE.setting, CORE.observed, states) for states in synthetic_cases()]
+        report("core: synthetic predictors", [coverage(each, resampling.intervals, TRIALS) for each in cases])
+    ours = counts.pop("stage_model")
+    report(f"{suite}: their differences", [difference_coverage(ours, each, TRIALS) for each in counts.values()])
+    report(f"{suite}: false alarms in macro-F1", [false_alarms(ours, each, TRIALS) for each in counts.values()])
+
+
+def error_figures(suite, metric):
+    totals, most = errors(metric, suite), LOSSES[metric].most
+    report(f"{suite}: {metric}", [error_coverage(each, most, TRIALS) for each in totals.values()])
+    ours, others = totals.pop("stage_model"), totals.values()
+    report(f"{suite}: its differences", [error_difference_coverage(ours, each, most, TRIALS) for each in others])
+    report(f"{suite}: its false alarms", [false_alarms(ours, each, TRIALS, differ=errors_differ) for each in others])
 
 
 if __name__ == "__main__":
-    print("coverage of (accuracy, macro-F1) in 2,000 trials: padded by setting, then by query")
-    for name in BUILT_INS:
-        print(name, *(coverage(baseline(name), method, 2000) for method in (resampling.intervals, by_query)))
-    for name, population in synthetic_cases():
-        print(name, coverage(population, resampling.intervals, 2000))
-    print("false alarms in 2,000 trials, against source_label")
-    for name in BUILT_INS:
-        print(name, false_alarms(baseline("source_label"), baseline(name), 2000))
+    print(f"{TRIALS:,} trials of {RESAMPLES:,} resamples; each difference is stage_model's from another baseline")
+    for suite in sys.argv[1:] or SCOPES:
+        for metric in LOSSES:
+            error_figures(suite, metric)
+        if suite in ("core", "all"):
+            label_figures(suite)

@@ -96,6 +96,10 @@ def commands(scratch):
     few, many = (process(*COMMAND, "score", folder / "right.csv", "--data", folder) for folder in (small, large))
     report("400,000 queries against 4,000, s", many[0], few[0], "100")
     report("400,000 queries against 4,000, MiB", many[1], few[1], "100, and under 1,024 MiB")
+    call = f"{RECIPE}\nrecipe({str(large)!r}, {str(large / 'right.csv')!r})"
+    ours = [*COMMAND, "score", large / "right.csv", "--data", large]
+    times = medians(lambda: process(*ours), lambda: process(sys.executable, "-c", call), repeats=2)
+    report("400,000 queries against the recipe, s", *times, "1.5")
     wrong = process(*COMMAND, "validate", large / "wrong.csv", "--data", large, code=1)
     right = process(*COMMAND, "validate", large / "right.csv", "--data", large)
     report("400,000 wrong ids against right ones, s", wrong[0], right[0], "3")
