@@ -16,6 +16,7 @@ from rlvrambench.render.document import span
 from rlvrambench.scoring.metrics import METRICS, Metric
 from rlvrambench.text import printable
 
+_WIDTH_NOTE = r"About 15 cm wide at 10 pt: in a narrower column, use \footnotesize or table*."
 _ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "^": r"\^{}",
@@ -117,5 +118,12 @@ def main_table(board: Board) -> str:
         f"{name}: label use {' / '.join(row.label_use if row else '-' for row in rows)}"
         for name, rows in by_entry.items()
     ]
-    notes = [SUITE_MARK_NOTE, f"Overall: {OVERALL_MARK_NOTE}", FAILURES_NOTE, *uses, board.overall_signature or ""]
+    notes = [
+        _WIDTH_NOTE,
+        SUITE_MARK_NOTE,
+        f"Overall: {OVERALL_MARK_NOTE}",
+        FAILURES_NOTE,
+        *uses,
+        board.overall_signature or "",
+    ]
     return _tabular(notes, "ll" + "c" * (len(board.boards) + 1), [head], body)

@@ -34,7 +34,7 @@ def draw(name: str, scope: Scope, parts: Sequence[Answered], evidence: Evidence,
     can_trade = evidence.probabilities is not None and {WITHIN, FAILURE} <= set(evidence.observed.tolist())
     count = 1 + has_peaks + can_trade
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type, unused-ignore]
-        figure = Figure(figsize=(_PANEL_INCHES * count + 0.4, _PANEL_INCHES + 0.9), layout="constrained")
+        figure = Figure(figsize=(_PANEL_INCHES * count + 0.4, _PANEL_INCHES + 1.1), layout="constrained")
         panels = iter(figure.subplots(1, count, squeeze=False)[0])
         _confusion(next(panels), evidence, block)
         if has_peaks:
