@@ -1,0 +1,137 @@
+"""The page's views: one table for the overall result, one for each suite, and one for each track."""
+
+import json
+import urllib.parse
+from dataclasses import dataclass
+
+from rlvrambench.ranking.board import Board
+from rlvrambench.ranking.standings import Standing
+from rlvrambench.render.board import OVERALL
+from rlvrambench.render.document import shorten
+from rlvrambench.render.page.columns import Cell, Column, SuiteStandings, columns_of
+from rlvrambench.suite.locations import ALL
+from rlvrambench.suite.manifest import read_manifest
+from rlvrambench.text import printable
+
+_OVERALL_TITLE = "Overall"
+_LINE_LIMIT = 600
+_DECIMALS = 5  # a machine that rounds the last one the other way still passes `leaderboard --check`
+_WHOLE_FROM = 100  # peaks, whose fractions of a MiB would only make the page longer
+
+
+@dataclass(frozen=True)
+class Row:
+    """An entry's `standing` in a view, its `cells`, and the `numbers` behind them as JSON for the scripts."""
+
+    standing: Standing
+    cells: list[Cell]
+    numbers: str
+
+
+@dataclass(frozen=True)
+class View:
+    """One scope of the board.
+
+    Attributes:
+        suite: Its suite, or 'all' for the overall result.
+        track: Its track, or 'all'.
+        title: Its name for a reader.
+        about: What it tests, from the suite's manifest; or nothing.
+        signature: All that its scores depend on.
+        rows: Best first. There are none if no entry answers all of it.
+        columns: All of them, after the rank and the name.
+        shown_first: How many of those show at first.
+        separates: Whether any entry is shown to differ from the leader.
+        absent: The entries of the board that are not in it.
+    """
+
+    suite: str
+    track: str
+    title: str
+    about: str
+    signature: str
+    rows: list[Row]
+    columns: list[Column]
+    shown_first: int
+    separates: bool
+    absent: list[str]
+
+    @property
+    def is_overall(self) -> bool:
+        """Whether it is the overall result."""
+        return self.title == _OVERALL_TITLE and self.suite == ALL
+
+    @property
+    def address(self) -> str:
+        """What follows the # of a link to it. It is the view's id too, so that links work without JavaScript."""
+        parts = {"suite": self.suite} | ({} if self.track == ALL else {"track": self.track})
+        return urllib.parse.urlencode({name: printable(value) for name, value in parts.items()})
+
+    @property
+    def ranked(self) -> list[Standing]:
+        """The standings that have a rank."""
+        return [row.standing for row in self.rows if row.standing.rank]
+
+
+def views_of(board: Board) -> list[View]:
+    """A board's views: the overall result if it has one, then each suite, followed by its tracks."""
+    views = [_overall_view(board)] if board.overall else []
+    for suite, tracks in board.boards.items():
+        manifest = read_manifest(board.suites[suite].folder)
+        for track, standings in tracks.items():
+            title = suite if track == ALL else f"{suite}: {track}"
+            about = line_of(manifest, "scope") if track == ALL else line_of(manifest.get("tracks"), track)
+            views.append(_view(board, suite, track, title, about, board.signatures[suite][track], standings, {}))
+    return views
+
+
+def main_view(views: list[View]) -> View:
+    """The one of these views that a visitor sees first: the first that ranks anyone or, failing that, lists anyone."""
+    return max(views, key=lambda view: (bool(view.ranked), bool(view.rows)))
+
+
+def line_of(lines: object, key: str) -> str:
+    """The text under a key of a manifest, or of a part of one. A lab's may hold anything; only text is shown."""
+    line = lines.get(key) if isinstance(lines, dict) else None
+    return shorten(" ".join(line.split()), _LINE_LIMIT) if isinstance(line, str) else ""
+
+
+def _overall_view(board: Board) -> View:
+    by_suite = {suite: {row.name: row for row in tracks[ALL]} for suite, tracks in board.boards.items()}
+    return _view(board, ALL, ALL, _OVERALL_TITLE, OVERALL, board.overall_signature or "", board.overall, by_suite)
+
+
+def _view(
+    board: Board,
+    suite: str,
+    track: str,
+    title: str,
+    about: str,
+    signature: str,
+    standings: list[Standing],
+    by_suite: SuiteStandings,
+) -> View:
+    separates = any(row.p_value is not None and not row.not_shown_to_differ for row in standings)
+    first, on_request = columns_of(standings, board.sort, by_suite, separates=separates) if standings else ([], [])
+    columns = first + on_request
+    rows = [_row(standing, columns) for standing in standings]
+    present = {standing.name for standing in standings}
+    absent = [name for name in board.entries if name not in present]
+    return View(suite, track, title, about, signature, rows, columns, len(first), separates, absent)
+
+
+def _row(standing: Standing, columns: list[Column]) -> Row:
+    """scripts/board.js reads `numbers`, in this order."""
+    score = standing.score
+    cells = [column.cell(standing) for column in columns]
+    values = [_rounded(value) for value in (standing.rank, *(cell.value for cell in cells))]
+    interval = [_rounded(end) for end in score.intervals["macro_f1"]] if score.intervals else []
+    confusion = [count for predicted in score.confusion.values() for count in predicted.values()]
+    return Row(standing, cells, json.dumps([values, interval, confusion], separators=(",", ":")))
+
+
+def _rounded(value: float | None) -> float | None:
+    if value is None:
+        return None
+    rounded = round(value, _DECIMALS)
+    return round(value) if rounded >= _WHOLE_FROM or rounded == int(rounded) else rounded

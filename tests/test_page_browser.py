@@ -1,0 +1,294 @@
+"""The page in Chromium. With AXE_CORE set to the path of axe.min.js, its accessibility is checked too."""
+
+import csv
+import itertools
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from conftest import BASELINE, ROOT, A, F, W, answers, edit, tiny_suite
+
+from rlvrambench import rank
+from rlvrambench.files.writing import write_files
+from rlvrambench.render.site import board_files
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+if not os.environ.get("RLVRAMBENCH_REQUIRE_BROWSER"):
+    pytest.importorskip("playwright")
+    pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
+
+PAGE = ROOT / "leaderboard/index.html"
+STORED = json.loads((ROOT / "leaderboard/leaderboard.json").read_text("utf-8"))
+OVERALL, SCALE = STORED["overall"], STORED["boards"]["scale"]["all"]
+PHONE = {"width": 390, "has_touch": True}
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*OFFLINE, "--disable-gpu", "--no-first-run"])
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a file, and fail the test on any console message, dialog or other request."""
+    events, pages = [], []
+
+    def open_page(address="", path=PAGE, width=1280, **options):
+        page = browser.new_page(viewport={"width": width, "height": 844}, offline=True, **options)
+        url = path.resolve().as_uri()
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda what: events.append(what))
+        page.on("request", lambda request: request.url.partition("#")[0] == url or events.append(request.url))
+        page.goto(url + address)
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert events == []
+
+
+def title(page):
+    return page.locator(".view:visible h2").inner_text()
+
+
+def names(page):
+    return page.locator(".view:visible tbody a").all_text_contents()
+
+
+def names_of(rows):
+    return [row["name"] for row in rows]
+
+
+def sort_by(page, key):
+    page.click(f".view:visible [data-key={key}] .label")
+
+
+def downloaded(page):
+    with page.expect_download() as download:
+        page.click("#download")
+    with Path(download.value.path()).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def written(entries, **options):
+    write_files(board_files(rank(entries, baselines=False, resamples=100, **options), Path()))
+    return Path("index.html")
+
+
+def test_the_address_holds_every_choice(visit):
+    page = visit()
+    assert (title(page), names(page)) == ("Overall", names_of(OVERALL))
+    page.select_option("#suite", "scale")
+    page.select_option("#track", "replication")
+    page.check("#blind")
+    page.check("#more")
+    sort_by(page, "accuracy")
+    sort_by(page, "accuracy")
+    shown = names(page)
+    page.click(".view:visible tbody a >> nth=0")
+
+    shared = visit("#" + page.url.partition("#")[2])
+    page.reload()
+    for each in (page, shared):
+        assert each.inner_text("#entry-name") == shown[0]
+        each.click("#entry-back")
+        assert (title(each), names(each)) == ("scale: replication", shown)
+        assert (each.input_value("#track"), each.is_checked("#blind")) == ("replication", True)
+        assert each.get_attribute(".view:visible [data-key=accuracy]", "aria-sort") == "ascending"
+        assert each.evaluate("document.activeElement.textContent") == shown[0]
+
+
+def test_back_restores_the_table_with_its_pickers(visit):
+    page = visit()
+    page.select_option("#suite", "hardware")
+    page.goto("about:blank")
+    page.go_back()
+    assert (title(page), page.input_value("#suite")) == ("hardware", "hardware")
+    page.select_option("#track", "a100_to_mi250x")
+    assert title(page) == "hardware: a100_to_mi250x"
+    for expected in ("hardware", "Overall"):
+        page.go_back()
+        page.locator(".view:visible h2").get_by_text(expected, exact=True).wait_for()
+    assert page.input_value("#suite") == "all"
+
+
+def test_links_within_the_page_keep_or_change_the_view(visit):
+    page = visit("#suite=scale&safe=1")
+    page.click(".masthead >> text=Cite")
+    assert page.url.endswith("#suite=scale&safe=1")
+    assert 0 <= page.locator("#cite").bounding_box()["y"] < 844
+    page.click("#suites >> text=replication")
+    assert title(page) == "scale: replication"
+
+
+def test_an_address_that_names_nothing_here_says_so(visit):
+    page = visit("#suite=scale&track=gone&entry=nobody&__proto__=1&%")
+    assert title(page) == "scale"
+    assert "no track “gone” and no entry “nobody”" in page.inner_text("#stray")
+
+
+def test_ties_stay_in_rank_order_and_blanks_stay_last(visit):
+    page = visit("#suite=scale&more=1")
+    sort_by(page, "name")
+    for sign in (1, -1):
+        sort_by(page, "approved_memory_failure")
+        assert names(page) == names_of(sorted(SCALE, key=lambda row: sign * row["approved_memory_failure"]))
+    for sign in (1, -1):
+        sort_by(page, "brier")
+        assert names(page) == names_of(sorted(SCALE, key=lambda row: (not row["brier"], sign * (row["brier"] or 0))))
+    page.uncheck("#more")
+    assert names(page) == names_of(SCALE)
+
+
+def test_label_use_sorts_by_the_strength_of_the_claim(visit):
+    order = names(visit("#sort=label_use"))
+    blind_everywhere, blind_on_one, never_blind = "always_reject", "logistic", "stage_model_2"
+    assert order.index(blind_everywhere) < order.index(blind_on_one) < order.index(never_blind)
+
+
+def test_the_filters_and_the_download_agree_with_the_board(visit):
+    page = visit("#suite=scale")
+    page.check("#safe")
+    safe = [row for row in SCALE if not row["approved_memory_failure"]]
+    assert names(page) == names_of(safe)
+    assert page.locator(".mark").count() == len(safe)
+    lines = downloaded(page)
+    assert names_of(lines) == names_of(safe)
+    for line, row in zip(lines, safe, strict=True):
+        assert (line["suite"], line["rank"], line["label_use"]) == ("scale", str(row["rank"]), row["label_use"])
+        assert float(line["macro_f1_low"]) == pytest.approx(row["intervals"]["macro_f1"][0], abs=1e-5)
+        for key, tolerance in {"macro_f1": 1e-5, "p_value": 1e-5, "brier": 1e-5, "peak_mae_mib": 0.5}.items():
+            assert (float(line[key]) if line[key] else None) == pytest.approx(row[key], abs=tolerance)
+    page.check("#blind")
+    assert names(page) == names_of(row for row in safe if row["label_use"] == "blind")
+
+
+def test_an_entry_has_its_own_view(visit):
+    page = visit("#suite=core&entry=source_label")
+    assert "Copies the label" in page.inner_text("#entry-profile")
+    counts = page.locator("#confusion tbody td").all_inner_texts()
+    assert counts == ["235", "12", "2", "12", "25", "10", "2", "10", "92"]
+    assert page.locator("#entry-scores tbody th").all_inner_texts() == ["Overall", *STORED["boards"]]
+    assert page.is_hidden("#peaks")
+
+
+def test_the_peak_plot_has_each_query_of_the_track_in_its_place(visit):
+    page = visit("#suite=scale&track=replication&entry=stage_model")
+    assert (page.locator("#peak-plot circle").count(), page.locator("#peak-plot .failed").count()) == (11, 24)
+    queries = pd.read_csv(ROOT / "data/scale/queries.csv").query("track == 'replication'")
+    queries = queries.merge(pd.read_csv(ROOT / "baselines/scale/stage_model.csv"), on="query_id")
+    outcomes = pd.read_csv(ROOT / "data/scale/outcomes.csv").set_index("configuration_id")
+    finished = queries[queries.target_configuration_id.map(outcomes.observed_state) != F]
+
+    ticks = page.eval_on_selector_all(
+        "#peak-plot .left", "all => all.map((t) => [+t.textContent, t.y.baseVal[0].value])"
+    )
+    (_, zero), (end, top) = ticks[0], ticks[-1]
+    heights = page.eval_on_selector_all("#peak-plot circle", "all => all.map((c) => c.cy.baseVal.value + 4)")
+    drawn = sorted(1024 * end * (zero - height) / (zero - top) for height in heights)
+    assert drawn == pytest.approx(sorted(finished.predicted_peak_mib), abs=9)
+
+
+def test_a_phone_has_the_headline_on_its_first_screen_and_names_that_stay(visit):
+    page = visit(**PHONE)
+    card = page.locator("#leader").bounding_box()
+    assert card["y"] + card["height"] < 844
+    for control in page.locator("#controls :is(select, button, .switches label)").all():
+        assert control.bounding_box()["height"] >= 44
+    page.check("#more")
+    name = page.locator(".view:visible tbody th").first
+    before = name.bounding_box()["x"]
+    page.focus(".view:visible thead th:last-child .label")
+    assert page.locator(".view:visible .scroll").evaluate("(box) => box.scrollLeft") > 300
+    assert name.bounding_box()["x"] == before
+
+    # Tabbing backwards must not leave a heading under the names.
+    page.focus(".view:visible [data-key=macro_f1] .label")
+    box = name.bounding_box()
+    assert page.locator(":focus").bounding_box()["x"] >= box["x"] + box["width"]
+
+
+@pytest.mark.parametrize("address", ["#more=1", "#entry=ds3_lora%2Bfrozen_base%2Breservation%2Bactivations"])
+def test_a_phone_never_scrolls_the_whole_page_sideways(visit, address):
+    assert visit(address, width=320).evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_words_and_marks_explain_themselves_by_touch_and_by_keyboard(visit):
+    page = visit("#suite=core", **PHONE)
+    page.tap(".view:visible [data-key=approved_memory_failure] .help")
+    assert "Lower is better" in page.inner_text(":popover-open")
+    page.keyboard.press("Escape")
+    page.press(".view:visible [data-key=macro_f1] .help", "Enter")
+    assert "Higher is better" in page.inner_text(":popover-open")
+    page.keyboard.press("Escape")
+
+    core, marks = names_of(STORED["boards"]["core"]["all"]), page.locator(".mark")
+    marks.nth(1).tap()
+    assert page.text_content(".tag") == page.text_content("#safety-readout a") == core[1]
+    page.keyboard.press("Tab")
+    assert page.text_content("#safety-readout a") == core[2]
+    boxes = [mark.bounding_box() for mark in marks.all()]
+    assert all(max(abs(a["x"] - b["x"]), abs(a["y"] - b["y"])) >= 24 for a, b in itertools.combinations(boxes, 2))
+
+
+def test_a4_has_every_column(visit):
+    page = visit(width=680)  # A4, less margins of 15 mm
+    page.emulate_media(media="print")
+    headings = page.locator(".view:visible thead th")
+    assert all(heading.is_visible() for heading in headings.all())
+    last = headings.last.bounding_box()
+    assert last["x"] + last["width"] <= 680.5
+
+
+def test_without_javascript_every_table_reads_and_no_dead_control_shows(visit):
+    page = visit(java_script_enabled=False)
+    assert page.locator(".view:visible").count() == 1 + sum(map(len, STORED["boards"].values()))
+    assert page.locator("select:visible, #download:visible, #entry:visible").count() == 0
+    first = page.locator(".view tbody tr").first
+    few = first.locator("td:visible").count()
+    assert f"{OVERALL[0]['macro_f1']:.3f}" in first.inner_text()
+    page.check("#more")
+    assert first.locator("td:visible").count() > few + 5
+
+
+def test_hostile_names_are_inert(visit):
+    hostile = ["<img src=x onerror=alert(1)>", "</script><script>alert(1)</script>", '"><b>x</b>', "{{ 7 * 7 }}"]
+    hostile += ["a&entry=b#c 100%", "__proto__"]
+    page = visit(path=written(dict.fromkeys(hostile, BASELINE)))
+    assert names(page) == sorted(hostile)
+    for place, name in enumerate(sorted(hostile)):
+        page.click(f".view:visible tbody a >> nth={place}")
+        assert page.text_content("#entry-name") == name
+        assert (page.locator("img, b").count(), page.locator("script").count()) == (0, 2)
+        page.click("#entry-back")
+
+
+def test_users_text_stays_text_in_the_download(visit):
+    suite = tiny_suite([W, A, F], folder="=suite")
+    edit(suite / "queries.csv", lambda frame: frame.assign(track="@a & b"))
+    entries = dict.fromkeys(["=1+1", '-a,"b"', "c\x1b\nd"], answers([W, A, F]))
+    page = visit(path=written(entries, suite=suite))
+    page.click("#suites li a")
+    lines = downloaded(page)
+    assert names_of(lines) == ['\'-a,"b"', "'=1+1", r"c\x1b\nd"]
+    assert {(line["suite"], line["track"]) for line in lines} == {("'=suite", "'@a & b")}
+
+
+@pytest.mark.skipif("AXE_CORE" not in os.environ, reason="AXE_CORE does not give the path of axe.min.js")
+@pytest.mark.parametrize("options", [{}, {"color_scheme": "dark", **PHONE}])
+@pytest.mark.parametrize("address", ["", "#suite=core&track=horizon_transfer&more=1", "#entry=stage_model"])
+def test_axe_finds_nothing(visit, address, options):
+    page = visit(address, **options)
+    page.evaluate("document.querySelectorAll('details').forEach((details) => details.open = true)")
+    page.evaluate(Path(os.environ["AXE_CORE"]).read_text("utf-8"))
+    violations = page.evaluate("axe.run({ rules: { 'target-size': { enabled: true } } })")["violations"]
+    assert [(found["id"], found["nodes"][0]["html"]) for found in violations] == []
