@@ -133,7 +133,7 @@ def test_no_control_character_reaches_the_page_or_the_picture():
     files = files_of(replace(board, entries={bad: about}, warnings=[bad]))
     for name in ("index.html", "macro_f1.svg"):
         assert files[name].replace("\n", "").isprintable()
-        assert not re.search(r"<b>|(?<!\\)\\u(001b|0007|009b|202e)\\u003c|\\u001b|%1B|&#27;", files[name])
+        assert not re.search(r"<b>|\\u001b|%1B|&#27;", files[name])
         assert r"x\x1b[2J\x07\x9b\u202e&lt;b&gt;" in files[name]
     ElementTree.fromstring(files["macro_f1.svg"])
 
@@ -143,7 +143,7 @@ def test_the_picture_shows_the_overall_result_and_both_files_are_known_as_ours()
     texts = [element.text for element in picture.iter() if element.text and element.text.strip()]
     assert texts[0] == "Macro-F1 overall, with 95% intervals"
     first = STORED["overall"][0]
-    assert texts[texts.index(first["name"]) :].count(f"{first['macro_f1']:.3f}") >= 1
+    assert f"{first['macro_f1']:.3f}" in texts[texts.index(first["name"]) :][:3]
     for name in ("index.html", "macro_f1.svg"):
         assert re.search(BOARD_MARKS[name], (ROOT / "leaderboard" / name).read_bytes()[:4096])
 

@@ -181,6 +181,15 @@ def test_an_entry_has_its_own_view(visit):
     assert page.is_hidden("#peaks")
 
 
+def test_an_entry_without_an_overall_result_opens_on_a_suite_that_it_has(visit):
+    page = visit(path=written({"stage_model": "stage_model", "core only": BASELINE}))
+    assert names(page) == ["stage_model"]
+    page.click("#entries summary")
+    page.click("#entries >> text=core only")
+    assert page.inner_text("#entry-scope") == "core, in detail"
+    assert page.locator("#entry-scores >> text=not answered in full").count() == len(STORED["boards"])
+
+
 def test_the_peak_plot_has_each_query_of_the_track_in_its_place(visit):
     page = visit("#suite=scale&track=replication&entry=stage_model")
     assert (page.locator("#peak-plot circle").count(), page.locator("#peak-plot .failed").count()) == (11, 24)

@@ -3,13 +3,14 @@
 const SWITCHES = ["safe", "blind", "more"];
 
 // `stray` lists what the address names and this board does not have.
-function readState(address = location.hash) {
-  const given = new URLSearchParams(address.slice(1));
-  const suite = given.get("suite") ?? mainView.suite;
-  const track = given.get("track") ?? (given.has("suite") ? ALL : mainView.track);
-  const view = findView(suite, track) ?? findView(suite, ALL) ?? mainView;
-  const column = view.columns.find((each) => each.key === given.get("sort"));
+function readState() {
+  const given = new URLSearchParams(location.hash.slice(1));
   const entry = entries.find((each) => each.name === given.get("entry"));
+  const usual = entry ? firstViewWith(entry) : mainView;
+  const suite = given.get("suite") ?? usual.suite;
+  const track = given.get("track") ?? (given.has("suite") ? ALL : usual.track);
+  const view = findView(suite, track) ?? findView(suite, ALL) ?? usual;
+  const column = view.columns.find((each) => each.key === given.get("sort"));
   const order = ["ascending", "descending"].find((each) => each === given.get("order"));
   const found = { suite: view.suite, track: view.track, sort: column?.key, entry: entry?.name };
   return {

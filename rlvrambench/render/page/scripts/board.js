@@ -47,6 +47,7 @@ function readRow(tr, place, columns) {
 
 const findView = (suite, track) => views.find((view) => view.suite === suite && view.track === track);
 const findRow = (view, entry) => view.rows.find((row) => row.entry === entry);
+const firstViewWith = (entry) => [mainView, ...views].find((view) => findRow(view, entry)) ?? mainView;
 const observed = (row, label) => row.confusion[label].reduce((sum, count) => sum + count);
 const failuresApproved = (row) => row.confusion[FAILURE][WITHIN];
 const usableRejected = (row) => row.confusion[WITHIN][ABOVE] + row.confusion[WITHIN][FAILURE];

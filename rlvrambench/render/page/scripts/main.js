@@ -71,7 +71,8 @@ addEventListener("resize", () => {
 });
 
 for (const name of document.querySelectorAll("[data-opens]")) {
-  name.replaceChildren(entryLink(entries[name.dataset.opens], readState("")));
+  const entry = entries[name.dataset.opens];
+  name.replaceChildren(entryLink(entry, { view: firstViewWith(entry) }));
 }
 for (const event of ["addresschange", "hashchange", "pageshow"]) addEventListener(event, show);
 show();
