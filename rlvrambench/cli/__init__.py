@@ -1,13 +1,34 @@
-"""The command line. It parses and prints; the library does the work."""
+"""The command line. It parses and prints; the library does the work.
 
+Only the module of the command that is run is imported, so that `score` does not wait for the others.
+"""
+
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from rlvrambench.cli import advise, board, import_runs, predictors, submissions, submit, suites, upstream
 from rlvrambench.version import __version__
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+# Each command's module, which has a function of the command's name and, if it needs any, CONTEXT_SETTINGS.
+_COMMANDS = {
+    "score": "submissions",
+    "validate": "submissions",
+    "compare": "compare",
+    "predict": "predictors",
+    "baseline-table": "predictors",
+    "submit": "submit",
+    "leaderboard": "board",
+    "suites": "suites",
+    "import-runs": "import_runs",
+    "advise": "advise",
+}
+_UPSTREAMS = {
+    "inputs": "write each task as JSON.",
+    "baseline": "write the predictions of a --rule.",
+    "evaluate": "score --predictions as JSON.",
+    "verify": "check every file of the manifest.",
+}
 
 
 def _print_version(asked: bool) -> None:
@@ -16,7 +37,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
@@ -25,18 +45,28 @@ def _root(
     """Score predictions of whether a VERL + vLLM GRPO run fits in GPU memory."""
 
 
-for _command in (
-    submissions.score,
-    submissions.validate,
-    submissions.compare,
-    predictors.predict,
-    predictors.baseline_table,
-    submit.submit,
-    board.leaderboard,
-    suites.suites,
-    import_runs.import_runs,
-):
-    app.command()(_command)
-app.command(context_settings=advise.CONTEXT_SETTINGS)(advise.advise)
-for _name, _help in upstream.COMMANDS.items():
-    app.command(_name, help=f"Upstream's: {_help}")(upstream.command(_name))
+def _command_first(arguments: list[str]) -> list[str]:
+    """Upstream also takes its flags before the command."""
+    place = 0
+    while place < len(arguments) and arguments[place].startswith("--") and arguments[place] != "--help":
+        place += 1 if "=" in arguments[place] else 2
+    if place < len(arguments) and arguments[place] in _UPSTREAMS:
+        return [arguments[place], *arguments[:place], *arguments[place + 1 :]]
+    return arguments
+
+
+def run(arguments: list[str]) -> None:
+    """Run the command that these arguments name."""
+    arguments = _command_first(arguments)
+    every = [*_COMMANDS, *_UPSTREAMS]
+    asked = [name for name in arguments[:1] if name in every]
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_root)
+    for name in asked or every:  # the help, and the answer to a mistyped command, list them all
+        module = import_module(f"rlvrambench.cli.{_COMMANDS.get(name, 'upstream')}")
+        if name in _UPSTREAMS:
+            app.command(name, help=f"Upstream's: {_UPSTREAMS[name]}")(module.command(name))
+        else:
+            function = getattr(module, name.replace("-", "_"))
+            app.command(name, context_settings=getattr(module, "CONTEXT_SETTINGS", None))(function)
+    app(arguments, prog_name="rlvrambench")

@@ -1,4 +1,4 @@
-"""score, validate and compare."""
+"""score and validate."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -17,19 +17,16 @@ from rlvrambench.cli.common import (
     chosen,
     note,
     save,
-    show,
     suite_inputs,
 )
 from rlvrambench.files.formats import csv_text, json_text, spreadsheet_text
 from rlvrambench.files.reading import STDIO, shown
-from rlvrambench.ranking import comparison, score_entry
+from rlvrambench.ranking import score_entry
 from rlvrambench.ranking.metadata import METADATA
-from rlvrambench.render.comparison import comparison_report
 from rlvrambench.render.document import document
 from rlvrambench.render.score import score_report
 from rlvrambench.submission import validation as submission
 from rlvrambench.suite.columns import PREDICTED, QUERY_ID
-from rlvrambench.suite.locations import BUNDLED
 
 
 class ScoreFormat(StrEnum):
@@ -105,21 +102,3 @@ def validate(
         if output:
             note(f"{shown(output)} was not written")
         raise typer.Exit(1)
-
-
-def compare(
-    a: Annotated[
-        str, typer.Argument(metavar="A", help="A file, a folder of <suite>.csv, or a baseline's or entry's name.")
-    ],
-    b: Annotated[str, typer.Argument(metavar="B", help="Likewise.")],
-    suite: SuiteOrAllOption = None,
-    data: DataOption = None,
-    track: TrackOption = None,
-    style: FormatOption = Format.table,
-    seed: SeedOption = 0,
-) -> None:
-    """Test whether two entries differ by more than noise."""
-    which = chosen(suite, data)
-    result = comparison.compare(a, b, suite=which, track=track, seed=seed)
-    report = comparison_report(result, could_pool=which in BUNDLED)
-    show(json_text(result.to_dict()) if style is Format.json else document(report))

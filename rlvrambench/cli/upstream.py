@@ -14,25 +14,10 @@ from rlvrambench.files.formats import csv_text, json_text
 from rlvrambench.suite.loading import load_suite
 from rlvrambench.suite.locations import suite_paths
 
-COMMANDS = {
-    "inputs": "write each task as JSON.",
-    "baseline": "write the predictions of a --rule.",
-    "evaluate": "score --predictions as JSON.",
-    "verify": "check every file of the manifest.",
-}
-
-
-def command_first(arguments: list[str]) -> list[str]:
-    """Upstream also takes its flags before the command."""
-    place = 0
-    while place < len(arguments) and arguments[place].startswith("--") and arguments[place] != "--help":
-        place += 1 if "=" in arguments[place] else 2
-    if place < len(arguments) and arguments[place] in COMMANDS:
-        return [arguments[place], *arguments[:place], *arguments[place + 1 :]]
-    return arguments
-
 
 def command(name: str) -> Callable[..., None]:
+    """The function of one of the four."""
+
     def run(
         data: DataOption = None,
         suite: SuiteOption = None,

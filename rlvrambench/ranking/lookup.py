@@ -8,7 +8,6 @@ from typing import Any, TypeGuard
 
 from rlvrambench.errors import RlvrambenchError, SubmissionError
 from rlvrambench.files.reading import STDIO, PathLike, shown
-from rlvrambench.predictors.baselines import baseline_predictions
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.problems import Log, Report, SubmissionLog, announce
 from rlvrambench.ranking.entry import Entry, read_predictions
@@ -71,6 +70,8 @@ def entry_in(folder: Path, suites: Mapping[str, Suite]) -> Entry:
 
 def baseline_entry(name: str, suites: Mapping[str, Suite]) -> Entry:
     """A built-in predictor's answers to these suites. Raises SuiteError if one lacks a column that it needs."""
+    from rlvrambench.predictors.baselines import baseline_predictions  # the runner, which scoring a file never needs
+
     built_in = BUILT_INS[name]
     return Entry(
         name=name,

@@ -1,0 +1,39 @@
+"""compare."""
+
+from typing import Annotated
+
+import typer
+
+from rlvrambench.cli.common import (
+    DataOption,
+    Format,
+    FormatOption,
+    SeedOption,
+    SuiteOrAllOption,
+    TrackOption,
+    chosen,
+    show,
+)
+from rlvrambench.files.formats import json_text
+from rlvrambench.ranking import comparison
+from rlvrambench.render.comparison import comparison_report
+from rlvrambench.render.document import document
+from rlvrambench.suite.locations import BUNDLED
+
+
+def compare(
+    a: Annotated[
+        str, typer.Argument(metavar="A", help="A file, a folder of <suite>.csv, or a baseline's or entry's name.")
+    ],
+    b: Annotated[str, typer.Argument(metavar="B", help="Likewise.")],
+    suite: SuiteOrAllOption = None,
+    data: DataOption = None,
+    track: TrackOption = None,
+    style: FormatOption = Format.table,
+    seed: SeedOption = 0,
+) -> None:
+    """Test whether two entries differ by more than noise."""
+    which = chosen(suite, data)
+    result = comparison.compare(a, b, suite=which, track=track, seed=seed)
+    report = comparison_report(result, could_pool=which in BUNDLED)
+    show(json_text(result.to_dict()) if style is Format.json else document(report))
