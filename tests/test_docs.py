@@ -1,14 +1,20 @@
 """The README and the manual, followed as a new user would."""
 
+import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from conftest import BASELINE, ROOT, write
+from conftest import BASELINE, ROOT, F, W, write
 
-PAGES = ["submissions", "scoring", "predictors", "leaderboard", "suites", "advise", "reference"]
+from rlvrambench import score
+
+# In an order in which each page finds the files that it names.
+PAGES = ["submissions", "scoring", "predictors", "baselines", "leaderboard", "own-runs", "suites", "advise", "upstream"]
 
 
 def blocks(page, language):
@@ -30,7 +36,7 @@ def test_every_command_runs(cli):
     for suite in ("scale", "hardware", "frontier"):
         Path(f"leaderboard/submissions/my_model/{suite}.csv").unlink()
     assert "warning: my_model" not in cli("leaderboard", "--no-baselines").err
-    exec(blocks("docs/reference.md", "python")[0], {})
+    exec(blocks("docs/python.md", "python")[0], {})
 
 
 def test_the_readme_quotes_todays_output(cli):
@@ -41,7 +47,47 @@ def test_the_readme_quotes_todays_output(cli):
     assert top in board, "copy the top of leaderboard/README.md into README.md"
 
 
+def test_the_tutorial_runs_from_an_empty_folder():
+    # With RLVRAMBENCH_INSTALLED, it is the installed package that runs, and not this checkout's.
+    installed = os.environ.get("RLVRAMBENCH_INSTALLED")
+    environment = os.environ | {"PYTHONPATH": "" if installed else str(ROOT)}
+
+    def python(*arguments):
+        result = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    text, printed = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8"), ""
+    for name, language, code in re.findall(r"(?:Save this as\s`(\S+)`:\s+)?```(\w+)\n(.*?)```", text, re.DOTALL):
+        assert not re.search(r"(from|import) rlvrambench\.|\._[a-z]", code), "the tutorial uses a private name"
+        if name:
+            write(name, code)
+        elif language == "python":
+            printed += python("-c", code)
+        else:
+            printed += "".join(python("-m", *shlex.split(line)) for line in code.replace("\\\n", " ").splitlines())
+    assert re.search(r"Approved [1-9]\d* of 190 memory failures", printed)
+    assert "mine has a higher macro-F1 than simple" in printed
+    assert "\\toprule" in printed
+    assert Path("figure.pdf").read_bytes().startswith(b"%PDF")
+    assert "https://example.org/your-code" in Path("leaderboard/README.md").read_text(encoding="utf-8")
+
+
+def test_the_glossarys_query_is_as_described():
+    details = score("source_label", resamples=0).details().set_index("query_id")
+    query = details.loc[re.search(r"query-\w+", (ROOT / "docs/glossary.md").read_text(encoding="utf-8"))[0]]
+    assert (query.observed_state, query.predicted_state, query.source_max_completed_run_peak_mib) == (F, W, 37976)
+    assert (details.setting_id == query.setting_id).sum() == 22
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("data/**/*.md")])
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        assert not anchor or anchor in anchors(path), f"{target}#{anchor}"

@@ -1,4 +1,4 @@
-"""The quantities that the formulas share. Sizes are per GPU; symbols are those of docs/predictors.md."""
+"""The quantities that the formulas share. Sizes are per GPU; symbols are those of docs/baselines.md."""
 
 import numpy as np
 import pandas as pd
