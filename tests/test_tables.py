@@ -6,8 +6,8 @@ import random
 
 import pytest
 
+from rlvrambench.files.csv_reader import read_any_table, read_table
 from rlvrambench.files.reading import decode_text
-from rlvrambench.files.tables import read_any_table, read_table
 from rlvrambench.files.values import Kind, is_blank, parse
 from rlvrambench.problems import Log
 

@@ -12,13 +12,13 @@ from rlvrambench.version import __version__
 
 # Each command's module, which has a function of the command's name and, if it needs any, CONTEXT_SETTINGS.
 _COMMANDS = {
-    "score": "submissions",
-    "validate": "submissions",
+    "score": "score",
+    "validate": "score",
     "compare": "compare",
-    "predict": "predictors",
-    "baseline-table": "predictors",
+    "predict": "predict",
+    "baseline-table": "predict",
     "submit": "submit",
-    "leaderboard": "board",
+    "leaderboard": "leaderboard",
     "suites": "suites",
     "import-runs": "import_runs",
     "advise": "advise",

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
+from rlvrambench.files.csv_reader import read_any_table
 from rlvrambench.files.reading import PathLike, read_bytes
 from rlvrambench.files.table import Table
-from rlvrambench.files.tables import read_any_table
 from rlvrambench.files.values import is_blank
 from rlvrambench.lab import hints
 from rlvrambench.lab.claims import Values, log_rows

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlvrambench.errors import SubmissionError
+from rlvrambench.files.csv_reader import read_wanted, table_from_frame
 from rlvrambench.files.header import Wanted
 from rlvrambench.files.reading import STDIO, Unreadable, read_bytes
 from rlvrambench.files.table import TAKES, Table
-from rlvrambench.files.tables import read_wanted, table_from_frame
 from rlvrambench.problems import Log, Report, SubmissionLog
 from rlvrambench.states import STATES
 from rlvrambench.submission.answers import check_labels, check_peaks, check_probabilities, labels_from_peaks

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from rlvrambench.errors import SuiteError
+from rlvrambench.files.csv_reader import read_table
 from rlvrambench.files.table import Table
-from rlvrambench.files.tables import read_table
 from rlvrambench.problems import Log, announce
 from rlvrambench.suite.manifest import read_checked
 
