@@ -10,19 +10,19 @@ import typer
 
 from rlvrambench.version import __version__
 
-# Each command's module, which has a function of the command's name and, if it needs any, CONTEXT_SETTINGS.
-_COMMANDS = {
-    "score": "score",
-    "validate": "score",
-    "compare": "compare",
-    "predict": "predict",
-    "baseline-table": "predict",
-    "submit": "submit",
-    "leaderboard": "leaderboard",
-    "suites": "suites",
-    "import-runs": "import_runs",
-    "advise": "advise",
-}
+# Each has a module of its name, with a function of its name and, if it needs any, CONTEXT_SETTINGS.
+_COMMANDS = (
+    "score",
+    "validate",
+    "compare",
+    "predict",
+    "baseline-table",
+    "submit",
+    "leaderboard",
+    "suites",
+    "import-runs",
+    "advise",
+)
 _UPSTREAMS = {
     "inputs": "write each task as JSON.",
     "baseline": "write the predictions of a --rule.",
@@ -55,6 +55,17 @@ def _command_first(arguments: list[str]) -> list[str]:
     return arguments
 
 
+def _add_command(app: typer.Typer, name: str) -> None:
+    if name in _UPSTREAMS:
+        from rlvrambench.cli.upstream import command
+
+        app.command(name, help=f"Upstream's: {_UPSTREAMS[name]}")(command(name))
+        return
+    python_name = name.replace("-", "_")
+    module = import_module(f"rlvrambench.cli.{python_name}")
+    app.command(name, context_settings=getattr(module, "CONTEXT_SETTINGS", None))(getattr(module, python_name))
+
+
 def run(arguments: list[str]) -> None:
     """Run the command that these arguments name."""
     arguments = _command_first(arguments)
@@ -63,10 +74,5 @@ def run(arguments: list[str]) -> None:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_root)
     for name in asked or every:  # the help, and the answer to a mistyped command, list them all
-        module = import_module(f"rlvrambench.cli.{_COMMANDS.get(name, 'upstream')}")
-        if name in _UPSTREAMS:
-            app.command(name, help=f"Upstream's: {_UPSTREAMS[name]}")(module.command(name))
-        else:
-            function = getattr(module, name.replace("-", "_"))
-            app.command(name, context_settings=getattr(module, "CONTEXT_SETTINGS", None))(function)
+        _add_command(app, name)
     app(arguments, prog_name="rlvrambench")

@@ -1,4 +1,4 @@
-"""predict and baseline-table."""
+"""predict."""
 
 import sys
 from contextlib import redirect_stdout
@@ -8,36 +8,25 @@ from typing import Annotated
 import typer
 
 from rlvrambench.cli.common import (
-    CheckOption,
     DataOption,
     SuiteOrAllOption,
     TrackOption,
     chosen,
-    chosen_or_all,
-    folder_for_results,
     note,
     progress,
     save,
-    show,
     suite_inputs,
 )
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.drift import check_fresh
 from rlvrambench.files.formats import csv_text
 from rlvrambench.files.reading import shown
-from rlvrambench.files.writing import check_outputs, write_files
+from rlvrambench.files.writing import check_outputs
 from rlvrambench.predictors import audit as auditing
-from rlvrambench.predictors import baselines, runner
+from rlvrambench.predictors import runner
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.predictors.loading import predictor_files
-from rlvrambench.render.baseline_table import baseline_files, summary
-from rlvrambench.render.document import document
-from rlvrambench.render.ownership import TABLE_MARKS, check_ours
 from rlvrambench.scoring.scope import load_scope
-from rlvrambench.suite.loading import load_suite
 from rlvrambench.suite.locations import ALL
-
-_BASELINES = Path("baselines")
 
 
 def predict(
@@ -74,27 +63,3 @@ def predict(
     if scope.is_overall:
         output.mkdir(parents=True, exist_ok=True)
     save(texts.items(), inputs)
-
-
-def baseline_table(
-    suite: Annotated[str | None, typer.Option(metavar="NAME", help="Only this suite.  [default: all]")] = None,
-    data: DataOption = None,
-    output: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: baselines]")] = None,
-    check: CheckOption = False,
-) -> None:
-    """Rerun every baseline, and write the table."""
-    suites = [load_suite(which) for which in chosen_or_all(suite, data)]
-    folder = (output or _BASELINES) if check else folder_for_results(output, _BASELINES, suites)
-    results, skipped = baselines.rerun(progress(baselines.all_jobs(suites), "baselines"))
-    for reason in skipped:
-        note(f"left out: {reason}")
-    files = baseline_files(results, folder) if folder else {}
-    if folder and check:
-        check_fresh(files, "rlvrambench baseline-table")
-        show(f"{shown(folder)} is up to date\n")
-        return
-    if folder:
-        check_ours(folder, files, TABLE_MARKS, "baseline-table")
-        write_files(files, make_folders=True)
-        note(f"wrote {len(files)} files under {shown(folder)}")
-    show(document(summary(results)))

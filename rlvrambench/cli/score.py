@@ -1,4 +1,4 @@
-"""score and validate."""
+"""score."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -8,25 +8,19 @@ import typer
 
 from rlvrambench.cli.common import (
     DataOption,
-    Format,
-    FormatOption,
     SeedOption,
-    SuiteOption,
     SuiteOrAllOption,
     TrackOption,
     chosen,
-    note,
     save,
     suite_inputs,
 )
-from rlvrambench.files.formats import csv_text, json_text, spreadsheet_text
-from rlvrambench.files.reading import STDIO, shown
+from rlvrambench.files.formats import json_text, spreadsheet_text
+from rlvrambench.files.reading import STDIO
 from rlvrambench.ranking import score_entry
 from rlvrambench.ranking.metadata import METADATA
 from rlvrambench.render.document import document
 from rlvrambench.render.score import score_report
-from rlvrambench.submission import validation as submission
-from rlvrambench.suite.columns import PREDICTED, QUERY_ID
 
 
 class ScoreFormat(StrEnum):
@@ -36,8 +30,6 @@ class ScoreFormat(StrEnum):
 
 
 _BY_SUFFIX = {".json": ScoreFormat.json, ".md": ScoreFormat.markdown}
-
-
 _PLOT_KINDS = ("png", "pdf", "svg")
 
 
@@ -77,28 +69,3 @@ def score(
 
         outputs.append((plot, figure_bytes(result.plot(), plot_kind)))
     save(outputs, [file, Path(file, METADATA), *result.files(), *suite_inputs(which)])
-
-
-def validate(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...")],
-    suite: SuiteOption = None,
-    data: DataOption = None,
-    track: TrackOption = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
-    style: FormatOption = Format.table,
-    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a clean two-column copy.")] = None,
-) -> None:
-    """Report every problem of some files; reads no label."""
-    if output and len(files) > 1:
-        raise typer.BadParameter("--output takes one FILE at a time")
-    which = chosen(suite, data)
-    valid, report = submission.check_all(list(files), which, track, strict)
-    if output and report.ready:
-        clean = valid[0].to_frame()[[QUERY_ID, PREDICTED]]
-        save([(output, csv_text(clean))], [*files, *suite_inputs(which)])
-    text = json_text(report.to_dict()) if style is Format.json else f"{report}\n"
-    typer.echo(text, nl=False, err=str(output) == STDIO)
-    if not report.ready:
-        if output:
-            note(f"{shown(output)} was not written")
-        raise typer.Exit(1)
