@@ -193,15 +193,19 @@ def test_a_linked_board_file_keeps_its_target(cli):
     assert "index.html (a link)" in cli(*COMMANDS["leaderboard"], code=1).err
 
 
+@pytest.mark.parametrize("name", ["lab", "core"])
 @pytest.mark.parametrize(("command", "folder"), [("leaderboard", "leaderboard"), ("baseline-table", "baselines")])
-def test_a_labs_results_do_not_replace_the_main_ones(cli, command, folder):
+def test_a_labs_results_do_not_replace_the_main_ones(cli, command, folder, name):
     shutil.copytree(ROOT / folder, folder, ignore=shutil.ignore_patterns("submissions"))
-    lab, before = ROOT / "tests/stored/0.1.0/lab", everything()
+    lab = shutil.copytree(ROOT / "tests/stored/0.1.0/lab", f"ours/{name}")
+    before = everything()
     result = cli(command, "--data", lab)
     assert "stage_model" in result.out
     assert "pass --output" in result.err
     cli(command, "--data", lab, "--output", folder, code=1)
     assert everything() == before
+    for _ in range(2):
+        assert "wrote" in cli(command, "--data", lab, "--output", "out").err
 
 
 def test_a_folder_after_suite_is_a_labs(cli):

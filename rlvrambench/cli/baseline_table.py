@@ -9,7 +9,7 @@ from rlvrambench.cli.common import (
     CheckOption,
     DataOption,
     chosen_or_all,
-    folder_for_results,
+    folder_for_labs_results,
     note,
     progress,
     show,
@@ -22,6 +22,7 @@ from rlvrambench.render.baseline_table import baseline_files, summary
 from rlvrambench.render.document import document
 from rlvrambench.render.ownership import TABLE_MARKS, check_ours
 from rlvrambench.suite.loading import load_suite
+from rlvrambench.suite.locations import BUNDLED
 
 _BASELINES = Path("baselines")
 
@@ -33,8 +34,11 @@ def baseline_table(
     check: CheckOption = False,
 ) -> None:
     """Rerun every baseline, and write the table."""
-    suites = [load_suite(which) for which in chosen_or_all(suite, data)]
-    folder = (output or _BASELINES) if check else folder_for_results(output, _BASELINES, suites)
+    which = chosen_or_all(suite, data)
+    suites = [load_suite(each) for each in which]
+    folder: Path | None = output or _BASELINES
+    if which[0] not in BUNDLED and not check:
+        folder = folder_for_labs_results(output, _BASELINES, suites[0].name)
     results, skipped = baselines.rerun(progress(baselines.all_jobs(suites), "baselines"))
     for reason in skipped:
         note(f"left out: {reason}")

@@ -16,7 +16,6 @@ from rlvrambench.files.writing import check_outputs, write_files
 from rlvrambench.problems import LOGGER
 from rlvrambench.render.ownership import holds_bundled_results
 from rlvrambench.suite.locations import ALL, BUNDLED, locate, suite_paths
-from rlvrambench.suite.suite import Suite
 
 T = TypeVar("T")
 
@@ -58,10 +57,10 @@ def suite_inputs(which: PathLike) -> list[Path]:
     return [path for each in (BUNDLED if which == ALL else [which]) for path in suite_paths(locate(each))]
 
 
-def folder_for_results(output: Path | None, default: Path, suites: Iterable[Suite]) -> Path | None:
-    """Where a board or a table goes. That of a lab's suite never replaces that of the bundled ones."""
+def folder_for_labs_results(output: Path | None, default: Path, lab_suite: str) -> Path | None:
+    """Where the board or the table of a lab's suite goes. It never replaces that of the bundled suites."""
     folder = output or default
-    if all(suite.name in BUNDLED for suite in suites) or not holds_bundled_results(folder):
+    if not holds_bundled_results(folder, lab_suite):
         return folder
     why = f"{shown(folder)} holds the results of the bundled suites"
     if output:

@@ -13,7 +13,7 @@ from rlvrambench.cli.common import (
     DataOption,
     SeedOption,
     chosen,
-    folder_for_results,
+    folder_for_labs_results,
     note,
     progress,
     show,
@@ -73,7 +73,7 @@ def leaderboard(
     printed = load_scope("core" if track and which in (None, ALL) else which or ALL, track)
     folder: Path | None = output or (None if entries else SUBMISSIONS.parent)
     if folder and is_a_labs and not check:
-        folder = folder_for_results(output, SUBMISSIONS.parent, printed.suites.values())
+        folder = folder_for_labs_results(output, SUBMISSIONS.parent, printed.name)
 
     # The stored board always covers every bundled suite; --suite only picks what is printed.
     ranked_on = printed.suites[printed.name] if is_a_labs else which if entries else None

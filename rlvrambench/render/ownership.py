@@ -49,9 +49,12 @@ def check_ours(folder: Path, paths: Iterable[Path], marks: Mapping[str, bytes], 
         raise RlvrambenchError(f"nothing was written: {command} did not write {listing(theirs)}. {fix}")
 
 
-def holds_bundled_results(folder: Path) -> bool:
-    """Whether the folder has the main board or baseline table, which those of a lab's suite must not replace."""
+def holds_bundled_results(folder: Path, lab_suite: str) -> bool:
+    """Whether the folder has the main board or baseline table, which those of a lab's suite must not replace.
+
+    A lab may call its suite 'core' too, so results under that suite's own name are taken to be the lab's.
+    """
     tables = [folder / "leaderboard.csv", folder / "table.csv"]
     lines = (line for path in tables if path.is_file() for line in path.read_bytes().splitlines())
     suites = {line.partition(b",")[0].decode(errors="replace") for line in lines}
-    return not suites.isdisjoint(BUNDLED)
+    return not (suites - {lab_suite}).isdisjoint(BUNDLED)
