@@ -13,7 +13,9 @@ Bools = NDArray[np.bool_]
 
 STATES = ("within_margin", "above_margin", "memory_failure")
 WITHIN, ABOVE, FAILURE = range(3)
+SHORT_LABELS = dict(zip(STATES, ("within", "above", "failure"), strict=True))
 DEFAULT_MARGIN_MIB = 2048
+MIB_PER_GIB = 1024
 
 _CODES = {squash(state): code for code, state in enumerate(STATES)}
 # Only ever offered as a suggestion: a label is never guessed.

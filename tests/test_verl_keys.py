@@ -2,7 +2,7 @@ import pytest
 
 from rlvrambench.verl import keys
 from rlvrambench.verl.bearing import Bearing, classify, is_usual
-from rlvrambench.verl.configuration import columns_of, with_defaults
+from rlvrambench.verl.configuration import columns_of, with_verl_defaults
 from rlvrambench.verl.keys import ACTOR, ROLLOUT, parse_value
 
 
@@ -42,8 +42,8 @@ def test_columns_follow_from_the_keys_that_are_given():
 
 
 def test_the_rollouts_own_length_counts():
-    assert columns_of(with_defaults({keys.ROLLOUT_RESPONSE: 4096}))["max_response_length"] == 4096
-    assert columns_of(with_defaults({keys.RESPONSE: 128}))["max_response_length"] == 128
+    assert columns_of(with_verl_defaults({keys.ROLLOUT_RESPONSE: 4096}))["max_response_length"] == 4096
+    assert columns_of(with_verl_defaults({keys.RESPONSE: 128}))["max_response_length"] == 128
 
 
 def test_values_are_typed():

@@ -9,6 +9,7 @@ from numbers import Real
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.bundled import DATA
 from rlvrambench.files.reading import read_text
+from rlvrambench.states import MIB_PER_GIB
 from rlvrambench.text import listing, quote, squash
 
 SIZE_RANGE_MIB = (4096, 2**20)
@@ -74,7 +75,7 @@ def _by_name(name: str) -> Device:
         device
         for device in named_devices()
         if _kind_and_size(str(device.name))[0] == kind
-        and (size_gb is None or abs(device.capacity_mib / 1024 - size_gb) <= _SAME_SIZE * size_gb)
+        and (size_gb is None or abs(device.capacity_mib / MIB_PER_GIB - size_gb) <= _SAME_SIZE * size_gb)
     ]
     if len(fitting) > 1:
         raise RlvrambenchError(f"the GPU {quote(name)} comes in several sizes; choose from {_names(fitting)}")

@@ -4,7 +4,7 @@ from typing import Any
 
 from rlvrambench.suite.models import Model
 from rlvrambench.verl import keys
-from rlvrambench.verl.configuration import columns_of, with_defaults
+from rlvrambench.verl.configuration import columns_of, with_verl_defaults
 from rlvrambench.verl.keys import ADVICE_KEYS, KEYS
 from rlvrambench.verl.launch import Launch
 
@@ -28,7 +28,7 @@ def values_of(launch: Launch, model: Model) -> Values:
     Returns:
         Each key's given value, or else VERL 0.9.1's default, or else what is assumed. A micro-batch is per GPU.
     """
-    values = {name: key.default for name, key in ADVICE_KEYS.items()} | launch.given | with_defaults(launch.given)
+    values = {name: key.default for name, key in ADVICE_KEYS.items()} | launch.given | with_verl_defaults(launch.given)
     columns = columns_of(values)
     micro_batch = columns.get("actor_micro_batch", ASSUMED_MICRO_BATCH)
     for batching in keys.PASSES:

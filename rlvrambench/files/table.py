@@ -1,6 +1,7 @@
 """A table's cells, as they were typed."""
 
 from dataclasses import dataclass, field
+from unicodedata import normalize
 
 from rlvrambench.problems import Log
 
@@ -32,3 +33,8 @@ class Table:
 def trim(cell: str) -> str:
     """A cell without spaces around it, of any of the kinds that spreadsheets leave."""
     return cell.strip(PADDING)
+
+
+def plain_name(cell: str) -> str:
+    """A name in one Unicode form, with single spaces. Otherwise two that look alike would count as two."""
+    return " ".join(normalize("NFKC", trim(cell)).split())

@@ -3,9 +3,8 @@
 import math
 from dataclasses import dataclass
 from typing import Any
-from unicodedata import normalize
 
-from rlvrambench.files.table import Table, trim
+from rlvrambench.files.table import Table, plain_name
 from rlvrambench.files.values import Kind, is_blank, parse, parse_column
 from rlvrambench.problems import announce
 from rlvrambench.text import plural, quote
@@ -40,8 +39,7 @@ def read_claim(table: Table, header: str, kind: Kind | None) -> Claim:
 
 
 def _plain_text(cell: str) -> str | None:
-    """Names that look alike must be alike, or one configuration would count as two."""
-    text = " ".join(normalize("NFKC", trim(cell)).split())
+    text = plain_name(cell)
     return None if is_blank(text) else text
 
 

@@ -62,9 +62,11 @@ def group_runs(runs: Runs, hold_out: str | None) -> tuple[pd.DataFrame, pd.DataF
         "memory_failure_processes": failures,
         MEASURED_PEAK: by_group["peak"].max(),
     }
-    return configurations.sort_values(KEY, ignore_index=True), pd.DataFrame(outcomes).sort_values(
-        KEY, ignore_index=True
-    )
+    return _in_order_of_id(configurations), _in_order_of_id(pd.DataFrame(outcomes))
+
+
+def _in_order_of_id(table: pd.DataFrame) -> pd.DataFrame:
+    return table.sort_values(KEY, ignore_index=True)
 
 
 def _group_numbers(frame: pd.DataFrame) -> Ints:

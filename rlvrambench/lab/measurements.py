@@ -14,7 +14,7 @@ from rlvrambench.lab.flags import Flags, PeakUnit
 from rlvrambench.lab.headers import OOM, PEAK, dotted
 from rlvrambench.lab.layout import Layout
 from rlvrambench.problems import announce
-from rlvrambench.states import DEFAULT_MARGIN_MIB, Bools, Floats
+from rlvrambench.states import DEFAULT_MARGIN_MIB, MIB_PER_GIB, Bools, Floats
 from rlvrambench.suite.columns import CAPACITY, MARGIN_LIMIT
 from rlvrambench.text import listing, plural, quote, squash
 
@@ -25,7 +25,11 @@ _UNFINISHED = ("crashed", "failed", "killed", "cancelled", "canceled", "preempte
 _STILL_GOING = ("running", "pending", "scheduled", "queued", "preempting")
 _STATE_COLUMNS = ("state", "status")
 
-_UNITS = {PeakUnit.MiB: (Kind.MEASURED_MIB, 1), PeakUnit.GiB: (Kind.GIB, 1024), PeakUnit.bytes: (Kind.COUNT, 1 / MIB)}
+_UNITS = {
+    PeakUnit.MiB: (Kind.MEASURED_MIB, 1),
+    PeakUnit.GiB: (Kind.GIB, MIB_PER_GIB),
+    PeakUnit.bytes: (Kind.COUNT, 1 / MIB),
+}
 _LARGEST_DEVICE_MIB = 2**21
 
 

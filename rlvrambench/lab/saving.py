@@ -21,13 +21,12 @@ from rlvrambench.text import listing
 PROVENANCE = "Made from a flat file of runs by rlvrambench import-runs."
 ARCHITECTURES = "architectures.csv"
 
-_UNCHECKED: dict[str, Any] = {"files": {}}
 _SCOPED_ID = re.compile(r"@[\w.-]+/[\w./-]+")  # it starts as a formula does, but can call nothing
 
 
 def own_architectures(output: Path) -> dict[str, Shape]:
     """The shapes that are in a folder already, by model id. Raises SuiteError if their file is damaged."""
-    return load_architectures(output, _UNCHECKED) if (output / ARCHITECTURES).exists() else {}
+    return load_architectures(output, manifest.unchecked()) if (output / ARCHITECTURES).exists() else {}
 
 
 def save_suite(
@@ -70,7 +69,7 @@ def _table_text(table: pd.DataFrame) -> str:
 def _architectures_with(output: Path, shapes: Mapping[str, Shape]) -> pd.DataFrame:
     rows = []
     if (output / ARCHITECTURES).exists():
-        columns = open_table(output, ARCHITECTURES, _UNCHECKED, ("model_id", *SHAPES)).columns
+        columns = open_table(output, ARCHITECTURES, manifest.unchecked(), ("model_id", *SHAPES)).columns
         rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
     rows += [{"model_id": model_id, **shape} for model_id, shape in sorted(shapes.items())]
     return pd.DataFrame(rows, dtype=object)

@@ -6,7 +6,7 @@ from typing import Any
 
 from rlvrambench.lab.claims import Values
 from rlvrambench.verl import keys
-from rlvrambench.verl.configuration import columns_of, with_defaults
+from rlvrambench.verl.configuration import columns_of, with_verl_defaults
 from rlvrambench.verl.keys import KEYS
 
 Run = dict[str, Any]
@@ -78,7 +78,7 @@ def _columns(run: Run, node_count: float | None, gpu_count: float | None) -> Run
     columns.pop("adaptation", None)  # it follows from lora_rank, however that is given
     if columns.get("algorithm") == "gae":
         columns["algorithm"] = "PPO"
-    values = with_defaults(run)
+    values = with_verl_defaults(run)
     for batching in keys.PASSES:
         if values[batching.dynamic]:  # VERL then ignores the micro-batch
             columns.pop(KEYS[batching.per_gpu].column, None)
@@ -87,7 +87,7 @@ def _columns(run: Run, node_count: float | None, gpu_count: float | None) -> Run
 
 def _unexpressed(run: Run, columns: Run) -> Run:
     """The keys of one run that count, but lost to another key of their column or could not be turned into it."""
-    values = with_defaults(run)
+    values = with_verl_defaults(run)
     counting = [keys.PROMPT, keys.ROLLOUT_PROMPT, keys.RESPONSE, keys.ROLLOUT_RESPONSE]
     lost: Run = {}
     for batching in keys.PASSES:

@@ -12,11 +12,9 @@ from rlvrambench.predictors.builtin.terms import Terms
 from rlvrambench.states import STATES, decode, state_of_peak
 from rlvrambench.submission.frames import from_polars, type_name
 from rlvrambench.submission.reading import check
-from rlvrambench.suite.columns import PREDICTED, PREDICTED_PEAK, QUERY_ID
+from rlvrambench.suite.columns import LIMITING_STAGE, PREDICTED, PREDICTED_PEAK, QUERY_ID
 from rlvrambench.suite.queries import Queries
 from rlvrambench.text import listing, squash
-
-STAGE = "limiting_stage"
 
 
 def as_table(answer: Any, where: str) -> pd.DataFrame:
@@ -60,6 +58,6 @@ def checked(table: pd.DataFrame, targets: pd.DataFrame, where: str) -> tuple[pd.
             raise PredictorError(f"{where} returned no labels, and an empty {PREDICTED_PEAK}")
         terms = Terms(targets)
         result[PREDICTED] = decode(state_of_peak(submission.peaks, limit=terms.M, capacity=terms.C))
-    if STAGE in submission.others:
-        result[STAGE] = ["" if is_blank(cell) else cell for cell in submission.others[STAGE]]
-    return result, [name for name in submission.others if name != STAGE]
+    if LIMITING_STAGE in submission.others:
+        result[LIMITING_STAGE] = ["" if is_blank(cell) else cell for cell in submission.others[LIMITING_STAGE]]
+    return result, [name for name in submission.others if name != LIMITING_STAGE]

@@ -8,14 +8,14 @@ import pandas as pd
 
 from rlvrambench.errors import PredictorError, SuiteError
 from rlvrambench.predictors.alignment import Reply, with_query_ids
-from rlvrambench.predictors.answers import STAGE, as_table, checked, has_only_peaks
+from rlvrambench.predictors.answers import as_table, checked, has_only_peaks
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.predictors.loading import loaded, their_errors
 from rlvrambench.problems import announce
 from rlvrambench.scoring.scope import load_scope
 from rlvrambench.submission.reading import ANSWER_COLUMNS
 from rlvrambench.submission.units import wrong_unit
-from rlvrambench.suite.columns import PREDICTED_PEAK, PROBABILITIES, QUERY_ID
+from rlvrambench.suite.columns import LIMITING_STAGE, PREDICTED_PEAK, PROBABILITIES, QUERY_ID
 from rlvrambench.suite.suite import SuiteLike
 from rlvrambench.suite.tasks import Predictor, Task
 from rlvrambench.text import listing, printable, unknown
@@ -78,7 +78,7 @@ def run(predictor: Any, tasks: Iterable[Task]) -> pd.DataFrame:
         runner = _Runner(function, name)
         submission = pd.concat([runner.answer(task) for task in tasks]).sort_values(QUERY_ID, ignore_index=True)
     if runner.left_out:
-        kept = listing([*ANSWER_COLUMNS, STAGE])
+        kept = listing([*ANSWER_COLUMNS, LIMITING_STAGE])
         announce(f"left out these columns of {name}'s answer: {listing(runner.left_out, 6)}. It keeps {kept}")
     is_built_in = isinstance(predictor, str) and predictor in BUILT_INS  # whose formulas are known to be in MiB
     if PREDICTED_PEAK in submission and not is_built_in and (why := wrong_unit(submission[PREDICTED_PEAK].to_numpy())):

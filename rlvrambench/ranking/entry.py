@@ -22,6 +22,9 @@ class LabelUse(StrEnum):
     pooled = "pooled"
 
 
+STRONGEST_CLAIM_FIRST = (LabelUse.blind, LabelUse.post_hoc, UNDECLARED, LabelUse.pooled)
+
+
 @dataclass(frozen=True, eq=False)
 class Entry:
     """A baseline, a submitted entry, or loose predictions.
@@ -50,8 +53,7 @@ class Entry:
 
     def label_use_on(self, suites: Sequence[str]) -> str:
         """The weakest of its claims on these suites."""
-        strongest_first = [LabelUse.blind, LabelUse.post_hoc, UNDECLARED, LabelUse.pooled]
-        return max((self.label_use.get(name, UNDECLARED) for name in suites), key=strongest_first.index)
+        return max((self.label_use.get(name, UNDECLARED) for name in suites), key=STRONGEST_CLAIM_FIRST.index)
 
 
 def read_predictions(entry: Entry, suites: Mapping[str, Suite], track: str | None = None) -> dict[str, Submission]:

@@ -85,8 +85,8 @@ def _metrics(result: Comparison) -> Grid:
         difference: Difference | None = getattr(result, name)
         if difference:
             figures = [format(difference.a, value), format(difference.b, value), format(difference.difference, gap)]
-            heading = METRICS[name].heading.replace("\n", " ")
-            rows.append([heading, *figures, _interval(result, name, difference), f"{difference.p_value:.2g}"])
+            interval = _interval(result, name, difference)
+            rows.append([METRICS[name].title, *figures, interval, f"{difference.p_value:.2g}"])
     return Grid(["", "A", "B", "A - B", "95% interval", "p"], rows, "lrrrrr")
 
 

@@ -75,7 +75,7 @@ def suite_table(board: Board, suite: str, track: str) -> str:
     """The standings on one suite, or on one track of it."""
     rows = board.boards[suite][track]
     others = [METRICS["accuracy"], METRICS["approved_memory_failure"], *sorted_metrics(board)]
-    headings = [metric.heading.replace("\n", " ") for metric in others]
+    headings = [metric.title for metric in others]
     head = _row([_text(name) for name in ("rank", "entry", "macro-F1", "95% interval", *headings, "label use")])
     body = [
         _row(
@@ -112,7 +112,7 @@ def main_table(board: Board) -> str:
             _row(["", "failures approved", *figures(rows, METRICS["approved_memory_failure"])]),
         ]
         for metric in sorted_metrics(board):
-            body.append(_row(["", _text(metric.heading.replace("\n", " ")), *figures(rows, metric)]))
+            body.append(_row(["", _text(metric.title), *figures(rows, metric)]))
     head = _row(["entry", "", *map(_text, board.boards), "overall"])
     uses = [
         f"{name}: label use {' / '.join(row.label_use if row else '-' for row in rows)}"

@@ -1,4 +1,4 @@
-"""Words for a run and for its labels, shared by the reports."""
+"""Words for a run, shared by the reports."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,10 +6,7 @@ from typing import Any
 import pandas as pd
 
 from rlvrambench.files.values import Kind
-from rlvrambench.states import STATES
 from rlvrambench.suite.columns import CONFIG_COLUMNS, KEY
-
-SHORT_LABELS = dict(zip(STATES, ("within", "above", "failure"), strict=True))
 
 
 def describe_configuration(configuration: Mapping[str, Any]) -> str:

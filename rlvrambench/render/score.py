@@ -1,12 +1,12 @@
 """The report of score."""
 
 from rlvrambench.render.document import Grid, Heading, Part, Verbatim, failures, figure, shorten, span
-from rlvrambench.render.phrases import SHORT_LABELS, describe_configuration
+from rlvrambench.render.phrases import describe_configuration
 from rlvrambench.scoring.block import Block
 from rlvrambench.scoring.groups import value_text
 from rlvrambench.scoring.metrics import METRICS
 from rlvrambench.scoring.score import Score
-from rlvrambench.states import STATES
+from rlvrambench.states import SHORT_LABELS, STATES
 from rlvrambench.suite.locations import ALL
 from rlvrambench.text import plural
 

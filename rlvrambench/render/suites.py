@@ -1,7 +1,7 @@
 """The report of suites."""
 
 from rlvrambench.render.document import Grid, Part
-from rlvrambench.render.phrases import SHORT_LABELS
+from rlvrambench.states import SHORT_LABELS
 from rlvrambench.suite.suite import Suite
 from rlvrambench.text import plural
 

@@ -81,7 +81,8 @@ def main_mistakes(parts: Sequence[Answered], setting: Ints, limit: int = 3) -> l
 
 def _configuration_of(parts: Sequence[Answered], query: int) -> dict[str, Any]:
     """The target of a query, counted through all the parts."""
-    part, *rest = parts
-    if query >= len(part.rows):
-        return _configuration_of(rest, query - len(part.rows))
+    for part in parts:
+        if query < len(part.rows):
+            break
+        query -= len(part.rows)
     return dict(part.suite.configurations.iloc[part.suite.target[part.rows[query]]])

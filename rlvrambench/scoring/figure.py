@@ -13,14 +13,12 @@ from matplotlib.ticker import MaxNLocator
 from rlvrambench.scoring.block import Block
 from rlvrambench.scoring.evidence import Answered, Evidence
 from rlvrambench.scoring.scope import Scope
-from rlvrambench.states import ABOVE, FAILURE, WITHIN, Bools, Floats
+from rlvrambench.states import ABOVE, FAILURE, MIB_PER_GIB, SHORT_LABELS, WITHIN, Bools, Floats
 from rlvrambench.suite.locations import ALL
 from rlvrambench.suite.thresholds import thresholds
 from rlvrambench.text import plural, printable
 
 _PANEL_INCHES = 3.2
-_GIB = 1024
-_LABELS = ("within", "above", "failure")
 _UNSAFE = "#c24a00"
 _STYLE = {"font.size": 9, "axes.titlesize": 9, "legend.fontsize": 7.5, "text.parse_math": False}
 # Without a date or random ids, the same score gives the same bytes. Publishers refuse Type 3 fonts.
@@ -65,8 +63,8 @@ def _confusion(axes: Axes, evidence: Evidence, block: Block) -> None:
         colour = "white" if shares[row, column] > 0.7 else "black"
         axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour, fontsize=11)
     axes.add_patch(Rectangle((WITHIN - 0.48, FAILURE - 0.48), 0.96, 0.96, fill=False, edgecolor=_UNSAFE, linewidth=2))
-    axes.set_xticks(range(3), _LABELS)
-    axes.set_yticks(range(3), _LABELS)
+    axes.set_xticks(range(3), SHORT_LABELS.values())
+    axes.set_yticks(range(3), SHORT_LABELS.values())
     interval = " ({:.2f}-{:.2f})".format(*block.intervals["macro_f1"]) if block.intervals else ""
     axes.set(
         xlabel="predicted\n(framed: failures approved)",
@@ -78,8 +76,8 @@ def _confusion(axes: Axes, evidence: Evidence, block: Block) -> None:
 def _peaks(axes: Axes, evidence: Evidence, limits: Floats, block: Block) -> None:
     """Predicted against measured. A failed run has no peak, so it stands at its capacity and points beyond it."""
     failed = evidence.observed == FAILURE
-    measured = np.where(failed, evidence.capacity, evidence.measured_peak) / _GIB
-    predicted = np.asarray(evidence.predicted_peak) / _GIB
+    measured = np.where(failed, evidence.capacity, evidence.measured_peak) / MIB_PER_GIB
+    predicted = np.asarray(evidence.predicted_peak) / MIB_PER_GIB
     approved = evidence.predicted == WITHIN
 
     def mark(chosen: Bools, label: str, marker: str, face: str, edge: str, size: int = 16) -> None:
@@ -95,7 +93,8 @@ def _peaks(axes: Axes, evidence: Evidence, limits: Floats, block: Block) -> None
     mark(failed & ~approved, "failed: at least this", ">", "white", "black", 26)
     mark(failed & approved, "failed, and approved", ">", _UNSAFE, "black", 40)
 
-    devices = np.unique(np.column_stack([limits, evidence.capacity])[~np.isnan(evidence.capacity)], axis=0) / _GIB
+    bounds = np.column_stack([limits, evidence.capacity]) / MIB_PER_GIB
+    devices = np.unique(bounds[~np.isnan(evidence.capacity)], axis=0)
     for number, (limit, capacity) in enumerate(devices[:8]):
         axes.axvspan(limit, capacity, color="0.88", linewidth=0, label="" if number else "margin")
         axes.axhspan(limit, capacity, color="0.88", linewidth=0)

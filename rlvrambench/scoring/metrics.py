@@ -41,6 +41,11 @@ class Metric:
     better: Literal["higher", "lower"] | None = None
     loss: Loss | None = None
 
+    @property
+    def title(self) -> str:
+        """Its heading, on one line."""
+        return self.heading.replace("\n", " ")
+
     def text(self, value: float | None) -> str:
         """A value as it is printed."""
         return "-" if value is None else format(value, self.format)

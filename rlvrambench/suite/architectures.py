@@ -13,6 +13,7 @@ from rlvrambench.files.values import Kind, require_filled
 from rlvrambench.suite.columns import Schema
 from rlvrambench.suite.folder import open_table, raise_problems
 from rlvrambench.suite.frames import typed_frame
+from rlvrambench.suite.manifest import unchecked
 
 LORA_RANK = 64
 
@@ -107,14 +108,14 @@ def load_architectures(folder: Path, manifest: dict[str, Any]) -> dict[str, Shap
 @cache
 def measured_models() -> dict[str, Shape]:
     """The architectures of the models that the bundled suites ran, by model id."""
-    return load_architectures(DATA, {"files": {}})
+    return load_architectures(DATA, unchecked())
 
 
 @cache
 def bundled_models() -> dict[str, Shape]:
     """Every architecture that comes with the package, under each of its ids: COLUMNS and LONGEST."""
     models = {}
-    for row in _read_rows(DATA, "models.csv", {"files": {}}):
+    for row in _read_rows(DATA, "models.csv", unchecked()):
         shape = complete(row | {"fused_projections": row["model_type"] == "phi3"}, row["model_type"])
         for model_id in (row["model_id"], *row["also"].split()):
             models[model_id] = shape | measured_models().get(model_id, {}) | {LONGEST: row[LONGEST]}

@@ -4,7 +4,7 @@ A *configuration column* is one knob of a run, such as its GPU count. A *setting
 targets that agree on the columns marked `separates_settings`, which is the unit taken to be independent.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from rlvrambench.files.table import Table
@@ -20,6 +20,7 @@ CAPACITY, MARGIN_LIMIT = "device_capacity_mib", "margin_limit_mib"
 OBSERVED, MEASURED_PEAK = "observed_state", "max_completed_run_peak_mib"
 VARIANT = "recipe_variant"
 PREDICTED, PREDICTED_PEAK = "predicted_state", "predicted_peak_mib"
+LIMITING_STAGE = "limiting_stage"
 PROBABILITIES = tuple(f"p_{state}" for state in STATES)
 
 LORA, FULL = "LoRA", "full"  # the values of `adaptation`
@@ -94,7 +95,6 @@ IDENTIFYING = tuple(column.name for column in _IDENTIFYING)
 FURTHER = tuple(column.name for column in _FURTHER)
 CONFIG_KINDS: Schema = {column.name: column.kind for column in CONFIG_COLUMNS}
 DEFAULTS = {column.name: column.default for column in CONFIG_COLUMNS if column.default is not None}
-SETTING_KEY = tuple(column.name for column in CONFIG_COLUMNS if column.separates_settings)
 LIKENESS = tuple(column.name for column in sorted(CONFIG_COLUMNS, key=lambda c: c.likeness) if column.likeness)
 
 OUTCOMES: Schema = {
@@ -106,6 +106,12 @@ OUTCOMES: Schema = {
     "memory_failure_processes": Kind.COUNT,
     "recorded_attempts": Kind.COUNT,
 }
+
+
+def setting_columns(present: Collection[str]) -> list[str]:
+    """Those of a table's columns that tell its settings apart. A model's id makes its family redundant."""
+    names = [column.name for column in CONFIG_COLUMNS if column.separates_settings and column.name in present]
+    return [name for name in names if name != "model_family" or "model_id" not in names]
 
 
 def kinds_in(table: Table) -> Schema:

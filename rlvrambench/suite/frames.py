@@ -1,13 +1,12 @@
 """A suite's tables as typed DataFrames."""
 
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rlvrambench.files.table import Table, trim
+from rlvrambench.files.table import Table, plain_name
 from rlvrambench.files.values import Kind, parse_column
 from rlvrambench.states import Floats
 from rlvrambench.suite.columns import CONFIG_KINDS, Schema
@@ -20,8 +19,7 @@ def typed_frame(table: Table, schema: Schema) -> pd.DataFrame:
         if kind := schema.get(name):
             columns[name] = narrow(parse_column(table, name, kind), kind)
         elif name in CONFIG_KINDS:
-            # Names that look alike must be alike, or one setting would count as two.
-            plain = {cell: " ".join(normalize("NFKC", trim(cell)).split()) for cell in set(table.columns[name])}
+            plain = {cell: plain_name(cell) for cell in set(table.columns[name])}
             columns[name] = np.array([plain[cell] for cell in table.columns[name]], dtype=object)
         elif name in schema or name.endswith("_id"):
             columns[name] = np.array(table.cells(name), dtype=object)

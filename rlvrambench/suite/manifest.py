@@ -13,11 +13,16 @@ NAME = "manifest.json"
 TABLE_LIMIT_MIB = 256
 
 
+def unchecked() -> dict[str, Any]:
+    """A manifest that lists no file, and so lets any be read."""
+    return {"files": {}}
+
+
 def read_manifest(folder: Path) -> dict[str, Any]:
     """The manifest, or one that lists nothing if the folder has none."""
     path = folder / NAME
     if not path.exists():
-        return {"files": {}}
+        return unchecked()
     try:
         manifest = read_json_object(path)
     except RlvrambenchError as error:

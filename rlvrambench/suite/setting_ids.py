@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rlvrambench.suite.columns import KEY, SETTING_KEY
+from rlvrambench.suite.columns import KEY, setting_columns
 from rlvrambench.suite.suite import Suite
 
 
 def setting_ids(suite: Suite) -> NDArray[Any]:
     """By query: an id such as 'setting-1f0c2a9e4b7d', made from the values that its setting's targets share."""
-    columns = [name for name in SETTING_KEY if name in suite.configurations] or [KEY]
-    if "model_id" in columns and "model_family" in columns:
-        columns.remove("model_family")
+    columns = setting_columns(suite.configurations.columns) or [KEY]
     _, first_query, place = np.unique(suite.setting, return_index=True, return_inverse=True)
     examples = suite.configurations[columns].iloc[suite.target[first_query]]
     return np.array([_name(example) for example in examples.to_dict("records")], dtype=object)[place]

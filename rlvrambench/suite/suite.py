@@ -14,7 +14,7 @@ import pandas as pd
 from rlvrambench.files.bundled import DATA
 from rlvrambench.files.reading import PathLike
 from rlvrambench.states import STATES, Floats, Ints, encode
-from rlvrambench.suite.columns import IDENTIFYING, KEY, MEASURED_PEAK, SETTING_KEY
+from rlvrambench.suite.columns import IDENTIFYING, KEY, MEASURED_PEAK, OBSERVED, setting_columns
 from rlvrambench.suite.frames import folded
 from rlvrambench.suite.locations import BUNDLED
 from rlvrambench.suite.models import by_name
@@ -65,7 +65,7 @@ class Suite:
     @cached_property
     def states(self) -> Ints:
         """By configuration."""
-        return encode(self.outcomes["observed_state"].tolist())
+        return encode(self.outcomes[OBSERVED].tolist())
 
     @cached_property
     def observed(self) -> Ints:
@@ -85,9 +85,7 @@ class Suite:
     @cached_property
     def setting(self) -> Ints:
         """By query: the number of its target's setting."""
-        key = [name for name in SETTING_KEY if name in self.configurations]
-        if "model_id" in key and "model_family" in key:
-            key.remove("model_family")
+        key = setting_columns(self.configurations.columns)
         if not key:
             return self.target
         groups = folded(self.configurations[key]).groupby(key, dropna=False, sort=False)
@@ -108,7 +106,7 @@ class Suite:
         """A hash of the queries, labels, peaks, configurations and own model shapes, however they were saved."""
         digest = hashlib.sha256()
         known = [KEY, *(name for name in IDENTIFYING if name in self.configurations)]
-        for frame in (self.queries, self.outcomes[["observed_state", MEASURED_PEAK]], self.configurations[known]):
+        for frame in (self.queries, self.outcomes[[OBSERVED, MEASURED_PEAK]], self.configurations[known]):
             for name, column in frame.items():
                 digest.update(f"\0{name}\0".encode())
                 if pd.api.types.is_numeric_dtype(column):

@@ -15,7 +15,7 @@ from rlvrambench.version import FORMAT_VERSION
 
 def build_manifest(folder: Path, notes: dict[str, Any]) -> str:
     """The manifest of a sound suite. What `notes` says in words is kept; counts and hashes are made anew."""
-    unchecked: dict[str, Any] = {"files": {}}
+    unchecked = manifest.unchecked()
     suite = read_suite(folder, unchecked)
     names = sorted(name for name in {*TABLES, *notes.get("files", ())} if (folder / name).is_file())
     words = {"format_version": FORMAT_VERSION, "scope": "", "provenance": "", "omitted_fields": []}

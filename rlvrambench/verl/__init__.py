@@ -3,7 +3,7 @@
 The keys:
 
 - `keys`: `KEYS`, the modelled keys, and `parse_value`.
-- `configuration`: `columns_of` and `with_defaults`, from their values to our columns.
+- `configuration`: `columns_of` and `with_verl_defaults`, from their values to our columns.
 - `harmless`, `unmodelled`: the other keys of VERL 0.4 to 0.9.1.
 - `bearing`: `classify`, which puts any key in one of four classes, and `is_usual`.
 - `near_miss`: the key that an unknown one was meant to be.

@@ -8,7 +8,7 @@ from rlvrambench.verl import keys
 from rlvrambench.verl.keys import KEYS, Batching
 
 
-def with_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+def with_verl_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     """Fill in what VERL 0.9.1 would.
 
     Args:
@@ -31,7 +31,7 @@ def columns_of(given: Mapping[str, Any]) -> dict[str, Any]:
         given: Values of modelled keys, as `parse_value` returns them. None is not given.
 
     Returns:
-        The value of each column that a given key enters; pass `with_defaults(given)` to have VERL's defaults too.
+        The value of each column that a given key enters; pass `with_verl_defaults(given)` to have VERL's defaults too.
         `gpu_count` is the total over all nodes, and `adaptation` is 'lora' or 'full'. A token budget is there only
         if its pass batches dynamically, and a micro-batch in the older spelling only if the GPUs are given.
     """
@@ -47,7 +47,7 @@ def columns_of(given: Mapping[str, Any]) -> dict[str, Any]:
         if caps := [given[name] for name in names if name in given]:
             columns[KEYS[names[0]].column] = max(caps)
 
-    values = with_defaults(given)
+    values = with_verl_defaults(given)
     for batching in keys.PASSES:
         if size := _micro_batch(given, batching, columns.get("gpu_count")):
             columns[KEYS[batching.per_gpu].column] = size

@@ -4,7 +4,7 @@ They name files, logs and schedules, or weigh the loss. A `*` stands for any tex
 hold modelled keys are listed leaf by leaf, so that a misspelt or new key there is never taken to be harmless.
 """
 
-from rlvrambench.verl.keys import ACTOR, MODEL_SECTION, REF, ROLLOUT
+from rlvrambench.verl.keys import ACTOR, MODEL_SECTION, REF, ROLLOUT, in_section
 
 _LEAVES = {
     "": """
@@ -57,19 +57,6 @@ _LEAVES = {
         engine_kwargs.vllm.swap_space engine_kwargs.vllm.disable_mm_preprocessor_cache
     """,
 }
-
-
-def in_section(section: str, leaves: str) -> list[str]:
-    """Spell out some keys of one section.
-
-    Args:
-        section: A dotted prefix; empty for the top level.
-        leaves: Names under it, separated by white space.
-
-    Returns:
-        The whole keys.
-    """
-    return [f"{section}.{leaf}" if section else leaf for leaf in leaves.split()]
 
 
 HARMLESS = tuple(name for section, leaves in _LEAVES.items() for name in in_section(section, leaves))

@@ -159,6 +159,19 @@ EARLIER_DEFAULTS = {REMOVE_PADDING: ("0.6.1", False), SEQUENCES: ("0.8.0", 1024)
 _WEIGHT_TYPES = {"float32": "fp32", "32": "fp32", "bfloat16": "bf16", "float16": "fp16", "16": "fp16"}
 
 
+def in_section(section: str, leaves: str) -> list[str]:
+    """Spell out some keys of one section.
+
+    Args:
+        section: A dotted prefix; empty for the top level.
+        leaves: Names under it, separated by white space.
+
+    Returns:
+        The whole keys.
+    """
+    return [f"{section}.{leaf}" if section else leaf for leaf in leaves.split()]
+
+
 def parse_value(name: str, text: str) -> Any:
     """Read the value of a modelled key.
 

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlvrambench.verl import keys
-from rlvrambench.verl.harmless import in_section
-from rlvrambench.verl.keys import ACTOR, MODEL_SECTION, REF, ROLLOUT
+from rlvrambench.verl.keys import ACTOR, MODEL_SECTION, REF, ROLLOUT, in_section
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,11 @@ import pandas as pd
 from rlvrambench.errors import PredictorError, SuiteError
 from rlvrambench.files.reading import MIB
 from rlvrambench.predictors.builtin.terms import Terms, column
-from rlvrambench.states import FAILURE, STATES, Floats, decode, state_of_peak
-from rlvrambench.suite.columns import MEASURED_PEAK, PREDICTED, PREDICTED_PEAK, PROBABILITIES
+from rlvrambench.states import FAILURE, MIB_PER_GIB, STATES, Floats, decode, state_of_peak
+from rlvrambench.suite.columns import MEASURED_PEAK, OBSERVED, PREDICTED, PREDICTED_PEAK, PROBABILITIES
 from rlvrambench.suite.tasks import Predictor, Task
 
 Features = Callable[[pd.DataFrame], Any]
-
-GIB = 1024  # in MiB
 
 
 def components(frame: pd.DataFrame) -> pd.DataFrame:
@@ -46,7 +44,7 @@ def components(frame: pd.DataFrame) -> pd.DataFrame:
         "logits": 2 * scored * length * t.V / MIB,
         "resident_shards": np.where(t.parameter_offload, 0, t.shards),
     }
-    return pd.DataFrame(mib, index=frame.index) / GIB
+    return pd.DataFrame(mib, index=frame.index) / MIB_PER_GIB
 
 
 def _component_array(frame: pd.DataFrame) -> Floats:
@@ -91,7 +89,7 @@ def _require_sources(task: Task) -> None:
 
 def _classify(model: Any, describe: Features, task: Task) -> pd.DataFrame:
     _require_sources(task)
-    labels, targets = task.sources["observed_state"].to_numpy(dtype=object), describe(task.targets)
+    labels, targets = task.sources[OBSERVED].to_numpy(dtype=object), describe(task.targets)
     seen = sorted(set(labels))
     varied = len(seen) > 1  # otherwise there is nothing to tell apart, and most classifiers refuse to try
     answer = model.fit(describe(task.sources), labels).predict(targets) if varied else seen * len(task.targets)

@@ -8,7 +8,7 @@ from rlvrambench.errors import SuiteError
 from rlvrambench.files.reading import MIB
 from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.states import Floats
-from rlvrambench.suite.columns import KEY, MEASURED_PEAK, SOURCE
+from rlvrambench.suite.columns import KEY, MEASURED_PEAK, OBSERVED, SOURCE
 from rlvrambench.suite.tasks import Predictor, Task
 
 Term = Callable[[Terms], Floats]
@@ -39,7 +39,7 @@ def source_label(task: Task) -> list[str]:
     """
     if (task.targets[SOURCE] == "").any():
         raise SuiteError(f"it needs a {SOURCE} for every query in queries.csv")
-    states = dict(zip(task.sources[KEY], task.sources["observed_state"], strict=True))
+    states = dict(zip(task.sources[KEY], task.sources[OBSERVED], strict=True))
     return [states[source] for source in task.targets[SOURCE]]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from rlvrambench.ranking.entry import UNDECLARED, LabelUse
+from rlvrambench.ranking.entry import STRONGEST_CLAIM_FIRST, LabelUse
 from rlvrambench.ranking.standings import Standing
 from rlvrambench.render.board import MARK
 from rlvrambench.render.document import span
@@ -17,7 +17,6 @@ _UNSAFE_SETTINGS = replace(METRICS["approved_memory_failure_settings"], better="
 SHOWN_METRICS = SORTS | {_UNSAFE_SETTINGS.name: _UNSAFE_SETTINGS}
 
 _SHOWN_FIRST = ("macro_f1", "approved_memory_failure", "rejected_within_margin")
-_STRONGEST_CLAIM_FIRST = [LabelUse.blind, LabelUse.post_hoc, UNDECLARED, LabelUse.pooled]
 # The metrics that count some of the queries of one label.
 _COUNTS_OF = {"approved_memory_failure": FAILURE, "approved_above_margin": ABOVE, "rejected_within_margin": WITHIN}
 # The labels without which a metric means nothing, though it has a value.
@@ -56,11 +55,6 @@ class Column:
     cell: Callable[[Standing], Cell]
     better: str | None = None
     out_of: int | None = None
-
-
-def heading_of(metric: Metric) -> str:
-    """A metric's heading, on one line."""
-    return " ".join(metric.heading.split())
 
 
 def support(block: Block, label: int) -> int:
@@ -112,7 +106,7 @@ def _metric_column(metric: Metric, scope: Block) -> Column:
         return Cell(value, metric.text(value), unsafe=metric.name == "approved_memory_failure" and value > 0)
 
     out_of = support(scope, _COUNTS_OF[metric.name]) if metric.name in _COUNTS_OF else None
-    return Column(metric.name, heading_of(metric), metric.name, cell, metric.better, out_of)
+    return Column(metric.name, metric.title, metric.name, cell, metric.better, out_of)
 
 
 def _macro_f1_cell(row: Standing, marked: bool) -> Cell:
@@ -143,6 +137,6 @@ def _p_column(key: str) -> Column:
 def _label_use_cell(row: Standing, by_suite: SuiteStandings) -> Cell:
     """It sorts by the strength of the claim. Among equal claims, an entry that is blind on more suites comes first."""
     blind_on = [suite for suite, standings in by_suite.items() if standings[row.name].label_use == LabelUse.blind]
-    order = _STRONGEST_CLAIM_FIRST.index(row.label_use) * (len(by_suite) + 1) - len(blind_on)
+    order = STRONGEST_CLAIM_FIRST.index(row.label_use) * (len(by_suite) + 1) - len(blind_on)
     is_partly_blind = bool(blind_on) and row.label_use != LabelUse.blind
     return Cell(order, row.label_use, f"blind on {', '.join(blind_on)}" if is_partly_blind else "")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rlvrambench.render.page.columns import SHOWN_METRICS, heading_of
+from rlvrambench.render.page.columns import SHOWN_METRICS
 from rlvrambench.scoring.resampling import ALPHA, MIN_DIFFERING, MIN_SETTINGS
 from rlvrambench.states import DEFAULT_MARGIN_MIB
 
@@ -73,7 +73,7 @@ _HOLM = Term(
     _WORDS["p_value"].meaning + " It is corrected for the number of entries, by Holm's method.",
 )
 _METRICS = {
-    name: Term(heading_of(metric), f"{metric.meaning} {str(metric.better).capitalize()} is better.")
+    name: Term(metric.title, f"{metric.meaning} {str(metric.better).capitalize()} is better.")
     for name, metric in SHOWN_METRICS.items()
 }
 

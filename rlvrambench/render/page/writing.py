@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from rlvrambench.ranking.board import Board
 from rlvrambench.render.board import OVERALL_MARK_NOTE, SUITE_MARK_NOTE
 from rlvrambench.render.document import shorten, span
-from rlvrambench.render.page.columns import heading_of, p_text, support
+from rlvrambench.render.page.columns import p_text, support
 from rlvrambench.render.page.headline import headline_of
 from rlvrambench.render.page.peaks import STEP_MIB, peaks_of
 from rlvrambench.render.page.profiles import name_parts, profiles_of
@@ -58,7 +58,7 @@ def _filled(template: str, **values: Any) -> str:
         keep_trailing_newline=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    for function in (heading_of, listing, name_parts, p_text, plural, shorten, span, support):
+    for function in (listing, name_parts, p_text, plural, shorten, span, support):
         templates.filters[function.__name__] = function
     templates.globals.update(
         ALL=ALL,

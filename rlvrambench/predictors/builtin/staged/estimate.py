@@ -7,7 +7,7 @@ import pandas as pd
 
 from rlvrambench.predictors.builtin.terms import Terms
 from rlvrambench.states import ABOVE, FAILURE, WITHIN, Bools, Floats, Ints, decode
-from rlvrambench.suite.columns import PREDICTED, PREDICTED_PEAK, PROBABILITIES
+from rlvrambench.suite.columns import LIMITING_STAGE, PREDICTED, PREDICTED_PEAK, PROBABILITIES
 
 MAX_FAILURE_RISK = 0.15
 
@@ -49,7 +49,7 @@ class Estimate:
                 PREDICTED: decode(self.states),
                 PREDICTED_PEAK: self.peak,
                 **dict(zip(PROBABILITIES, self.probabilities.T, strict=True)),
-                "limiting_stage": np.array(list(self.parts))[self.stage],
+                LIMITING_STAGE: np.array(list(self.parts))[self.stage],
             }
         )
 
