@@ -83,6 +83,7 @@ def test_a_bad_name_writes_nothing(submit, name):
         ("fingerprint", "fingerprnt", "Did you mean fingerprint?"),
         ('"blind"', '"trust me"', "unknown label_use"),
         ("= 1\n", "= 2\n", "only format_version = 1"),
+        ("= 1\n", '= "1"\n', "format_version must be a whole number"),
         ('name = "bad"', "name = 3", "name must be text"),
         ("description", 'link = "javascript:alert(1)"\ndescription', "link must be"),
         ("description", "authors = [1]\ndescription", "authors must be"),

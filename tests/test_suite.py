@@ -103,6 +103,13 @@ def test_a_bad_manifest_is_explained(manifest):
         load_suite("tiny")
 
 
+@pytest.mark.parametrize(("version", "fix"), [("2", "upgrade"), ('"1"', "without quotes")])
+def test_a_manifest_of_another_version_says_what_to_do(version, fix):
+    write(tiny_suite([W]) / "manifest.json", f'{{"format_version": {version}}}')
+    with pytest.raises(SuiteError, match=fix):
+        load_suite("tiny")
+
+
 def test_tables_saved_from_a_spreadsheet_are_the_same_suite():
     folder = copy_suite()
     for path in folder.iterdir():

@@ -37,7 +37,8 @@ def read_metadata(path: Path) -> dict[str, Any]:
 
 def check_metadata(metadata: dict[str, Any], where: str) -> None:
     """Raise an error that lists every fault."""
-    if metadata.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+    version = metadata.get("format_version")
+    if isinstance(version, int) and version != FORMAT_VERSION:
         raise RlvrambenchError(f"{where}: this rlvrambench reads only format_version = {FORMAT_VERSION}")
     well_typed: dict[str, Any] = {key: value for key, value in metadata.items() if type(value) is _KEYS.get(key)}
     faults = _table_faults(metadata, _KEYS, optional=("authors", "link")) + _text_faults(well_typed)

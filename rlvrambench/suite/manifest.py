@@ -29,7 +29,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         raise SuiteError(str(error)) from None
     version, files = manifest.get("format_version", FORMAT_VERSION), manifest.setdefault("files", {})
     if version != FORMAT_VERSION:
-        raise SuiteError(f"{shown(path)} has format_version {quote(str(version))}; upgrade rlvrambench")
+        fix = "upgrade rlvrambench" if isinstance(version, int) else "it must be a whole number, without quotes"
+        raise SuiteError(f"{shown(path)} has format_version {quote(str(version))}; {fix}")
     if not isinstance(files, dict):
         raise SuiteError(f"{shown(path)}: 'files' must map each file's name to its sha256")
     for name, entry in files.items():
