@@ -51,11 +51,18 @@ def fault(given):
         "--cfg job --resolve",
     ],
 )
-def test_nothing_in_a_command_hides_what_follows(between):
+def test_nothing_in_a_command_hides_what_follows(between, caplog):
     for launcher in ("", "set -x; cd /run && CUDA_VISIBLE_DEVICES=0,1 srun -N 1 python3 -u -m verl.trainer.main_ppo"):
         request = read_request(f"{launcher} {GPUS}=2 {between} {HIGH} 2>&1 | tee -a log &")
         (launch,) = request.launches()
         assert (launch.given, launch.unknown, request.unseen) == ({GPUS: 2, SHARE: 0.98}, [], ())
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("hiding", ["#", "# was ", "\\\n  # trainer.nnodes=2 \\\n  ", "> "])
+def test_a_setting_that_a_shell_would_drop_is_named(hiding, caplog):
+    assert read(f"{GPUS}=2 {hiding}{HIGH}").given == {GPUS: 2}
+    assert f"{HIGH}, which was not read" in caplog.text
 
 
 def test_an_argument_that_a_shell_has_unquoted_stays_whole():

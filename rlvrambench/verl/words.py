@@ -5,10 +5,12 @@ import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import MIB, PathLike
-from rlvrambench.text import quote
+from rlvrambench.problems import announce
+from rlvrambench.text import listing, quote
 
 CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
 MAX_WORDS = 5000
@@ -58,6 +60,8 @@ def words_of(arguments: Iterable[PathLike]) -> list[str]:
     tokens = [token for text in texts for token in _tokens_of_argument(text)]
     if len(tokens) > MAX_WORDS:
         raise RlvrambenchError(f"the overrides have more than the limit of {MAX_WORDS:,} words")
+    if hidden := _hidden_settings(tokens):
+        announce(f"a '#' or a redirection hides {listing(hidden)}, which was not read; a shell would drop it too")
     commands = _commands(tokens)
     launches = [words for words in commands if any(map(_is_setting, words))]
     if len(launches) > 1:
@@ -69,6 +73,13 @@ def words_of(arguments: Iterable[PathLike]) -> list[str]:
         return [word for words in commands for word in words]
     earlier_commands = commands[: commands.index(launches[0])]
     return [word for words in earlier_commands for word in words if ENVIRONMENT.match(word)] + launches[0]
+
+
+def _hidden_settings(tokens: list[_Token]) -> list[str]:
+    """The settings that are inside a comment, or that stand where a redirection's file should."""
+    commented = [word for token in tokens if token.kind == "comment" for word in token.text.replace("#", " ").split()]
+    redirected_to = [token.text for previous, token in pairwise(tokens) if previous.kind == "redirection"]
+    return [word for word in (*commented, *redirected_to) if DOTTED_KEY.match(word)]
 
 
 def _is_setting(word: str) -> bool:
