@@ -191,3 +191,8 @@ def test_the_built_ins_are_blind_on_a_labs_runs_but_not_on_a_copy_of_ours(cli):
     assert set(uses(ROOT / "tests/stored/0.1.0/lab").values()) == {"blind"}
     assert set(uses(copy_suite("scale")).values()) == {"post_hoc"}
     assert uses("frontier") == {"stage_model": "blind", "ds3_full+reservation": "post_hoc"}
+
+
+def test_the_overall_report_says_why_its_rates_do_not_follow_from_its_counts(cli):
+    assert "count each setting once" in cli("score", "source_label", "--suite", "all").out
+    assert "count each setting once" not in cli("score", "source_label").out

@@ -148,3 +148,13 @@ def test_the_papers_table(cli):
         "10 (3)",
     ]
     assert not Path("leaderboard").exists()
+
+
+@pytest.mark.parametrize("scope", [{"suite": "all"}, {"suite": "hardware", "track": "mi250x_model_transfer"}])
+@pytest.mark.parametrize("name", ["source_label", "ds3_lora+frozen_base+reservation+activations"])
+def test_the_figures_title_fits(name, scope):
+    figure = score(name, resamples=0, **scope).plot()
+    figure.draw_without_rendering()
+    (title,) = figure.texts
+    box = title.get_window_extent()
+    assert 0 <= box.x0 < box.x1 <= figure.bbox.width

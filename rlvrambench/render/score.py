@@ -11,6 +11,7 @@ from rlvrambench.suite.locations import ALL
 from rlvrambench.text import plural
 
 _NAME_WIDTH = 22  # what the other columns leave of 80
+_RATES_BY_SETTING = "The counts are queries. Precision, recall and F1 count each setting once."
 
 
 def score_report(score: Score, by: str | None = None) -> list[Part]:
@@ -41,6 +42,7 @@ def score_report(score: Score, by: str | None = None) -> list[Part]:
         _against_source_label(score),
         _safety(block),
         _confusion(block),
+        _RATES_BY_SETTING if score.suite == ALL else "",
         *breakdown,
         ["Main mistakes, in queries (--details lists all):", *mistakes] if mistakes else "",
         *ending,

@@ -1,6 +1,7 @@
 """A score as one figure for a paper. Shapes and greys carry all of its meaning, so that it prints without colour."""
 
 import io
+import textwrap
 from collections.abc import Sequence
 
 import matplotlib
@@ -19,6 +20,7 @@ from rlvrambench.suite.thresholds import thresholds
 from rlvrambench.text import plural, printable
 
 _PANEL_INCHES = 3.2
+_TITLE_LETTERS = 38  # that fit over one panel
 _UNSAFE = "#c24a00"
 _STYLE = {"font.size": 9, "axes.titlesize": 9, "legend.fontsize": 7.5, "text.parse_math": False}
 # Without a date or random ids, the same score gives the same bytes. Publishers refuse Type 3 fonts.
@@ -40,11 +42,17 @@ def draw(name: str, scope: Scope, parts: Sequence[Answered], evidence: Evidence,
             _peaks(next(panels), evidence, np.concatenate(limits), block)
         if can_trade:
             _trade_off(next(panels), evidence, block)
-        where = "all suites" if scope.is_overall else scope.name + ("" if scope.track == ALL else f" ({scope.track})")
-        size = f"{plural(block.queries, 'query', 'queries')}, {plural(block.settings, 'setting')}"
-        shown_name = name if len(name) <= 40 else "..." + name[-37:]
-        figure.suptitle(printable(shown_name) + ("\n" if count == 1 else " ") + printable(f"on {where}: {size}"))
+        figure.suptitle(_title(name, scope, block, _TITLE_LETTERS * count))
     return figure
+
+
+def _title(name: str, scope: Scope, block: Block, width: int) -> str:
+    shown_name = name if len(name) <= 40 else "..." + name[-37:]
+    where = scope.name + ("" if scope.track == ALL else f" ({scope.track})")
+    size = f"{plural(block.queries, 'query', 'queries')}, {plural(block.settings, 'setting')}"
+    if scope.is_overall:
+        where, size = "all suites", f"{size} weighed alike"
+    return "\n".join([*textwrap.wrap(printable(f"{shown_name} on {where}"), width), size])
 
 
 def figure_bytes(figure: Figure, kind: str) -> bytes:
