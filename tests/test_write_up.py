@@ -150,11 +150,11 @@ def test_the_papers_table(cli):
     assert not Path("leaderboard").exists()
 
 
-@pytest.mark.parametrize("scope", [{"suite": "all"}, {"suite": "hardware", "track": "mi250x_model_transfer"}])
-@pytest.mark.parametrize("name", ["source_label", "ds3_lora+frozen_base+reservation+activations"])
-def test_the_figures_title_fits(name, scope):
+@pytest.mark.parametrize("scope", [{"suite": "all"}, {"suite": "hardware", "track": "mi250x_model_transfer"}, {}])
+@pytest.mark.parametrize("name", ["source_label", "ds3_lora+frozen_base+reservation+activations", "stage_model"])
+def test_nothing_of_the_figure_is_cut_off(name, scope):
     figure = score(name, resamples=0, **scope).plot()
     figure.draw_without_rendering()
-    (title,) = figure.texts
-    box = title.get_window_extent()
-    assert 0 <= box.x0 < box.x1 <= figure.bbox.width
+    drawn, page = figure.get_tightbbox(), figure.bbox_inches
+    assert page.contains(*drawn.min)
+    assert page.contains(*drawn.max)

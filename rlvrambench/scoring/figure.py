@@ -19,8 +19,9 @@ from rlvrambench.suite.locations import ALL
 from rlvrambench.suite.thresholds import thresholds
 from rlvrambench.text import plural, printable
 
-_PANEL_INCHES = 3.2
-_TITLE_LETTERS = 38  # that fit over one panel
+# In inches: a square panel, and the room around it. Matplotlib's own layouts cut off a legend under a square.
+_SIDE, _LEFT, _RIGHT, _ABOVE, _BELOW = 2.5, 0.75, 0.2, 0.9, 1.1
+_TITLE_LETTERS = 36  # that fit over one panel
 _UNSAFE = "#c24a00"
 _STYLE = {"font.size": 9, "axes.titlesize": 9, "legend.fontsize": 7.5, "text.parse_math": False}
 # Without a date or random ids, the same score gives the same bytes. Publishers refuse Type 3 fonts.
@@ -34,8 +35,8 @@ def draw(name: str, scope: Scope, parts: Sequence[Answered], evidence: Evidence,
     can_trade = evidence.probabilities is not None and {WITHIN, FAILURE} <= set(evidence.observed.tolist())
     count = 1 + has_peaks + can_trade
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type, unused-ignore]
-        figure = Figure(figsize=(_PANEL_INCHES * count + 0.4, _PANEL_INCHES + 1.1), layout="constrained")
-        panels = iter(figure.subplots(1, count, squeeze=False)[0])
+        figure = Figure(figsize=((_LEFT + _SIDE + _RIGHT) * count, _ABOVE + _SIDE + _BELOW))
+        panels = (_add_panel(figure, place) for place in range(count))
         _confusion(next(panels), evidence, block)
         if has_peaks:
             limits = [thresholds(part.suite.configurations)[0][part.suite.target[part.rows]] for part in parts]
@@ -44,6 +45,12 @@ def draw(name: str, scope: Scope, parts: Sequence[Answered], evidence: Evidence,
             _trade_off(next(panels), evidence, block)
         figure.suptitle(_title(name, scope, block, _TITLE_LETTERS * count))
     return figure
+
+
+def _add_panel(figure: Figure, place: int) -> Axes:
+    width, height = figure.get_size_inches()
+    left = place * (_LEFT + _SIDE + _RIGHT) + _LEFT
+    return figure.add_axes((left / width, _BELOW / height, _SIDE / width, _SIDE / height))
 
 
 def _title(name: str, scope: Scope, block: Block, width: int) -> str:
@@ -110,7 +117,7 @@ def _peaks(axes: Axes, evidence: Evidence, limits: Floats, block: Block) -> None
     axes.axline((middle, middle), slope=1, color="0.2", linewidth=0.7, linestyle="--", label="exact")
     error = "" if block.peak_mae_mib is None else f" {block.peak_mae_mib:,.0f} MiB"
     axes.set(xlabel="measured peak (GiB)", ylabel="predicted peak (GiB)", title=f"Peak error{error}")
-    _legend_below(axes, columns=3)
+    _legend_below(axes)
 
 
 def _trade_off(axes: Axes, evidence: Evidence, block: Block) -> None:
@@ -139,16 +146,15 @@ def _trade_off(axes: Axes, evidence: Evidence, block: Block) -> None:
         ylabel=f"usable runs approved, of {usable[-1]:,.0f}",
         title=f"Brier score {block.brier:.3f}",
     )
-    _legend_below(axes, columns=2)
+    _legend_below(axes)
 
 
-def _legend_below(axes: Axes, columns: int) -> None:
+def _legend_below(axes: Axes) -> None:
     """Under the panel, where it hides no mark."""
-    axes.set_box_aspect(1)
     axes.legend(
         loc="upper center",
         bbox_to_anchor=(0.5, -0.17),
-        ncols=columns,
+        ncols=2,
         frameon=False,
         columnspacing=0.8,
         handletextpad=0.3,
