@@ -32,6 +32,7 @@ class Problem:
     count: int = 1
 
     def to_dict(self) -> dict[str, Any]:
+        """The problem as JSON."""
         return {"file": self.file, "line": self.line, "code": self.code, "message": self.message}
 
 
@@ -47,6 +48,7 @@ class Log:
         self.notices: list[str] = []  # the warnings that every command shows, not only `validate`
 
     def add(self, code: str, line: int | None, message: str, count: int = 1) -> None:
+        """Log a message that speaks for `count` problems of one kind."""
         self.counts[code] += count
         examples = self.examples.setdefault(code, [])
         if len(examples) < EXAMPLES:
@@ -120,15 +122,18 @@ class Findings:
 
     @property
     def n_issues(self) -> int:
+        """The problems of every kind."""
         return sum(self.issue_hist.values())
 
     @property
     def reason(self) -> str:
+        """Why it is ready or not, in a few words."""
         if self.issue_hist:
             return plural(self.n_issues, "problem")
         return "ready to score" if self.ready else f"{plural(len(self.warnings), 'warning')} in strict mode"
 
     def to_dict(self) -> dict[str, Any]:
+        """The findings as JSON."""
         return {
             "n_rows": self.n_rows,
             "label_hist": self.label_hist,
@@ -182,7 +187,7 @@ class Report:
         return self.combined.ready
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as JSON."""
+        """Return what `validate --format json` prints."""
         return {
             "format_version": FORMAT_VERSION,
             "combined": self.combined.to_dict(),

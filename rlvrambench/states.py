@@ -33,10 +33,12 @@ def encode(labels: list[str]) -> Ints:
 
 
 def decode(codes: Ints) -> NDArray[Any]:
+    """The labels at these places in STATES."""
     return np.array(STATES, dtype=object)[codes]
 
 
 def explain_label(label: str) -> str:
+    """Say that some text is no label, and which one it may have meant."""
     synonym = _SYNONYMS.get(squash(label))
     near = nearest(label, STATES) if synonym is None else STATES[synonym]
     what = f"{quote(label)} is not a label" if label.strip() else f"the label {quote(label)} is empty"

@@ -22,6 +22,8 @@ from rlvrambench.text import quote
 
 
 class Rule(StrEnum):
+    """The baselines that upstream has as a command."""
+
     source_label = "source_label"
     always_approve = "always_approve"
     always_reject = "always_reject"
@@ -57,6 +59,7 @@ def verify(suite: Suite, track: str) -> dict[str, Any]:
 
 
 def inputs(suite: Suite, track: str) -> list[dict[str, Any]]:
+    """Each task of a track, with its sources' and targets' cells as they were typed."""
     settings, outcomes = _configurations(suite, "configurations.csv"), _configurations(suite, "outcomes.csv")
     ids, tracks, matched = (suite.queries[name].tolist() for name in ("query_id", "track", SOURCE))
     return [
@@ -79,6 +82,7 @@ def inputs(suite: Suite, track: str) -> list[dict[str, Any]]:
 
 
 def baseline(suite: Suite, track: str, rule: Rule) -> pd.DataFrame:
+    """A rule's predictions for a track."""
     constant = {Rule.always_approve: WITHIN, Rule.always_reject: FAILURE}.get(rule)
     states = suite.source_labels if constant is None else np.full(len(suite.queries), constant)
     if states is None:
@@ -87,6 +91,7 @@ def baseline(suite: Suite, track: str, rule: Rule) -> pd.DataFrame:
 
 
 def evaluate(predictions: Predictions, suite: Suite, track: str) -> dict[str, Any]:
+    """The scores of some predictions, under upstream's keys."""
     scored = score(predictions, suite=suite, track=track, resamples=0)
     sources = {task: suite.sources_of(task) for task in scored.per_task}
 

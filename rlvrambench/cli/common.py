@@ -32,6 +32,8 @@ CheckOption = Annotated[bool, typer.Option("--check", help="Write nothing; exit 
 
 
 class Format(StrEnum):
+    """The choices of --format for most commands."""
+
     table = "table"
     json = "json"
 

@@ -37,6 +37,8 @@ from rlvrambench.text import listing, plural
 
 
 class BoardFormat(StrEnum):
+    """The choices of --format."""
+
     table = "table"
     markdown = "markdown"
     latex = "latex"

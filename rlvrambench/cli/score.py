@@ -24,6 +24,8 @@ from rlvrambench.render.score import score_report
 
 
 class ScoreFormat(StrEnum):
+    """The choices of --format."""
+
     table = "table"
     json = "json"
     markdown = "markdown"

@@ -32,6 +32,7 @@ class Ids:
 
 
 def check_filled(table: Table, column: str) -> list[str]:
+    """A column's cells. Each empty one is logged."""
     cells = table.cells(column)
     empty = [row for row, cell in enumerate(cells) if not cell]
     table.log.add_rows("empty_cell", empty, cells, table.lines, lambda _: f"{column} is empty")
@@ -53,6 +54,7 @@ def check_unique(table: Table, cells: Sequence[str], keys: Sequence[object]) -> 
 
 
 def check_key(table: Table, column: str) -> list[str]:
+    """A column's cells. Each empty or repeated one is logged."""
     cells = check_filled(table, column)
     check_unique(table, cells, [cell or None for cell in cells])
     return cells

@@ -28,6 +28,7 @@ class Unreadable(RlvrambenchError):
 
 
 def shown(path: PathLike) -> str:
+    """A path as a message prints it."""
     return printable(os.fspath(path))
 
 
@@ -66,6 +67,7 @@ def read_text(path: Path, limit_mib: int = 16) -> str:
 
 
 def read_json_object(path: Path) -> dict[str, Any]:
+    """A file's JSON, which must be an object."""
     try:
         document = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:

@@ -118,6 +118,7 @@ def parse_column(table: Table, column: str, kind: Kind) -> Floats:
 
 
 def require_filled(table: Table, column: str, why: str = "", code: str = "empty_cell") -> None:
+    """Log each blank cell of a column under `code`, with `why` at the end of its message."""
     cells = table.columns[column]
     blanks = {cell for cell in set(cells) if is_blank(cell)}
     rows = [row for row, cell in enumerate(cells) if cell in blanks]

@@ -57,7 +57,7 @@ class Board:
     submissions: dict[str, dict[str, Submission]] = field(compare=False)  # by entry and suite
 
     def to_dict(self) -> dict[str, Any]:
-        """The board as JSON."""
+        """Return what leaderboard.json holds."""
         return {
             "format_version": FORMAT_VERSION,
             "sort": self.sort,

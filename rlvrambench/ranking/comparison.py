@@ -75,7 +75,7 @@ class Comparison:
         return {key: value.to_dict() if isinstance(value, Difference) else value for key, value in keys.items()}
 
     def to_dict(self) -> dict[str, Any]:
-        """The comparison as JSON."""
+        """Return what `compare --format json` prints."""
         parts = {"per_track": self.per_track} | ({} if self.per_suite is None else {"per_suite": self.per_suite})
         return {
             "format_version": FORMAT_VERSION,

@@ -22,6 +22,7 @@ class Scope:
 
     @property
     def is_overall(self) -> bool:
+        """Whether it pools several suites."""
         return len(self.suites) > 1
 
     @property

@@ -195,7 +195,14 @@ class Score:
         return draw(self.name, self._scope, self._parts, evidence, block)
 
     def to_dict(self, by: str | None = None) -> dict[str, Any]:
-        """The score as JSON. `by` names a configuration column, and adds `per_group`."""
+        """The score as JSON.
+
+        Args:
+            by: A configuration column, whose groups are added as `per_group`.
+
+        Returns:
+            What `score --format json` prints.
+        """
         blocks = {"per_suite": self.per_suite} if self._scope.is_overall else {}
         blocks |= {"per_track": self.per_track, "per_task": self.per_task}
         if by is not None:

@@ -38,12 +38,15 @@ class Submission:
     notices: Sequence[str] = ()
 
     def covers(self, track: str) -> bool:
+        """Whether every query of a track, or of ALL, is answered."""
         return bool((self.states[self.queries.rows(track)] >= 0).all())
 
     def tracks(self) -> list[str]:
+        """The tracks that are answered in full."""
         return [track for track in self.queries.by_track if self.covers(track)]
 
     def to_frame(self) -> pd.DataFrame:
+        """The answered queries as a clean table, without the further columns."""
         columns: dict[str, Any] = {QUERY_ID: self.queries.ids, PREDICTED: decode(self.states)}
         if self.peaks is not None:
             columns[PREDICTED_PEAK] = self.peaks

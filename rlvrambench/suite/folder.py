@@ -14,6 +14,7 @@ from rlvrambench.suite.manifest import read_checked
 def open_table(
     folder: Path, name: str, manifest: dict[str, Any], required: Sequence[str], optional: Collection[str] = ()
 ) -> Table:
+    """The table `name`, with all of its columns. Raises SuiteError unless every row can be read."""
     log = Log(str(folder / name))
     table = read_table(read_checked(folder, name, manifest), log, required, optional, extra=True)
     log.warnings.clear()  # most are about what upstream would refuse in a submission
@@ -24,5 +25,6 @@ def open_table(
 
 
 def raise_problems(*tables: Table) -> None:
+    """Raise one SuiteError for all that has been logged on these tables, if anything has."""
     if faulty := [str(table.log) for table in tables if table.log.counts]:
         raise SuiteError("\n".join(faulty))

@@ -58,6 +58,7 @@ def read_checked(folder: Path, name: str, manifest: dict[str, Any]) -> bytes:
 
 
 def describe_file(data: bytes) -> dict[str, Any]:
+    """A file's entry in a manifest."""
     return {"size_bytes": len(data), "sha256": _sha256(data)}
 
 

@@ -31,6 +31,7 @@ class Queries:
 
     @cached_property
     def index(self) -> Ids:
+        """Finds a query's row by its id."""
         return Ids(self.ids)
 
     def track(self, name: str | None) -> str:
@@ -42,6 +43,7 @@ class Queries:
         raise RlvrambenchError(f"{printable(self.suite)}: {unknown('track', str(name), self.by_track)}")
 
     def rows(self, track: str) -> Ints:
+        """A track's rows, or every row for ALL."""
         return np.arange(len(self.ids)) if track == ALL else self.by_track[track]
 
 
@@ -85,5 +87,6 @@ def _check_tracks(table: Table, tasks: list[str], tracks: list[str]) -> None:
 
 
 def load_queries(suite: PathLike) -> Queries:
+    """The queries of a bundled suite's name or of a folder, without reading any label."""
     folder = locate(suite)
     return open_queries(folder, read_manifest(folder))[2]

@@ -24,9 +24,13 @@ from rlvrambench.suite.tasks import Task, tasks_of
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Suite:
-    """A loaded suite. Public are `name`, `fingerprint`, `queries`, `configurations`, `outcomes` and `tasks()`.
+    """A loaded suite. Only these attributes, `fingerprint` and `tasks()` are public.
 
-    `configurations` and `outcomes` hold the same configurations in the same order: those that a task uses.
+    Attributes:
+        name: Its folder's name.
+        queries: A row for each query, sorted by id: its task, its track, and its matched source's and target's ids.
+        configurations: A row for each configuration that a task uses, sorted by id.
+        outcomes: What was measured of the same configurations, in the same order.
     """
 
     name: str

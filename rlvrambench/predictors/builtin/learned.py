@@ -130,6 +130,7 @@ class _NonNegativeFit:
 
 
 def component_regression(task: Task) -> pd.DataFrame:
+    """A non-negative fit of the peak. A run whose shards and vLLM's share exceed the device fails outright."""
     t, peak = Terms(task.targets), _regress(_NonNegativeFit(), _component_array, task)
     cannot_start = ~t.parameter_offload & (t.shards + t.reservation > t.C)
     states = np.where(cannot_start, FAILURE, state_of_peak(peak, t.M, t.C))
@@ -137,6 +138,7 @@ def component_regression(task: Task) -> pd.DataFrame:
 
 
 def logistic(task: Task) -> pd.DataFrame:
+    """Logistic regression on the standardised components, with the labels weighed alike."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
@@ -147,6 +149,7 @@ def logistic(task: Task) -> pd.DataFrame:
 
 
 def random_forest(task: Task) -> pd.DataFrame:
+    """Fifty seeded trees on the components."""
     from sklearn.ensemble import RandomForestClassifier
 
     return _classify(RandomForestClassifier(n_estimators=50, random_state=0), _component_array, task)

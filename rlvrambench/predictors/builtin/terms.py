@@ -127,14 +127,17 @@ class Terms:
 
     @property
     def parameter_offload(self) -> Bools:
+        """Whether the trainer's weights wait on the CPU between its passes."""
         return column(self.frame, "parameter_offload") > 0
 
     @property
     def optimizer_offload(self) -> Bools:
+        """Whether Adam's state does."""
         return column(self.frame, "optimizer_offload") > 0
 
     @property
     def free_cache_engine(self) -> Bools:
+        """Whether vLLM gives its memory back while the trainer runs."""
         return column(self.frame, "free_cache_engine") > 0
 
     # The rest are in MiB.

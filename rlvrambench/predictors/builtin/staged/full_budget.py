@@ -48,10 +48,12 @@ class Trained:
 
     @property
     def resident_weights(self) -> Floats:
+        """The weights, unless they are offloaded."""
         return np.where(self.parameter_offload, 0, self.weights)
 
     @property
     def resident_adam(self) -> Floats:
+        """Adam's state, unless it is offloaded."""
         return np.where(self.optimizer_offload, 0, self.adam)
 
     @property

@@ -33,6 +33,7 @@ class Recipe(Terms):
 
     @cached_property
     def has_critic(self) -> Bools:
+        """Whether the algorithm trains a value model beside the actor."""
         return self._text("algorithm").isin(WITH_CRITIC).to_numpy(dtype=bool)
 
     @property
@@ -42,10 +43,12 @@ class Recipe(Terms):
 
     @property
     def critic_parameter_offload(self) -> Bools:
+        """Whether the critic's weights wait on the CPU between its passes."""
         return column(self.frame, "critic_parameter_offload", 0) > 0
 
     @property
     def critic_optimizer_offload(self) -> Bools:
+        """Whether the critic's Adam state does."""
         return column(self.frame, "critic_optimizer_offload", 0) > 0
 
     @cached_property
@@ -55,10 +58,12 @@ class Recipe(Terms):
 
     @property
     def tensor_parallel(self) -> Floats:
+        """The GPUs over which one copy of vLLM's weights is split."""
         return self["rollout_tp_size"]
 
     @property
     def nodes(self) -> Floats:
+        """The machines that the GPUs are in."""
         return column(self.frame, "node_count", 1)
 
     @property
@@ -74,10 +79,12 @@ class Recipe(Terms):
 
     @property
     def batched_tokens(self) -> Floats:
+        """The most tokens in one pass of vLLM."""
         return column(self.frame, "max_num_batched_tokens", BATCHED_TOKENS)
 
     @property
     def dynamic_batching(self) -> Bools:
+        """Whether a budget of tokens sizes the actor's batches."""
         return ~np.isnan(column(self.frame, "actor_max_tokens_per_gpu", np.nan))
 
     @cached_property
