@@ -33,6 +33,13 @@ def test_standard_input_gives_the_same_bytes_under_any_hash_seed():
     assert b'"correct": 352' in first.stdout
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_an_empty_file_is_only_called_empty(encoding):
+    result = run("validate", write("p.csv", "".encode(encoding)))
+    assert b"the file is empty" in result.stdout
+    assert result.stderr == b""
+
+
 def test_scoring_loads_no_heavy_library():
     imports = run("score", BASELINE, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.decode().split()
     assert "pandas" in imports

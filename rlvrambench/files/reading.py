@@ -1,6 +1,7 @@
 """Reading a file's bytes, text or JSON, within a limit."""
 
 import json
+import logging
 import os
 import sys
 from pathlib import Path
@@ -14,6 +15,9 @@ from rlvrambench.text import printable
 PathLike = str | os.PathLike[str]
 MIB = 2**20
 STDIO = "-"
+
+# The decoder logs "could not be decoded" for every empty file. Latin-1 reads any bytes, so that is never true here.
+logging.getLogger(UnicodeDammit.__module__).addHandler(logging.NullHandler())
 
 
 class Unreadable(RlvrambenchError):
