@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rlvrambench.problems import Report
     from rlvrambench.ranking.board import Board, rank
     from rlvrambench.ranking.comparison import Comparison, compare
-    from rlvrambench.ranking.score_entry import score
+    from rlvrambench.ranking.lookup import score
     from rlvrambench.scoring.score import Score
     from rlvrambench.submission.validation import validate
     from rlvrambench.suite.loading import load_suite
@@ -56,7 +56,7 @@ _HOMES = {
     "problems": ("Report",),
     "ranking.board": ("Board", "rank"),
     "predictors.runner": ("baseline", "predict"),
-    "ranking.score_entry": ("score",),
+    "ranking.lookup": ("score",),
     "scoring.score": ("Score",),
     "submission.validation": ("validate",),
     "suite.loading": ("load_suite",),

@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import SuiteError
-from rlvrambench.files.ids import Ids
-from rlvrambench.ranking.score_entry import score
+from rlvrambench.files.table import Ids
+from rlvrambench.ranking.lookup import score
 from rlvrambench.scoring.block import Block
 from rlvrambench.states import FAILURE, STATES, WITHIN, Ints
 from rlvrambench.submission.submission import Predictions, Submission
 from rlvrambench.suite.columns import KEY, SOURCE
-from rlvrambench.suite.folder import open_table
-from rlvrambench.suite.locations import ALL
-from rlvrambench.suite.manifest import read_checked, read_manifest
+from rlvrambench.suite.folder import ALL, open_table, read_checked, read_manifest
 from rlvrambench.suite.suite import Suite
 from rlvrambench.text import quote
 

@@ -10,7 +10,7 @@ from rlvrambench.advice.devices import Device, choose_device
 from rlvrambench.advice.judge import Judge
 from rlvrambench.advice.question import Question
 from rlvrambench.advice.sources import fit_sources
-from rlvrambench.suite.locations import BUNDLED
+from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.models import by_name
 from rlvrambench.verl import keys
 from rlvrambench.verl.launch import Launch

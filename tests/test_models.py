@@ -5,8 +5,7 @@ import pytest
 from conftest import ROOT, write
 
 from rlvrambench import RlvrambenchError
-from rlvrambench.suite.architectures import COLUMNS, complete
-from rlvrambench.suite.models import by_name, find_model, read_config
+from rlvrambench.suite.models import COLUMNS, by_name, complete, find_model, read_config
 
 TABLE = pd.read_csv(ROOT / "data/models.csv", keep_default_na=False).to_dict("records")
 SMALL = {"hidden_size": 64, "layers": 2, "attention_heads": 4, "intermediate_size": 128, "vocab_size": 1000}

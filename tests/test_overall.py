@@ -11,7 +11,7 @@ from benchmarks import calibration
 from conftest import BASELINE, ROOT, A, F, W, answers, copy_suite, edit, tiny_suite
 
 from rlvrambench import RlvrambenchError, compare, load_suite, predict, rank, score
-from rlvrambench.scoring import draws, resampling
+from rlvrambench.scoring import resampling
 
 SUITES = ("core", "scale", "hardware", "frontier")
 
@@ -176,7 +176,7 @@ def test_the_normal_limit_agrees_with_exact_draws(monkeypatch):
         return [*intervals["accuracy"], *intervals["macro_f1"]], resampling.p_values(a, b, 3000, 0)["accuracy"]
 
     ends, p_value = results()
-    monkeypatch.setattr(draws, "NORMAL_FROM_SETTINGS", 10**9)
+    monkeypatch.setattr(resampling, "NORMAL_FROM_SETTINGS", 10**9)
     exact_ends, exact_p_value = results()
     assert ends != exact_ends
     assert ends == pytest.approx(exact_ends, abs=0.01)

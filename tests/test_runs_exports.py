@@ -10,7 +10,7 @@ import pytest
 from conftest import ROOT, SHARED, A, F, W, needs_references, write
 
 from rlvrambench import load_suite, predict
-from rlvrambench.suite.locations import BUNDLED
+from rlvrambench.suite.folder import BUNDLED
 
 QWEN, LLAMA = "Qwen/Qwen2.5-3B-Instruct", "meta-llama/Llama-3.2-3B"
 ACTOR, ROLLOUT, MODEL = (f"actor_rollout_ref.{part}" for part in ("actor", "rollout", "model"))

@@ -11,7 +11,7 @@ from rlvrambench.predictors.builtin.stage_model import StageModel
 from rlvrambench.predictors.builtin.stage_model_2 import LIKE_DEVICE, STAGES, StageModel2
 from rlvrambench.predictors.builtin.staged.fit import NOISE_MIB
 from rlvrambench.states import FAILURE, WITHIN
-from rlvrambench.suite.architectures import bundled_models, complete
+from rlvrambench.suite.models import bundled_models, complete
 from rlvrambench.suite.tasks import configurations_of, with_outcomes
 
 A100, MI250X, H100 = 40960, 65520, 81559

@@ -1,9 +1,9 @@
 import pytest
 
 from rlvrambench.verl import keys
-from rlvrambench.verl.bearing import Bearing, classify, is_usual
-from rlvrambench.verl.configuration import columns_of, with_verl_defaults
 from rlvrambench.verl.keys import ACTOR, ROLLOUT, parse_value
+from rlvrambench.verl.settings import columns_of, with_verl_defaults
+from rlvrambench.verl.unmodelled import Bearing, classify, is_usual
 
 
 @pytest.mark.parametrize(

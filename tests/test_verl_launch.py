@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from rlvrambench import RlvrambenchError
 from rlvrambench.verl import keys
 from rlvrambench.verl.keys import ACTOR, GPUS, ROLLOUT, SHARE
-from rlvrambench.verl.request import read_request
+from rlvrambench.verl.launch import read_request
 
 HIGH = f"{SHARE}=0.98"
 BATCH = keys.UPDATE.per_gpu
@@ -273,5 +273,5 @@ def test_bad_config_files(content, message):
 
 
 def test_hydra_is_loaded_only_to_read_a_launch():
-    code = "import sys, rlvrambench.cli, rlvrambench.verl.request; print({'hydra', 'omegaconf'} & set(sys.modules))"
+    code = "import sys, rlvrambench.cli, rlvrambench.verl.launch; print({'hydra', 'omegaconf'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True).stdout == "set()\n"

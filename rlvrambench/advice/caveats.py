@@ -8,7 +8,7 @@ from rlvrambench.advice.judge import Judge, Judgement
 from rlvrambench.advice.rows import ASSUMED_MICRO_BATCH, length_of
 from rlvrambench.advice.suggestions import changed
 from rlvrambench.predictors.builtin.terms import column
-from rlvrambench.suite.architectures import LORA_RANK
+from rlvrambench.suite.models import LORA_RANK
 from rlvrambench.text import listing
 from rlvrambench.verl import keys
 

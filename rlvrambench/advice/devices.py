@@ -7,8 +7,7 @@ from functools import cache
 from numbers import Real
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.bundled import DATA
-from rlvrambench.files.reading import read_text
+from rlvrambench.files.reading import DATA, read_text
 from rlvrambench.states import MIB_PER_GIB
 from rlvrambench.text import listing, quote, squash
 

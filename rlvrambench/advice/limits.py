@@ -14,8 +14,8 @@ from rlvrambench.suite.columns import OBSERVED
 from rlvrambench.suite.models import Model
 from rlvrambench.text import printable
 from rlvrambench.verl import keys
-from rlvrambench.verl.bearing import is_usual, plain_value, rule_for
 from rlvrambench.verl.launch import Launch
+from rlvrambench.verl.unmodelled import is_usual, plain_value, rule_for
 
 MAX_SIZE_RATIO = 1.5  # to the largest model that was measured with the same adaptation
 MAX_RATIO = 2  # to the longest measured length cap, and to the largest measured micro-batch

@@ -12,14 +12,12 @@ from rlvrambench.advice.suggestions import Goal, Search, is_approved, pins
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import PathLike
 from rlvrambench.states import ABOVE, FAILURE, STATES
-from rlvrambench.suite.architectures import bundled_models
-from rlvrambench.suite.models import Model, find_model, read_config
+from rlvrambench.suite.models import Model, bundled_models, find_model, read_config
 from rlvrambench.suite.suite import Suite
 from rlvrambench.text import did_you_mean, quote
 from rlvrambench.verl import keys
-from rlvrambench.verl.launch import Launch
-from rlvrambench.verl.near_miss import near_miss
-from rlvrambench.verl.request import Request
+from rlvrambench.verl.launch import Launch, Request
+from rlvrambench.verl.unmodelled import near_miss
 
 MAX_SUGGESTIONS = 3
 

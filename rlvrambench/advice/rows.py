@@ -4,9 +4,9 @@ from typing import Any
 
 from rlvrambench.suite.models import Model
 from rlvrambench.verl import keys
-from rlvrambench.verl.configuration import columns_of, with_verl_defaults
 from rlvrambench.verl.keys import ADVICE_KEYS, KEYS
 from rlvrambench.verl.launch import Launch
+from rlvrambench.verl.settings import columns_of, with_verl_defaults
 
 ASSUMED_STEPS = 100  # as long as the longest measured run
 ASSUMED_MICRO_BATCH = 8  # the middle of the measured range

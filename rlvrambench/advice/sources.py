@@ -11,12 +11,12 @@ from rlvrambench.predictors.builtin.stage_model_2 import StageModel2
 from rlvrambench.predictors.builtin.staged import full_budget
 from rlvrambench.predictors.builtin.staged.recipe import Recipe
 from rlvrambench.suite.columns import CONFIG_KINDS, KEY, MEASURED_PEAK, OBSERVED, VARIANT
+from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.loading import resolve
-from rlvrambench.suite.locations import BUNDLED
 from rlvrambench.suite.suite import Suite
 from rlvrambench.suite.tasks import configurations_of, with_outcomes
 from rlvrambench.text import plural, printable
-from rlvrambench.verl.bearing import Bearing, classify, is_usual
+from rlvrambench.verl.unmodelled import Bearing, classify, is_usual
 
 _BUDGETED = {"algorithm": ("", "grpo", "ppo", "gae"), "adaptation": ("", "lora", "full")}
 

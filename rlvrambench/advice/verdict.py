@@ -19,7 +19,7 @@ from rlvrambench.suite.columns import CAPACITY
 from rlvrambench.suite.loading import resolve
 from rlvrambench.suite.suite import SuiteLike
 from rlvrambench.verl import keys
-from rlvrambench.verl.request import Overrides, read_request
+from rlvrambench.verl.launch import Overrides, read_request
 from rlvrambench.version import FORMAT_VERSION
 
 WELL_UNDER, NEAR, OVER = "well_under", "near", "over"

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rlvrambench.cli.common import Format, FormatOption, show
-from rlvrambench.files.formats import json_text
+from rlvrambench.files.writing import json_text
 
 # Hydra's flags pass through as arguments. `-h` is no option here, or the h in `-cp=/home` would ask for help.
 CONTEXT_SETTINGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
@@ -33,7 +33,7 @@ def advise(
     from rlvrambench.advice import verdict
     from rlvrambench.render.advice import advice_report
     from rlvrambench.render.document import document
-    from rlvrambench.verl.request import read_request
+    from rlvrambench.verl.launch import read_request
 
     arguments = overrides or []
     if "-h" in arguments:

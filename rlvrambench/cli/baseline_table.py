@@ -21,8 +21,8 @@ from rlvrambench.predictors import baselines
 from rlvrambench.render.baseline_table import baseline_files, summary
 from rlvrambench.render.document import document
 from rlvrambench.render.ownership import TABLE_MARKS, check_ours
+from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.loading import load_suite
-from rlvrambench.suite.locations import BUNDLED
 
 _BASELINES = Path("baselines")
 

@@ -15,7 +15,7 @@ from rlvrambench.files.reading import STDIO, PathLike, shown
 from rlvrambench.files.writing import check_outputs, write_files
 from rlvrambench.problems import LOGGER
 from rlvrambench.render.ownership import holds_bundled_results
-from rlvrambench.suite.locations import ALL, BUNDLED, locate, suite_paths
+from rlvrambench.suite.folder import ALL, BUNDLED, locate, suite_paths
 
 T = TypeVar("T")
 

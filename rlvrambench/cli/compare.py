@@ -14,11 +14,11 @@ from rlvrambench.cli.common import (
     chosen,
     show,
 )
-from rlvrambench.files.formats import json_text
+from rlvrambench.files.writing import json_text
 from rlvrambench.ranking import comparison
 from rlvrambench.render.comparison import comparison_report
 from rlvrambench.render.document import document
-from rlvrambench.suite.locations import BUNDLED
+from rlvrambench.suite.folder import BUNDLED
 
 
 def compare(

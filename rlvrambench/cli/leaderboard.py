@@ -24,15 +24,15 @@ from rlvrambench.files.reading import shown
 from rlvrambench.files.writing import check_outputs, write_files
 from rlvrambench.problems import announce
 from rlvrambench.ranking.board import Board, build_board
-from rlvrambench.ranking.stored import SUBMISSIONS
+from rlvrambench.ranking.entries import SUBMISSIONS
 from rlvrambench.render.board import credits_parts, overall_report, suite_report
 from rlvrambench.render.document import document
 from rlvrambench.render.latex import main_table, suite_table
 from rlvrambench.render.ownership import BOARD_MARKS, check_ours
+from rlvrambench.scoring.evidence import Scope, load_scope
 from rlvrambench.scoring.metrics import SORTS
 from rlvrambench.scoring.resampling import RESAMPLES
-from rlvrambench.scoring.scope import Scope, load_scope
-from rlvrambench.suite.locations import ALL, BUNDLED
+from rlvrambench.suite.folder import ALL, BUNDLED
 from rlvrambench.text import listing, plural
 
 

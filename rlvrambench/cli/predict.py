@@ -18,15 +18,14 @@ from rlvrambench.cli.common import (
     suite_inputs,
 )
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.formats import csv_text
 from rlvrambench.files.reading import shown
-from rlvrambench.files.writing import check_outputs
+from rlvrambench.files.writing import check_outputs, csv_text
 from rlvrambench.predictors import audit as auditing
 from rlvrambench.predictors import runner
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.predictors.loading import predictor_files
-from rlvrambench.scoring.scope import load_scope
-from rlvrambench.suite.locations import ALL
+from rlvrambench.scoring.evidence import load_scope
+from rlvrambench.suite.folder import ALL
 
 
 def predict(

@@ -15,10 +15,10 @@ from rlvrambench.cli.common import (
     save,
     suite_inputs,
 )
-from rlvrambench.files.formats import json_text, spreadsheet_text
 from rlvrambench.files.reading import STDIO
-from rlvrambench.ranking import score_entry
-from rlvrambench.ranking.metadata import METADATA
+from rlvrambench.files.writing import json_text, spreadsheet_text
+from rlvrambench.ranking import lookup
+from rlvrambench.ranking.entries import METADATA
 from rlvrambench.render.document import document
 from rlvrambench.render.score import score_report
 
@@ -60,7 +60,7 @@ def score(
     if plot and plot_kind not in _PLOT_KINDS:
         raise typer.BadParameter("--plot takes a file that ends in .png, .pdf or .svg")
     which = chosen(suite, data)
-    result = score_entry.score(file, suite=which, track=track, seed=seed)
+    result = lookup.score(file, suite=which, track=track, seed=seed)
     style = style or _BY_SUFFIX.get(output.suffix.lower(), ScoreFormat.table)
     report = json_text(result.to_dict(by)) if style is ScoreFormat.json else document(score_report(result, by), style)
     outputs: list[tuple[Path, str | bytes]] = [(output, report)]

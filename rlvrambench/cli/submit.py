@@ -8,10 +8,9 @@ import typer
 from rlvrambench.cli.common import DataOption, SuiteOption, chosen_or_all, show
 from rlvrambench.files.reading import shown
 from rlvrambench.ranking import submit as storing
-from rlvrambench.ranking.entry import LabelUse
-from rlvrambench.ranking.metadata import METADATA
+from rlvrambench.ranking.entries import METADATA, LabelUse
+from rlvrambench.suite.folder import ALL
 from rlvrambench.suite.loading import load_suite
-from rlvrambench.suite.locations import ALL
 from rlvrambench.text import listing
 
 

@@ -8,8 +8,7 @@ from rlvrambench.cli.common import DataOption, chosen_or_all, note, show
 from rlvrambench.files.reading import shown
 from rlvrambench.render.document import document
 from rlvrambench.render.suites import suites_report
-from rlvrambench.suite.loading import load_suite
-from rlvrambench.suite.write_manifest import write_manifests
+from rlvrambench.suite.loading import load_suite, write_manifests
 
 
 def suites(

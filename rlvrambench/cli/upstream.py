@@ -10,9 +10,9 @@ import typer
 from rlvrambench import upstream
 from rlvrambench.cli.common import DataOption, SuiteOption, TrackOption, chosen, save, show
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.formats import csv_text, json_text
+from rlvrambench.files.writing import csv_text, json_text
+from rlvrambench.suite.folder import suite_paths
 from rlvrambench.suite.loading import load_suite
-from rlvrambench.suite.locations import suite_paths
 
 
 def command(name: str) -> Callable[..., None]:

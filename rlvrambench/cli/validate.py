@@ -16,8 +16,8 @@ from rlvrambench.cli.common import (
     save,
     suite_inputs,
 )
-from rlvrambench.files.formats import csv_text, json_text
 from rlvrambench.files.reading import STDIO, shown
+from rlvrambench.files.writing import csv_text, json_text
 from rlvrambench.submission import validation
 from rlvrambench.suite.columns import PREDICTED, QUERY_ID
 

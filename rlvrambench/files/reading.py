@@ -1,4 +1,4 @@
-"""Reading a file's bytes, text or JSON, within a limit."""
+"""Finding and reading a file's bytes, text or JSON, within a limit."""
 
 import json
 import logging
@@ -79,3 +79,9 @@ def read_json_object(path: Path) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise RlvrambenchError(f"{shown(path)} must hold a JSON object")
     return document
+
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+_ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
+DATA = _ROOT / "data"
+BASELINES = _ROOT / "baselines"

@@ -1,18 +1,87 @@
-"""Replacing files and folders whole or not at all, and never an input."""
+"""Writing: the text of JSON and CSV, and replacing files whole or not at all, and never an input."""
 
 import ctypes
+import io
+import json
 import os
 import re
 import shutil
+import signal
 import sys
+import threading
 import uuid
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import STDIO, PathLike, shown
-from rlvrambench.files.signals import uninterrupted
+from rlvrambench.text import printable
+
+
+def json_text(document: Any) -> str:
+    """Strict, indented JSON."""
+    buffer = io.StringIO()  # json.dumps would hold every token of a large document at once
+    json.dump(document, buffer, indent=2, allow_nan=False)
+    return buffer.getvalue() + "\n"
+
+
+def csv_text(frame: pd.DataFrame) -> str:
+    """For programs: every cell as it is."""
+    return frame.to_csv(index=False, lineterminator="\n")
+
+
+def spreadsheet_text(frame: pd.DataFrame) -> str:
+    """For people: text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def inert(cell: Any) -> Any:
+        if not isinstance(cell, str):
+            return cell
+        return ("'" if cell.lstrip().startswith(("=", "+", "-", "@")) else "") + printable(cell)
+
+    text = [name for name, column in frame.items() if not pd.api.types.is_numeric_dtype(column)]
+    safe = {str(name): pd.Series([inert(c) for c in frame[name].tolist()], frame.index, object) for name in text}
+    return csv_text(frame.assign(**safe).rename(columns=inert))
+
+
+_STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+@contextmanager
+def _handled_by(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+    in_main_thread = threading.current_thread() is threading.main_thread()  # no other may set a handler
+    # A signal that is ignored, as under nohup, stays so.
+    stops = [stop for stop in _STOPS if in_main_thread and signal.getsignal(stop) not in (signal.SIG_IGN, None)]
+    before = {stop: signal.signal(stop, handler) for stop in stops}
+    try:
+        yield
+    finally:
+        for stop, old in before.items():
+            signal.signal(stop, old)
+
+
+@contextmanager
+def stops_as_ctrl_c() -> Iterator[None]:
+    """Raise KeyboardInterrupt for any request to stop, so that temporary files and children are cleaned up."""
+    with _handled_by(signal.default_int_handler):
+        yield
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off any request to stop until the block is done."""
+    received: list[int] = []
+    try:
+        with _handled_by(lambda number, _: received.append(number)):
+            yield
+    finally:
+        if received:
+            signal.raise_signal(received[0])
+
 
 _DESCRIPTOR_PATH = re.compile(r"/(?:dev|proc/\w+)/fd/(\d+)")
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # of Linux's renameat2

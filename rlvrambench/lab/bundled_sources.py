@@ -3,8 +3,8 @@
 import pandas as pd
 
 from rlvrambench.suite.columns import CONFIG_KINDS, KEY, LORA, OUTCOMES
+from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.loading import resolve
-from rlvrambench.suite.locations import BUNDLED
 
 CREDIT = "The sources were measured by Ondřej Kobza and Jan Šedivý, and published as RLVRAMBench under the MIT licence."
 

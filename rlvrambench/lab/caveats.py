@@ -6,10 +6,10 @@ from rlvrambench.lab.flags import Flags
 from rlvrambench.lab.hints import how_to_supply
 from rlvrambench.lab.runs import Runs, blank_rows
 from rlvrambench.problems import announce
-from rlvrambench.suite.defaults import with_defaults
+from rlvrambench.suite.columns import with_defaults
 from rlvrambench.text import listing, plural
-from rlvrambench.verl.bearing import is_usual
 from rlvrambench.verl.keys import KEYS
+from rlvrambench.verl.unmodelled import is_usual
 
 _NEEDED_BY_MOST = (
     "model_id",

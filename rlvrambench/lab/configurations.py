@@ -14,9 +14,8 @@ from rlvrambench.lab.layout import Layout, is_empty
 from rlvrambench.lab.models import Models
 from rlvrambench.lab.verl_keys import translate
 from rlvrambench.problems import announce
-from rlvrambench.suite.architectures import bundled_models
-from rlvrambench.suite.columns import CONFIG_KINDS, FULL, LORA
-from rlvrambench.suite.frames import narrow
+from rlvrambench.suite.columns import CONFIG_KINDS, FULL, LORA, narrow
+from rlvrambench.suite.models import bundled_models
 from rlvrambench.text import listing, plural
 from rlvrambench.verl import keys
 from rlvrambench.verl.keys import KEYS

@@ -8,7 +8,7 @@ from functools import lru_cache
 from rlvrambench.suite.columns import CONFIG_KINDS
 from rlvrambench.text import squash
 from rlvrambench.verl import keys
-from rlvrambench.verl.bearing import Bearing, classify
+from rlvrambench.verl.unmodelled import Bearing, classify
 
 PEAK, OOM = "peak_mib", "oom"
 

@@ -11,8 +11,8 @@ from rlvrambench.lab.layout import Layout
 from rlvrambench.problems import Log, announce
 from rlvrambench.suite.columns import CAPACITY, CONFIG_KINDS, IDENTIFYING, VARIANT
 from rlvrambench.text import listing, nearest, printable, quote, snake
-from rlvrambench.verl.bearing import Bearing, classify
 from rlvrambench.verl.keys import KEYS
+from rlvrambench.verl.unmodelled import Bearing, classify
 
 _MOST_CANDIDATES = 3
 _NO_GPU_SIZE = re.compile(r"cpu|host|percent")

@@ -16,9 +16,8 @@ from rlvrambench.lab.models import Models
 from rlvrambench.lab.runs import read_runs
 from rlvrambench.lab.saving import ARCHITECTURES, own_architectures, save_suite
 from rlvrambench.problems import announce
-from rlvrambench.suite.architectures import Shape
 from rlvrambench.suite.columns import OBSERVED
-from rlvrambench.suite.models import by_name
+from rlvrambench.suite.models import Shape, by_name
 from rlvrambench.text import listing, quote
 
 

@@ -24,7 +24,7 @@ from rlvrambench.states import DEFAULT_MARGIN_MIB, Bools, Floats
 from rlvrambench.submission.reading import LIMIT_MIB, name_of
 from rlvrambench.suite.columns import CAPACITY, MARGIN_LIMIT
 from rlvrambench.text import listing, quote
-from rlvrambench.verl.bearing import plain_value
+from rlvrambench.verl.unmodelled import plain_value
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,11 @@ from typing import Any
 import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.formats import spreadsheet_text
 from rlvrambench.files.reading import PathLike, shown
-from rlvrambench.files.writing import check_outputs, write_files
-from rlvrambench.suite import manifest
-from rlvrambench.suite.architectures import SHAPES, Shape, load_architectures
-from rlvrambench.suite.folder import open_table
-from rlvrambench.suite.write_manifest import build_manifest
+from rlvrambench.files.writing import check_outputs, spreadsheet_text, write_files
+from rlvrambench.suite.folder import MANIFEST, open_table, read_manifest, unchecked
+from rlvrambench.suite.loading import build_manifest
+from rlvrambench.suite.models import SHAPES, Shape, load_architectures
 from rlvrambench.text import listing
 
 PROVENANCE = "Made from a flat file of runs by rlvrambench import-runs."
@@ -26,7 +24,7 @@ _SCOPED_ID = re.compile(r"@[\w.-]+/[\w./-]+")  # it starts as a formula does, bu
 
 def own_architectures(output: Path) -> dict[str, Shape]:
     """The shapes that are in a folder already, by model id. Raises SuiteError if their file is damaged."""
-    return load_architectures(output, manifest.unchecked()) if (output / ARCHITECTURES).exists() else {}
+    return load_architectures(output, unchecked()) if (output / ARCHITECTURES).exists() else {}
 
 
 def save_suite(
@@ -48,12 +46,12 @@ def save_suite(
     texts = {name: _table_text(table) for name, table in tables.items()}
     with tempfile.TemporaryDirectory() as scratch:
         write_files({Path(scratch, name): text for name, text in texts.items()})
-        texts[manifest.NAME] = build_manifest(Path(scratch), {"provenance": PROVENANCE} | notes)
+        texts[MANIFEST] = build_manifest(Path(scratch), {"provenance": PROVENANCE} | notes)
     taken = [name for name in texts if (output / name).exists()]
     if shapes:
         texts[ARCHITECTURES] = _table_text(_architectures_with(output, shapes))
     check_outputs([output / name for name in texts], [runs])
-    if taken and manifest.read_manifest(output).get("provenance") != PROVENANCE:
+    if taken and read_manifest(output).get("provenance") != PROVENANCE:
         raise RlvrambenchError(f"{shown(output)} has its own {listing(taken)}; choose another folder")
     write_files({output / name: text for name, text in texts.items()}, make_folders=True)
 
@@ -69,7 +67,7 @@ def _table_text(table: pd.DataFrame) -> str:
 def _architectures_with(output: Path, shapes: Mapping[str, Shape]) -> pd.DataFrame:
     rows = []
     if (output / ARCHITECTURES).exists():
-        columns = open_table(output, ARCHITECTURES, manifest.unchecked(), ("model_id", *SHAPES)).columns
+        columns = open_table(output, ARCHITECTURES, unchecked(), ("model_id", *SHAPES)).columns
         rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
     rows += [{"model_id": model_id, **shape} for model_id, shape in sorted(shapes.items())]
     return pd.DataFrame(rows, dtype=object)

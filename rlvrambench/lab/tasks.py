@@ -9,9 +9,8 @@ from rlvrambench.errors import RlvrambenchError
 from rlvrambench.lab.ids import make_id, plain
 from rlvrambench.lab.matching import Matcher
 from rlvrambench.states import Ints
-from rlvrambench.suite.architectures import Shape, measured_models
-from rlvrambench.suite.columns import CAPACITY, KEY, LIKENESS, QUERY_ID, SOURCE, TARGET
-from rlvrambench.suite.defaults import with_defaults
+from rlvrambench.suite.columns import CAPACITY, KEY, LIKENESS, QUERY_ID, SOURCE, TARGET, with_defaults
+from rlvrambench.suite.models import Shape, measured_models
 from rlvrambench.text import plural
 
 MAX_TASKS = 100

@@ -6,8 +6,8 @@ from typing import Any
 
 from rlvrambench.lab.claims import Values
 from rlvrambench.verl import keys
-from rlvrambench.verl.configuration import columns_of, with_verl_defaults
 from rlvrambench.verl.keys import KEYS
+from rlvrambench.verl.settings import columns_of, with_verl_defaults
 
 Run = dict[str, Any]
 

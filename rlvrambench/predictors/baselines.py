@@ -7,11 +7,11 @@ from functools import lru_cache
 import pandas as pd
 
 from rlvrambench.errors import SuiteError
-from rlvrambench.files.bundled import BASELINES
+from rlvrambench.files.reading import BASELINES
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.predictors.runner import rounded, run
 from rlvrambench.scoring.block import Block
-from rlvrambench.scoring.scope import Scope
+from rlvrambench.scoring.evidence import Scope
 from rlvrambench.scoring.score import Score
 from rlvrambench.submission.reading import load_submission
 from rlvrambench.submission.submission import Predictions

@@ -7,14 +7,13 @@ from typing import Any, Literal, overload
 import pandas as pd
 
 from rlvrambench.errors import PredictorError, SuiteError
-from rlvrambench.predictors.alignment import Reply, with_query_ids
-from rlvrambench.predictors.answers import as_table, checked, has_only_peaks
+from rlvrambench.predictors.alignment import Reply, as_table, checked, has_only_peaks, with_query_ids
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.predictors.loading import loaded, their_errors
 from rlvrambench.problems import announce
-from rlvrambench.scoring.scope import load_scope
+from rlvrambench.scoring.evidence import load_scope
+from rlvrambench.submission.answers import wrong_unit
 from rlvrambench.submission.reading import ANSWER_COLUMNS
-from rlvrambench.submission.units import wrong_unit
 from rlvrambench.suite.columns import LIMITING_STAGE, PREDICTED_PEAK, PROBABILITIES, QUERY_ID
 from rlvrambench.suite.suite import SuiteLike
 from rlvrambench.suite.tasks import Predictor, Task

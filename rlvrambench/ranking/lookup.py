@@ -1,4 +1,4 @@
-"""What a user means by an entry: a file, a folder, a name, or predictions in memory."""
+"""What a user means by an entry: a file, a folder, a name, or predictions in memory; and `score`."""
 
 import os
 from collections.abc import Mapping
@@ -10,14 +10,24 @@ from rlvrambench.errors import RlvrambenchError, SubmissionError
 from rlvrambench.files.reading import STDIO, PathLike, shown
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.problems import Log, Report, SubmissionLog, announce
-from rlvrambench.ranking.entry import Entry, read_predictions
-from rlvrambench.ranking.metadata import METADATA
-from rlvrambench.ranking.stored import check_not_a_link, read_entry, submitted_folder, submitted_folders, suite_files
-from rlvrambench.scoring.scope import Scope
+from rlvrambench.ranking.entries import (
+    METADATA,
+    Entry,
+    check_not_a_link,
+    read_entry,
+    read_predictions,
+    submitted_folder,
+    submitted_folders,
+    suite_files,
+)
+from rlvrambench.scoring import resampling
+from rlvrambench.scoring.evidence import Scope, load_scope
+from rlvrambench.scoring.resampling import RESAMPLES
+from rlvrambench.scoring.score import Score
 from rlvrambench.submission.reading import name_of
 from rlvrambench.submission.submission import Predictions, Submission
-from rlvrambench.suite.locations import BUNDLED
-from rlvrambench.suite.suite import Suite
+from rlvrambench.suite.folder import BUNDLED
+from rlvrambench.suite.suite import Suite, SuiteLike
 from rlvrambench.text import listing, unknown
 
 EntryLike = Predictions | Mapping[str, Predictions]
@@ -118,3 +128,32 @@ def _unreadable(given: PathLike, why: str) -> SubmissionError:
     log = Log(os.fspath(given))
     log.add("unreadable", None, why)
     return SubmissionError(Report([SubmissionLog(log)]))
+
+
+def score(
+    predictions: EntryLike,
+    *,
+    suite: SuiteLike = "core",
+    track: str | None = None,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+) -> Score:
+    """Score predictions against a suite's measurements.
+
+    Args:
+        predictions: A file, a DataFrame or a mapping of query id to label; a folder of `<suite>.csv` or a mapping
+            of suite to predictions; or the name of a baseline or a submitted entry.
+        suite: A bundled suite's name, a suite's folder, a `Suite`, or 'all' for the overall result.
+        track: Score only this track's queries.
+        resamples: How many random draws the intervals and tests take; 0 skips them.
+        seed: The seed of those draws. It moves intervals and p-values, never a score.
+
+    Returns:
+        The `Score`.
+
+    Raises:
+        SubmissionError: The predictions are not valid. It carries the validation report.
+    """
+    resampling.check_options(resamples, seed)
+    scope = load_scope(suite, track)
+    return Score(name_of(predictions), scope, answers_to(predictions, scope), resamples, seed)

@@ -10,18 +10,28 @@ from typing import Any
 import tomli_w
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.formats import csv_text
 from rlvrambench.files.reading import shown
-from rlvrambench.files.writing import swap_in, write_files
+from rlvrambench.files.writing import csv_text, swap_in, write_files
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.problems import announce
-from rlvrambench.ranking.entry import Entry, read_predictions
+from rlvrambench.ranking.entries import (
+    METADATA,
+    SUBMISSIONS,
+    Entry,
+    check_fits_a_folder,
+    check_metadata,
+    check_not_a_baseline,
+    check_not_a_link,
+    folder_name,
+    read_entry,
+    read_metadata,
+    read_predictions,
+    submitted_folder,
+    suite_files,
+)
 from rlvrambench.ranking.lookup import find_entry
-from rlvrambench.ranking.metadata import METADATA, check_metadata, read_metadata
-from rlvrambench.ranking.names import check_fits_a_folder, check_not_a_baseline, folder_name
-from rlvrambench.ranking.stored import SUBMISSIONS, check_not_a_link, read_entry, submitted_folder, suite_files
 from rlvrambench.submission.submission import Submission
-from rlvrambench.suite.locations import BUNDLED
+from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.suite import Suite
 from rlvrambench.text import listing, printable, quote
 from rlvrambench.version import FORMAT_VERSION

@@ -5,8 +5,7 @@ from typing import Any
 
 from rlvrambench.advice.judge import APPROVED, CANNOT_VOUCH
 from rlvrambench.advice.verdict import NEAR, OVER, WELL_UNDER, Advice
-from rlvrambench.render.document import Grid, Part, Verbatim
-from rlvrambench.render.phrases import describe_configuration
+from rlvrambench.render.document import Grid, Part, Verbatim, describe_configuration
 from rlvrambench.suite.columns import CAPACITY, MEASURED_PEAK, OBSERVED
 from rlvrambench.text import plural
 

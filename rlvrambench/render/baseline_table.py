@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from rlvrambench.files.formats import csv_text, spreadsheet_text
+from rlvrambench.files.writing import csv_text, spreadsheet_text
 from rlvrambench.predictors.baselines import Result
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.render.document import Grid, Heading, Part, document, failures

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from rlvrambench.ranking.board import Board
-from rlvrambench.ranking.standings import TIE_BREAKS, Standing
+from rlvrambench.ranking.board import TIE_BREAKS, Board, Standing
 from rlvrambench.render.document import Grid, Heading, Link, Part, Verbatim, failures, span
 from rlvrambench.scoring.metrics import LOSSES, METRICS, SORTS, Metric
-from rlvrambench.suite.locations import ALL
+from rlvrambench.suite.folder import ALL
 
 MARK = "*"
 SUITE_MARK_NOTE = (

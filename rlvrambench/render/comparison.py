@@ -1,7 +1,6 @@
 """The report of compare."""
 
-from rlvrambench.ranking.comparison import Comparison
-from rlvrambench.ranking.difference import Difference, Outcome
+from rlvrambench.ranking.comparison import Comparison, Difference, Outcome
 from rlvrambench.render.document import Grid, Part, Verbatim, shorten, span
 from rlvrambench.scoring.metrics import METRICS
 from rlvrambench.scoring.resampling import ALPHA

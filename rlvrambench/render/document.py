@@ -3,13 +3,17 @@
 import re
 import textwrap
 import urllib.parse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import pandas as pd
 from tabulate import tabulate
 
+from rlvrambench.files.values import Kind
 from rlvrambench.scoring.block import Block
 from rlvrambench.scoring.resampling import Interval
+from rlvrambench.suite.columns import CONFIG_COLUMNS, KEY
 from rlvrambench.text import printable
 
 WIDTH = 80
@@ -133,3 +137,18 @@ def shorten(text: str, width: int) -> str:
     """Printable text, cut to a width."""
     text = printable(text)
     return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def describe_configuration(configuration: Mapping[str, Any]) -> str:
+    """A run in a few words, such as 'Qwen2.5-3B, 2 GPUs, vLLM 0.7, batch 8'."""
+    known = {name: value for name, value in configuration.items() if pd.notna(value)}
+    model = str(known.get("model_id", known[KEY])).rpartition("/")[2]
+    name = model.removesuffix("-Instruct").removesuffix("-instruct")
+    phrases = []
+    for column in CONFIG_COLUMNS:
+        value = known.get(column.name)
+        is_default_switch = column.kind is Kind.SWITCH and value == column.default
+        if column.phrase and value is not None and not is_default_switch:
+            place, form = column.phrase
+            phrases.append((place, form.format(value)))
+    return ", ".join([name, *(words for _, words in sorted(phrases))])

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from rlvrambench.ranking.board import Board
-from rlvrambench.ranking.standings import Standing
+from rlvrambench.ranking.board import Board, Standing
 from rlvrambench.render.board import (
     FAILURES_NOTE,
     MARK,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import shown
-from rlvrambench.suite.locations import BUNDLED
+from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.text import listing
 
 _START_BYTES = 4096

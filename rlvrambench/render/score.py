@@ -1,13 +1,22 @@
 """The report of score."""
 
-from rlvrambench.render.document import Grid, Heading, Part, Verbatim, failures, figure, shorten, span
-from rlvrambench.render.phrases import describe_configuration
+from rlvrambench.render.document import (
+    Grid,
+    Heading,
+    Part,
+    Verbatim,
+    describe_configuration,
+    failures,
+    figure,
+    shorten,
+    span,
+)
 from rlvrambench.scoring.block import Block
-from rlvrambench.scoring.groups import value_text
+from rlvrambench.scoring.breakdown import value_text
 from rlvrambench.scoring.metrics import METRICS
 from rlvrambench.scoring.score import Score
 from rlvrambench.states import SHORT_LABELS, STATES
-from rlvrambench.suite.locations import ALL
+from rlvrambench.suite.folder import ALL
 from rlvrambench.text import plural
 
 _NAME_WIDTH = 22  # what the other columns leave of 80

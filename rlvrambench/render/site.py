@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rlvrambench.files.formats import json_text, spreadsheet_text
+from rlvrambench.files.writing import json_text, spreadsheet_text
 from rlvrambench.ranking.board import Board
 from rlvrambench.render.board import readme_parts
 from rlvrambench.render.document import document

@@ -1,6 +1,7 @@
-"""A submission's answers beside what was measured: all that any metric is computed from."""
+"""What is being scored, and a submission's answers beside what was measured there."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -8,13 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rlvrambench.errors import RlvrambenchError
 from rlvrambench.scoring import counts
 from rlvrambench.scoring.counts import Counts
 from rlvrambench.states import Floats, Ints
 from rlvrambench.submission.submission import Submission
-from rlvrambench.suite.setting_ids import setting_ids
-from rlvrambench.suite.suite import Suite
-from rlvrambench.suite.thresholds import thresholds
+from rlvrambench.suite.folder import ALL, BUNDLED
+from rlvrambench.suite.loading import resolve
+from rlvrambench.suite.queries import thresholds
+from rlvrambench.suite.suite import Suite, SuiteLike, setting_ids
+from rlvrambench.version import __version__
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,3 +154,74 @@ def pooled(parts: Sequence[Answered]) -> Evidence:
     names = ("observed", "predicted", "measured_peak", "capacity", "predicted_peak", "probabilities")
     setting = pd.factorize(ids, sort=True)[0]
     return Evidence(setting=setting, by_settings=True, **{name: joined(name) for name in names})
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """The suites, by name, and the track. Several suites are pooled into the overall result."""
+
+    suites: dict[str, Suite]
+    track: str = ALL
+
+    @property
+    def is_overall(self) -> bool:
+        """Whether it pools several suites."""
+        return len(self.suites) > 1
+
+    @property
+    def name(self) -> str:
+        """The suite's name, or 'all'."""
+        return ALL if self.is_overall else next(iter(self.suites))
+
+    def signature(self, resamples: int, seed: int) -> str:
+        """All that a score depends on, beside the predictions."""
+        fingerprint = "".join(suite.fingerprint for suite in self.suites.values())
+        if self.is_overall:
+            fingerprint = hashlib.sha256(fingerprint.encode()).hexdigest()[:12]
+        return f"rlvrambench:{__version__}|{self.name}/{self.track}@{fingerprint}|n:{resamples}|seed:{seed}"
+
+    def of_suite(self, name: str, track: str = ALL) -> "Scope":
+        """One of its suites, or one track of that."""
+        return Scope({name: self.suites[name]}, track)
+
+    def tracks(self) -> dict[str, "Scope"]:
+        """The scope of each of its tracks. No two bundled suites have a track of one name."""
+        return {
+            track: self.of_suite(name, track)
+            for name, suite in self.suites.items()
+            for track in suite.query_set.by_track
+            if self.track in (ALL, track)
+        }
+
+    def lacking(self, submissions: Mapping[str, Submission]) -> list[str]:
+        """The suites that these submissions, by suite, do not answer in full."""
+        return [name for name in self.suites if name not in submissions or not submissions[name].covers(self.track)]
+
+    def parts(self, submissions: Mapping[str, Submission]) -> list[Answered]:
+        """The answers to each suite that is answered in full."""
+        lacking = self.lacking(submissions)
+        suites = {name: suite for name, suite in self.suites.items() if name not in lacking}
+        return [answered(suite, submissions[name], self.track) for name, suite in suites.items()]
+
+    def evidence_of(self, parts: Sequence[Answered]) -> Evidence:
+        """The evidence of some of its queries, weighted as this scope weighs them."""
+        return pooled(parts) if self.is_overall else parts[0].evidence()
+
+    def evidence(self, submissions: Mapping[str, Submission]) -> Evidence | None:
+        """The evidence of the whole scope; None unless all of it is answered."""
+        return None if self.lacking(submissions) else self.evidence_of(self.parts(submissions))
+
+
+def is_all(suite: object) -> bool:
+    """Whether this names every bundled suite."""
+    return isinstance(suite, str) and suite.casefold() == ALL
+
+
+def load_scope(suite: SuiteLike, track: str | None = None) -> Scope:
+    """The scope of a suite's name, a folder, a `Suite` or 'all', and of a track as the user typed it."""
+    if not is_all(suite):
+        loaded = resolve(suite)
+        return Scope({loaded.name: loaded}, loaded.query_set.track(track))
+    if track is not None and not is_all(track):
+        raise RlvrambenchError("a track belongs to one suite, so it cannot go with the suite 'all'")
+    return Scope({name: resolve(name) for name in BUNDLED})

@@ -12,11 +12,10 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from rlvrambench.scoring.block import Block
-from rlvrambench.scoring.evidence import Answered, Evidence
-from rlvrambench.scoring.scope import Scope
+from rlvrambench.scoring.evidence import Answered, Evidence, Scope
 from rlvrambench.states import ABOVE, FAILURE, MIB_PER_GIB, SHORT_LABELS, WITHIN, Bools, Floats
-from rlvrambench.suite.locations import ALL
-from rlvrambench.suite.thresholds import thresholds
+from rlvrambench.suite.folder import ALL
+from rlvrambench.suite.queries import thresholds
 from rlvrambench.text import plural, printable
 
 # In inches: a square panel, and the room around it. Matplotlib's own layouts cut off a legend under a square.

@@ -7,8 +7,17 @@ where it has no limit, a multiple of the worst that was seen.
 
 import numpy as np
 
-from rlvrambench.scoring.draws import Stream, bootstrap_sums, random_state, swap_shifts
-from rlvrambench.scoring.resampling import MIN_SETTINGS, PADDING_SHAPE, Interval, percentile_interval, share_as_extreme
+from rlvrambench.scoring.resampling import (
+    MIN_SETTINGS,
+    PADDING_SHAPE,
+    Interval,
+    Stream,
+    bootstrap_sums,
+    percentile_interval,
+    random_state,
+    share_as_extreme,
+    swap_shifts,
+)
 from rlvrambench.states import Floats
 
 BEYOND_THE_WORST = 3  # times the worst setting's error; at 2, some intervals on the bundled suites covered under 90%

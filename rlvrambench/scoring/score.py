@@ -11,12 +11,10 @@ import pandas as pd
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.scoring import resampling
 from rlvrambench.scoring.block import Block, measure
-from rlvrambench.scoring.details import Mistake, details_of, main_mistakes
-from rlvrambench.scoring.evidence import Answered, Evidence
-from rlvrambench.scoring.groups import find_column, split_by, value_text
-from rlvrambench.scoring.scope import Scope
+from rlvrambench.scoring.breakdown import Mistake, details_of, find_column, main_mistakes, split_by, value_text
+from rlvrambench.scoring.evidence import Answered, Evidence, Scope
 from rlvrambench.submission.submission import Submission
-from rlvrambench.suite.locations import ALL
+from rlvrambench.suite.folder import ALL
 from rlvrambench.text import listing, plural
 from rlvrambench.version import FORMAT_VERSION
 

@@ -1,14 +1,94 @@
-"""Opening one table of a suite's folder, checked against its manifest."""
+"""A suite's folder: where it is, its manifest.json, and opening its tables against that."""
 
+import hashlib
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlvrambench.errors import SuiteError
+from rlvrambench.errors import RlvrambenchError, SuiteError
 from rlvrambench.files.csv_reader import read_table
+from rlvrambench.files.reading import DATA, PathLike, read_bytes, read_json_object, shown
 from rlvrambench.files.table import Table
 from rlvrambench.problems import Log, announce
-from rlvrambench.suite.manifest import read_checked
+from rlvrambench.text import quote, unknown
+from rlvrambench.version import FORMAT_VERSION
+
+MANIFEST = "manifest.json"
+TABLE_LIMIT_MIB = 256
+
+
+def unchecked() -> dict[str, Any]:
+    """A manifest that lists no file, and so lets any be read."""
+    return {"files": {}}
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """The manifest, or one that lists nothing if the folder has none."""
+    path = folder / MANIFEST
+    if not path.exists():
+        return unchecked()
+    try:
+        manifest = read_json_object(path)
+    except RlvrambenchError as error:
+        raise SuiteError(str(error)) from None
+    version, files = manifest.get("format_version", FORMAT_VERSION), manifest.setdefault("files", {})
+    if version != FORMAT_VERSION:
+        fix = "upgrade rlvrambench" if isinstance(version, int) else "it must be a whole number, without quotes"
+        raise SuiteError(f"{shown(path)} has format_version {quote(str(version))}; {fix}")
+    if not isinstance(files, dict):
+        raise SuiteError(f"{shown(path)}: 'files' must map each file's name to its sha256")
+    for name, entry in files.items():
+        if not isinstance(entry, dict) or not isinstance(entry.get("sha256"), str):
+            raise SuiteError(f"{shown(path)}: {quote(name)} has no sha256")
+        if Path(name).anchor or ".." in Path(name).parts:
+            raise SuiteError(f"{shown(path)}: {quote(name)} is outside the suite's folder")
+    return manifest
+
+
+def read_checked(folder: Path, name: str, manifest: dict[str, Any]) -> bytes:
+    """A file's bytes, which must have the hash that the manifest lists for it, if any."""
+    try:
+        data = read_bytes(folder / name, TABLE_LIMIT_MIB)
+    except RlvrambenchError as error:
+        raise SuiteError(str(error)) from None
+    listed = manifest["files"].get(name, {}).get("sha256", "").lower()
+    # Git on Windows may have turned LF into CRLF, which changes no measurement.
+    if listed and listed != _sha256(data) and listed != _sha256(data.replace(b"\r\n", b"\n")):
+        raise SuiteError(
+            f"{shown(folder / name)} has changed: its SHA-256 hash is not the one in {MANIFEST}. Restore it or, "
+            f"if the change is yours, run: rlvrambench suites --write-manifest --data {shown(folder)}"
+        )
+    return data
+
+
+def describe_file(data: bytes) -> dict[str, Any]:
+    """A file's entry in a manifest."""
+    return {"size_bytes": len(data), "sha256": _sha256(data)}
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+BUNDLED = ("core", "scale", "hardware", "frontier")
+ALL = "all"  # as a track, the whole suite; as a suite, every bundled one
+TABLES = ("queries.csv", "outcomes.csv", "configurations.csv", "sources.csv", "architectures.csv")
+
+
+def locate(suite: PathLike) -> Path:
+    """The folder of a bundled suite's name, or of a path."""
+    if isinstance(suite, str) and suite in BUNDLED:
+        return DATA / suite
+    if Path(suite).is_dir():
+        return Path(suite)
+    if isinstance(suite, str):
+        raise SuiteError(unknown("suite or folder", suite, BUNDLED))
+    raise SuiteError(f"{shown(suite)} is not a folder; a suite is a folder that holds queries.csv")
+
+
+def suite_paths(folder: Path) -> list[Path]:
+    """The files that a suite is read from, which no output may overwrite."""
+    return [folder / name for name in (*TABLES, MANIFEST)]
 
 
 def open_table(

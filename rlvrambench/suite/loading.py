@@ -1,4 +1,4 @@
-"""Loading a suite: its tables are read, checked against each other, and joined once."""
+"""Loading a suite: its tables are read, checked against each other and joined once. Making its manifest."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rlvrambench.files.ids import Ids, check_key
-from rlvrambench.files.table import Table
+from rlvrambench.errors import RlvrambenchError, SuiteError
+from rlvrambench.files.reading import PathLike, shown
+from rlvrambench.files.table import Ids, Table, check_key
+from rlvrambench.files.writing import json_text, write_files
 from rlvrambench.states import Ints, decode, encode, explain_label
-from rlvrambench.suite.architectures import load_architectures
 from rlvrambench.suite.columns import (
     CONFIG_KINDS,
     KEY,
@@ -23,14 +24,25 @@ from rlvrambench.suite.columns import (
     SOURCE,
     TARGET,
     kinds_in,
+    typed_frame,
 )
-from rlvrambench.suite.folder import open_table, raise_problems
-from rlvrambench.suite.frames import typed_frame
-from rlvrambench.suite.locations import BUNDLED, locate
-from rlvrambench.suite.manifest import read_manifest
+from rlvrambench.suite.folder import (
+    BUNDLED,
+    MANIFEST,
+    TABLES,
+    describe_file,
+    locate,
+    open_table,
+    raise_problems,
+    read_checked,
+    read_manifest,
+    unchecked,
+)
+from rlvrambench.suite.models import load_architectures
 from rlvrambench.suite.queries import group_rows, open_queries
 from rlvrambench.suite.suite import Suite, SuiteLike
 from rlvrambench.text import quote
+from rlvrambench.version import FORMAT_VERSION
 
 
 def load_suite(suite: SuiteLike = "core") -> Suite:
@@ -208,3 +220,29 @@ def _check_boundary(queries: Table, links: _Links) -> None:
         queries.lines,
         lambda row: f"the target {quote(cells[row])} is among its own task's sources",
     )
+
+
+def build_manifest(folder: Path, notes: dict[str, Any]) -> str:
+    """The manifest of a sound suite. What `notes` says in words is kept; counts and hashes are made anew."""
+    no_hashes = unchecked()
+    suite = read_suite(folder, no_hashes)
+    names = sorted(name for name in {*TABLES, *notes.get("files", ())} if (folder / name).is_file())
+    words = {"format_version": FORMAT_VERSION, "scope": "", "provenance": "", "omitted_fields": []}
+    figures = {
+        "counts": suite.counts(),
+        "files": {name: describe_file(read_checked(folder, name, no_hashes)) for name in names},
+    }
+    try:
+        return json_text(words | notes | figures)
+    except ValueError:
+        why = "holds NaN or an infinite number, which JSON does not have; put it in quotes, or write null"
+        raise SuiteError(f"{shown(folder / MANIFEST)} {why}") from None
+
+
+def write_manifests(suites: list[PathLike]) -> list[Path]:
+    """Write each suite's manifest, and return the folders. Bundled files are read-only, so a name means ./data."""
+    folders = [Path("data", suite) if suite in BUNDLED else Path(suite) for suite in suites]
+    if absent := [shown(folder) for folder in folders if not folder.is_dir()]:
+        raise RlvrambenchError(f"there is no folder {absent[0]}; name a suite's folder with --data")
+    write_files({path / MANIFEST: build_manifest(path, read_manifest(path)) for path in folders})
+    return folders

@@ -1,4 +1,4 @@
-"""A suite's queries: all that validation may see."""
+"""A suite's queries and their thresholds: all that validation may see."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,15 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.ids import Ids, check_filled, check_key
+from rlvrambench.errors import RlvrambenchError, SuiteError
 from rlvrambench.files.reading import PathLike
-from rlvrambench.files.table import Table
-from rlvrambench.states import Ints
-from rlvrambench.suite.columns import QUERY_ID, SOURCE, TARGET
-from rlvrambench.suite.folder import open_table, raise_problems
-from rlvrambench.suite.locations import ALL, locate
-from rlvrambench.suite.manifest import read_manifest
+from rlvrambench.files.table import Ids, Table, check_filled, check_key
+from rlvrambench.states import DEFAULT_MARGIN_MIB, Floats, Ints
+from rlvrambench.suite.columns import (
+    CAPACITY,
+    CONFIG_KINDS,
+    KEY,
+    MARGIN_LIMIT,
+    QUERY_ID,
+    SOURCE,
+    TARGET,
+    kinds_in,
+    typed_frame,
+)
+from rlvrambench.suite.folder import ALL, locate, open_table, raise_problems, read_manifest
 from rlvrambench.text import printable, quote, squash, unknown
 
 
@@ -90,3 +97,24 @@ def load_queries(suite: PathLike) -> Queries:
     """The queries of a bundled suite's name or of a folder, without reading any label."""
     folder = locate(suite)
     return open_queries(folder, read_manifest(folder))[2]
+
+
+def thresholds(configurations: pd.DataFrame) -> tuple[Floats, Floats]:
+    """Each configuration's margin limit and capacity, in MiB; NaN where the capacity is not given."""
+    given = configurations.reindex(columns=[MARGIN_LIMIT, CAPACITY])
+    limit, capacity = given.to_numpy(dtype=np.float64, na_value=np.nan).T
+    return np.where(np.isnan(limit), capacity - DEFAULT_MARGIN_MIB, limit), capacity
+
+
+def load_thresholds(folder: Path) -> tuple[Floats, Floats]:
+    """Each query's margin limit and capacity, without reading a label. Raises SuiteError if one is not given."""
+    manifest = read_manifest(folder)
+    queries, order, _ = open_queries(folder, manifest)
+    table = open_table(folder, "configurations.csv", manifest, [KEY], CONFIG_KINDS)
+    configurations = typed_frame(table, kinds_in(table))
+    raise_problems(table)
+    target = Ids(table.cells(KEY)).find(queries.cells(TARGET))[order]
+    limit, capacity = thresholds(configurations.reindex(target))
+    if np.isnan(capacity).any():
+        raise SuiteError(f"configurations.csv does not give every target's {CAPACITY}")
+    return limit, capacity

@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from rlvrambench.files.bundled import DATA
-from rlvrambench.files.reading import PathLike
+from rlvrambench.files.reading import DATA, PathLike
 from rlvrambench.states import STATES, Floats, Ints, encode
-from rlvrambench.suite.columns import IDENTIFYING, KEY, MEASURED_PEAK, OBSERVED, setting_columns
-from rlvrambench.suite.frames import folded
-from rlvrambench.suite.locations import BUNDLED
+from rlvrambench.suite.columns import IDENTIFYING, KEY, MEASURED_PEAK, OBSERVED, folded, setting_columns
+from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.models import by_name
 from rlvrambench.suite.queries import Queries, group_rows
 from rlvrambench.suite.tasks import Task, tasks_of
@@ -143,3 +142,20 @@ class Suite:
 
 
 SuiteLike = Suite | PathLike
+
+
+def setting_ids(suite: Suite) -> NDArray[Any]:
+    """By query: an id such as 'setting-1f0c2a9e4b7d', made from the values that its setting's targets share."""
+    columns = setting_columns(suite.configurations.columns) or [KEY]
+    _, first_query, place = np.unique(suite.setting, return_index=True, return_inverse=True)
+    examples = suite.configurations[columns].iloc[suite.target[first_query]]
+    return np.array([_name(example) for example in examples.to_dict("records")], dtype=object)[place]
+
+
+def _name(configuration: dict[Any, Any]) -> str:
+    plain = {
+        name: value.casefold() if isinstance(value, str) else float(value)
+        for name, value in configuration.items()
+        if pd.notna(value)
+    }
+    return "setting-" + hashlib.sha256(json.dumps(plain).encode()).hexdigest()[:12]

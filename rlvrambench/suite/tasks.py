@@ -8,13 +8,10 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.problems import announce
-from rlvrambench.suite import architectures
-from rlvrambench.suite.architectures import Shape
-from rlvrambench.suite.columns import CONFIG_KINDS, KEY, OUTCOMES, QUERY_ID, SOURCE
-from rlvrambench.suite.defaults import with_defaults
-from rlvrambench.suite.frames import narrow
-from rlvrambench.suite.locations import ALL
-from rlvrambench.suite.models import by_name
+from rlvrambench.suite.columns import CONFIG_KINDS, KEY, OUTCOMES, QUERY_ID, SOURCE, narrow, with_defaults
+from rlvrambench.suite.folder import ALL
+from rlvrambench.suite.models import COLUMNS as SHAPE_COLUMNS
+from rlvrambench.suite.models import Shape, by_name
 from rlvrambench.text import listing, printable
 
 if TYPE_CHECKING:
@@ -23,7 +20,7 @@ if TYPE_CHECKING:
 # Names that hint at the outcome, and outcomes that a lab may have left among its configuration columns.
 WITHHELD = ("study", "case_id", "condition", "configuration_level", "upstream_id", "peak_mib", "oom")
 
-_KNOWN_BEFOREHAND = {*CONFIG_KINDS, *architectures.COLUMNS}
+_KNOWN_BEFOREHAND = {*CONFIG_KINDS, *SHAPE_COLUMNS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +63,7 @@ def configurations_of(suite: "Suite") -> pd.DataFrame:
     model_of_row, names = pd.factorize(frame["model_id"])
     shapes = [_shape_of(name, suite) for name in names]
     added = {}
-    for column, kind in architectures.COLUMNS.items():
+    for column, kind in SHAPE_COLUMNS.items():
         if kind and column not in frame:
             by_model = np.array([shape.get(column, np.nan) for shape in shapes], dtype=np.float64)
             added[column] = narrow(by_model[model_of_row], kind)

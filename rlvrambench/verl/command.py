@@ -1,13 +1,229 @@
-"""Sort the words of a launch command into overrides, config files, the launcher and Hydra's own flags."""
+"""A launch command, split as a shell would and sorted into overrides, config files and flags."""
 
 import os
 import re
+import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import islice, pairwise
+from typing import TYPE_CHECKING, Any
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.reading import STDIO
-from rlvrambench.text import quote
-from rlvrambench.verl.words import ASSIGNMENT, CONFIG_SUFFIXES, DOTTED_KEY, ENVIRONMENT
+from rlvrambench.files.reading import MIB, STDIO, PathLike
+from rlvrambench.problems import announce
+from rlvrambench.text import listing, quote
+
+CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
+MAX_WORDS = 5000
+
+ASSIGNMENT = re.compile(r"[+~]*[\w.@/][\w.@/-]*\s*=")
+ENVIRONMENT = re.compile(r"[A-Z_][A-Z0-9_]*=")
+DOTTED_KEY = re.compile(r"(?:[+~]+[\w@/]+|[+~]*[\w@/]*\.)[\w.@/-]*\s*=|model_engine=|actor_rollout_ref=")
+
+_CONTINUED_LINE = re.compile(r"\\[ \t]*(?:\r?\n|\Z)")
+_QUOTED = r"""'[^']*+'|"(?:\\.|[^"\\])*+\""""
+_IN_BRACKETS = r"\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)"  # three deep, for $(( (a + b) * 2 ))
+_SUBSTITUTION = rf"\${_IN_BRACKETS}|`[^`]*+`"
+_TOKEN = re.compile(
+    rf"""
+      (?P<comment> \#[^\n]* )
+    | (?P<duplication> \d?[<>]&[\d-] )
+    | (?P<redirection> [\d&]?[<>]+&? )
+    | (?P<separator> [|&;]+ )
+    | (?P<word> (?: {_QUOTED} | {_SUBSTITUTION} | \\. | [^\s'"\\|&;<>] )++ )
+    | (?P<open_quote> \S )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class _Token:
+    kind: str  # the name of a group in _TOKEN
+    text: str
+
+
+def words_of(arguments: Iterable[PathLike]) -> list[str]:
+    """Find the words that the launch itself would be given.
+
+    Args:
+        arguments: Each is one word that a shell has already unquoted, or a whole command, or a part of one.
+
+    Returns:
+        The words, without quotes, comments and redirections. Of other commands, only earlier variables are kept.
+
+    Raises:
+        RlvrambenchError: A quote is left open, there are several launches, or there is too much text.
+    """
+    texts = [os.fspath(argument) if isinstance(argument, os.PathLike) else str(argument) for argument in arguments]
+    if sum(map(len, texts)) > MIB:
+        raise RlvrambenchError("the overrides are longer than the limit of 1 MiB")
+    tokens = [token for text in texts for token in _tokens_of_argument(text)]
+    if len(tokens) > MAX_WORDS:
+        raise RlvrambenchError(f"the overrides have more than the limit of {MAX_WORDS:,} words")
+    if hidden := _hidden_settings(tokens):
+        announce(f"a '#' or a redirection hides {listing(hidden)}, which was not read; a shell would drop it too")
+    commands = _commands(tokens)
+    launches = [words for words in commands if any(map(_is_setting, words))]
+    if len(launches) > 1:
+        second = next(word for word in launches[1] if _is_setting(word))
+        raise RlvrambenchError(
+            f"a '|', ';' or '&' cuts {quote(second)} off from the launch; give one command at a time"
+        )
+    if not launches:
+        return [word for words in commands for word in words]
+    earlier_commands = commands[: commands.index(launches[0])]
+    return [word for words in earlier_commands for word in words if ENVIRONMENT.match(word)] + launches[0]
+
+
+def _hidden_settings(tokens: list[_Token]) -> list[str]:
+    """The settings that are inside a comment, or that stand where a redirection's file should."""
+    commented = [word for token in tokens if token.kind == "comment" for word in token.text.replace("#", " ").split()]
+    redirected_to = [token.text for previous, token in pairwise(tokens) if previous.kind == "redirection"]
+    return [word for word in (*commented, *redirected_to) if DOTTED_KEY.match(word)]
+
+
+def _is_setting(word: str) -> bool:
+    is_config = word.lower().endswith(CONFIG_SUFFIXES) and os.path.isfile(word)  # noqa: PTH113 (Path's can raise)
+    return is_config or DOTTED_KEY.match(word) is not None
+
+
+def _tokens_of_argument(argument: str) -> list[_Token]:
+    if os.path.exists(argument):  # noqa: PTH110 (Path's raises for a long name)
+        return [_Token("word", argument)]
+    text = _CONTINUED_LINE.sub(" ", argument).strip()
+    tokens = [_Token(str(found.lastgroup), found[0]) for found in _TOKEN.finditer(text)]
+    if _is_one_override(text, tokens):
+        return [_Token("word", text)]
+    if any(token.kind == "open_quote" for token in tokens):
+        raise RlvrambenchError("cannot split the overrides: no closing quotation")
+    return [_Token("word", _unquoted(token.text)) if token.kind == "word" else token for token in tokens]
+
+
+def _is_one_override(text: str, tokens: list[_Token]) -> bool:
+    """One override keeps its quotes, which are Hydra's. Its value may have spaces, as in `logger=[a, b]`."""
+    if not ASSIGNMENT.match(text):
+        return False
+    later = tokens[1:]
+    if any(_stands_alone(token.text.strip("'\"")) for token in later):
+        return False
+    kinds = {token.kind for token in later}
+    return kinds <= {"word"} or "open_quote" in kinds  # a lone apostrophe shows that a shell has been here first
+
+
+def _stands_alone(word: str) -> bool:
+    """Whether a word is more than the rest of the value before it."""
+    is_file = word.lower().endswith((*CONFIG_SUFFIXES, ".sh"))
+    return is_file or word.startswith(("--", "-c", "$", "~")) or ASSIGNMENT.match(word) is not None
+
+
+def _unquoted(word: str) -> str:
+    try:
+        return " ".join(shlex.split(word))  # only a substitution has a space outside quotes
+    except ValueError:
+        return word
+
+
+def _commands(tokens: list[_Token]) -> list[list[str]]:
+    """The words of each command. A redirection takes its file with it, and the command goes on after them."""
+    commands: list[list[str]] = [[]]
+    previous_kind = ""
+    for token in tokens:
+        is_redirected_to = previous_kind == "redirection"
+        if token.kind == "separator":
+            commands.append([])
+        elif token.kind == "word" and token.text.strip() and not is_redirected_to:
+            commands[-1].append(token.text.strip())
+        previous_kind = token.kind
+    return commands
+
+
+if TYPE_CHECKING:
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.core.override_parser.types import Override as HydraOverride
+
+MAX_SWEEP = 256
+_LONGEST_PARSED = 10_000  # characters; only free text, such as a chat template, is longer
+
+
+@dataclass(frozen=True)
+class Override:
+    """One change to a config.
+
+    Attributes:
+        name: The dotted key.
+        values: Its value, or each value of a sweep; none if the key is deleted.
+        adds: Whether a `+` says that the key may be new.
+    """
+
+    name: str
+    values: tuple[Any, ...]
+    adds: bool = False
+
+
+def parse_override(word: str) -> Override:
+    """Read one override.
+
+    Args:
+        word: Such as `a.b=1`, `+a={b: 1}`, `a.b=8,16` or `~a.b`.
+
+    Returns:
+        The override. A value that Hydra cannot parse, such as one with a shell variable, is kept as text: that
+        matters only if the key does.
+
+    Raises:
+        RlvrambenchError: It is a broken dictionary, or a sweep whose values cannot be listed.
+    """
+    from hydra.errors import HydraException
+
+    key, equals, text = (part.strip() for part in word.partition("="))
+    name, adds = key.lstrip("+"), key.startswith("+")
+    if key.startswith("~") and not key.startswith("~."):
+        return Override(key[1:], ())
+    try:
+        parsed = _parser().parse_override(key + equals + text) if len(word) <= _LONGEST_PARSED else None
+    except (HydraException, RecursionError, ValueError):
+        parsed = None
+    if parsed is None:
+        if text.startswith("{") and not text.startswith(("{%", "{{")):  # those two start a template
+            raise RlvrambenchError(f"Hydra cannot read the dictionary in {quote(word)}; its form is {{a:1,b:2}}")
+        return Override(name, (text,), adds)
+    return Override(name, _swept_values(parsed, word) if parsed.is_sweep_override() else (parsed.value(),), adds)
+
+
+@cache
+def _parser() -> "OverridesParser":
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+
+    return OverridesParser.create()
+
+
+def _swept_values(parsed: "HydraOverride", word: str) -> tuple[Any, ...]:
+    from hydra.core.override_parser.types import ChoiceSweep, RangeSweep
+
+    sweep = parsed.value()
+    values: list[Any] = []
+    try:
+        if isinstance(sweep, ChoiceSweep):
+            values = [_plain(value) for value in sweep.list]
+        elif isinstance(sweep, RangeSweep):
+            values = list(islice(sweep.range(), MAX_SWEEP + 1))
+    except (ValueError, ArithmeticError, RuntimeError):  # a step of 0, or a bound that is no finite number
+        values = []
+    if not 0 < len(values) <= MAX_SWEEP:
+        raise RlvrambenchError(f"the sweep {quote(word)} must list from 1 to {MAX_SWEEP} values, as in a=1,2,3")
+    return tuple(values)
+
+
+def _plain(value: Any) -> Any:
+    """Within a sweep, Hydra leaves quoted text wrapped."""
+    from hydra.core.override_parser.types import QuotedString
+
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return value.text if isinstance(value, QuotedString) else value
+
 
 TWO_WAYS = """no script is run. There are two ways to ask about one:
   1. In the script, put this in place of `python3 -m verl.trainer.main_ppo`, and run it:

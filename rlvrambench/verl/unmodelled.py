@@ -1,15 +1,20 @@
-"""The keys of VERL 0.4 to 0.9.1 that bear on GPU memory in a way that no estimate follows.
+"""How each key of VERL 0.4 to 0.9.1 bears on GPU memory, where no estimate follows it."""
 
-Each has its *usual* values: those of the measured runs, and the defaults of other releases that ask no more memory.
-At a usual value the key changes nothing, which is how a whole config file can be approved. A `*` stands for any
-text, dots included, and the first pattern that matches a key is the one that counts.
-"""
-
+import fnmatch
+import re
 from dataclasses import dataclass
+from difflib import SequenceMatcher
+from enum import Enum
+from functools import cache, lru_cache
 from typing import Any
 
+from rlvrambench.text import squash
 from rlvrambench.verl import keys
-from rlvrambench.verl.keys import ACTOR, MODEL_SECTION, REF, ROLLOUT, in_section
+from rlvrambench.verl.keys import ACTOR, KEYS, MODEL_SECTION, REF, ROLLOUT, in_section
+
+# Each has its *usual* values: those of the measured runs, and the defaults of other releases that ask no more memory.
+# At a usual value the key changes nothing, which is how a whole config file can be approved. A `*` stands for any
+# text, dots included, and the first pattern that matches a key is the one that counts.
 
 
 @dataclass(frozen=True)
@@ -163,3 +168,180 @@ _ROLLOUT = [
 ]
 
 UNMODELLED = (*_OTHER_MODELS, *_TRAINER, *_MODEL, *_ACTOR, *_REFERENCE, *_ROLLOUT)
+
+
+# They name files, logs and schedules, or weigh the loss. A `*` stands for any text, dots included. The sections that
+# hold modelled keys are listed leaf by leaf, so that a misspelt or new key there is never taken to be harmless.
+
+_LEAVES = {
+    "": """
+        hydra.run.* hydra.sweep.* hydra.output_subdir hydra.verbose hydra.mode hydra.searchpath hydra.job.chdir
+        hydra.job.name hydra.job_logging.* hydra.hydra_logging.* hydra/job_logging hydra/hydra_logging
+        _target_ *._target_ ray_init.* ray_kwargs.ray_init.num_cpus ray_kwargs.timeline_json_file
+        ray_kwargs.ray_init.address ray_kwargs.ray_init.include_dashboard ray_kwargs.ray_init._temp_dir
+        ray_kwargs.ray_init.object_store_memory ray_kwargs.ray_init.runtime_env.py_executable
+        custom_reward_function.* reward_manager.* sandbox_fusion.* transfer_queue.* global_profiler.*
+        *.profiler.* *.profile.* actor_rollout_ref.nccl_timeout
+    """,
+    "data": """
+        train_files val_files train_max_samples val_max_samples val_batch_size tokenizer use_shm trust_remote_code
+        prompt_key reward_fn_key image_key video_key audio_key image_patch_size mm_processor_kwargs.*
+        return_raw_input_ids return_raw_chat return_full_prompt return_multi_modal_inputs shuffle validation_shuffle
+        seed dataloader_num_workers filter_overlong_prompts filter_overlong_prompts_workers truncation custom_cls.*
+        datagen.* sampler.* apply_chat_template_kwargs.* tool_config_path function_tool_path continuous_token.*
+    """,
+    "trainer": """
+        project_name experiment_name logger log_val_generations rollout_data_dir validation_data_dir total_epochs
+        balance_batch save_freq test_freq val_before_train val_only critic_warmup resume_mode resume_from_path
+        default_hdfs_dir default_local_dir del_local_ckpt_after_load max_actor_ckpt_to_keep max_critic_ckpt_to_keep
+        esi_redundant_time ray_wait_register_center_timeout checkpoint_callback_class wandb_proxy profile_steps
+        controller_nsight_options.* worker_nsight_options.* npu_profile.* v1.sampler.*
+    """,
+    "algorithm": """
+        gamma lam norm_adv_by_std_in_grpo kl_penalty kl_ctrl.* use_pf_ppo pf_ppo.* filter_groups.*
+        rollout_correction.* rollout_is rollout_is_* gdpo_reward_keys gdpo_reward_weights
+    """,
+    "reward": "custom_reward_function.* num_workers reward_manager.* sandbox_fusion.* reward_kwargs.*",
+    "reward_model": """
+        reward_manager reward_kwargs.* overlong_buffer.* sandbox_fusion.* launch_reward_fn_async num_workers
+        use_reward_loop reward_loop_*
+    """,
+    MODEL_SECTION: "custom_chat_template tokenizer_path trust_remote_code use_shm lora_alpha",
+    ACTOR: """
+        ppo_epochs shuffle data_loader_seed rollout_n grad_clip clip_ratio clip_ratio_low
+        clip_ratio_high clip_ratio_c tau_pos tau_neg kl_loss_coef loss_agg_mode loss_scale_factor policy_loss.*
+        checkpoint.* use_rollout_log_probs freeze_vision_tower load_weight fsdp_config.seed
+    """,
+    f"{ACTOR}.optim": """
+        lr lr_* min_lr min_lr_* warmup_style decay_type num_cycles use_checkpoint_opt_param_scheduler
+        total_training_steps zero_indexed_step weight_decay weight_decay_incr_style betas eps clip_grad grad_clip
+    """,
+    REF: "rollout_n load_weight optim.* fsdp_config.seed",
+    ROLLOUT: """
+        temperature top_k top_p repetition_penalty do_sample seed val_kwargs.* calculate_log_probs logprobs_mode
+        disable_log_stats skip_tokenizer_init scheduling_policy over_sample_rate n_gpus_per_node trace.* prometheus.*
+        server.* agent.num_workers skip_dump_dir moe_load_balance_metrics_interval router_config_path
+        engine_kwargs.vllm.swap_space engine_kwargs.vllm.disable_mm_preprocessor_cache
+    """,
+}
+
+
+HARMLESS = tuple(name for section, leaves in _LEAVES.items() for name in in_section(section, leaves))
+
+
+_WORDS = {"true": True, "false": False, **dict.fromkeys(("", "null", "none", "nan", "[]", "{}", "???"))}
+
+
+class Bearing(Enum):
+    """The four classes of key."""
+
+    MODELLED = "modelled"
+    UNMODELLED = "bears on memory, but is not modelled"
+    HARMLESS = "known not to bear on memory"
+    UNKNOWN = "unknown"
+
+
+@cache
+def _matcher(*patterns: str) -> re.Pattern[str]:
+    """A section's pattern also matches the section itself, which is a key when it is empty or null."""
+    with_sections = {*patterns, *(pattern.removesuffix(".*") for pattern in patterns)}
+    return re.compile("|".join(fnmatch.translate(pattern) for pattern in sorted(with_sections)))
+
+
+@lru_cache(maxsize=4096)
+def classify(name: str) -> Bearing:
+    """Say how a key bears on memory.
+
+    Args:
+        name: A whole dotted key, as VERL spells it, with no `+` and no tracker's prefix.
+
+    Returns:
+        Its class. Only a whole key is modelled, so the critic's and the reward model's never pass for the actor's.
+    """
+    if name in KEYS:
+        return Bearing.MODELLED
+    if _matcher(*HARMLESS).match(name):
+        return Bearing.HARMLESS
+    return Bearing.UNKNOWN if rule_for(name) is None else Bearing.UNMODELLED
+
+
+@lru_cache(maxsize=4096)
+def rule_for(name: str) -> Unmodelled | None:
+    """Look up a key that is not modelled.
+
+    Args:
+        name: A whole dotted key.
+
+    Returns:
+        The first entry of `UNMODELLED` that matches it, if any does.
+    """
+    return next((rule for rule in UNMODELLED if _matcher(rule.pattern).match(name)), None)
+
+
+def plain_value(value: Any) -> Any:
+    """Bring the spellings of one value together.
+
+    Args:
+        value: A value from a config, or its text from a table.
+
+    Returns:
+        None for null or empty, a bool, a float, or text in lower case.
+    """
+    text = str(value).strip().lower()
+    if text in _WORDS:
+        return _WORDS[text]
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def is_usual(name: str, value: Any) -> bool:
+    """Say whether a key that is not modelled leaves memory as it was in the measured runs.
+
+    Args:
+        name: A key whose class is `UNMODELLED`.
+        value: Its value, typed or as text.
+
+    Returns:
+        True if the value is null or usual, or if the key acts only when some other key is unusual.
+    """
+    rule, plain = rule_for(name), plain_value(value)
+    return rule is not None and (rule.usual is None or plain is None or plain in rule.usual)
+
+
+_FIRST_KEY_OF_COLUMN = {key.column: name for name, key in reversed(keys.KEYS.items())} | {"adaptation": keys.LORA_RANK}
+_CANDIDATES = (*keys.KEYS, *(rule.pattern for rule in UNMODELLED if "*" not in rule.pattern))
+
+
+def near_miss(name: str) -> str | None:
+    """Find a key that bears on memory and is like this one.
+
+    Args:
+        name: A dotted key that VERL does not have.
+
+    Returns:
+        The key that it is a misspelling of, or is in the wrong section for, or is our column's name for; or None.
+    """
+    if name.lower() in _FIRST_KEY_OF_COLUMN:
+        return _FIRST_KEY_OF_COLUMN[name.lower()]
+    name = name[:200]
+    alike = [key for key in _CANDIDATES if _is_alike(name, key)]
+    return max(alike, key=lambda key: _likeness(name, key), default=None)
+
+
+def _is_alike(name: str, key: str) -> bool:
+    section, _, leaf = name.rpartition(".")
+    key_section, _, key_leaf = key.rpartition(".")
+    leaf_likeness = _likeness(leaf, key_leaf)
+    beside = section == key_section
+
+    lacks_its_section = key.endswith(f".{name}")
+    misplaced = leaf_likeness >= 0.9 and len(squash(key_leaf)) > 7
+    misspelt = leaf_likeness >= 0.75 and (beside or _likeness(name, key) >= 0.88)
+    cut_short = beside and len(squash(leaf)) > 4 and squash(key_leaf).startswith(squash(leaf))
+    return lacks_its_section or misplaced or misspelt or cut_short
+
+
+def _likeness(one: str, other: str) -> float:
+    return SequenceMatcher(None, squash(one), squash(other)).ratio()

@@ -15,8 +15,8 @@ from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.ranking.lookup import answers_to
 from rlvrambench.scoring import counts as formulas
 from rlvrambench.scoring import losses, resampling
+from rlvrambench.scoring.evidence import load_scope
 from rlvrambench.scoring.metrics import LOSSES
-from rlvrambench.scoring.scope import load_scope
 
 CORE = load_suite("core")
 TRIALS, RESAMPLES = 2000, 1000

@@ -5,8 +5,8 @@ from functools import cache
 
 from rlvrambench.predictors.builtin import learned, stage_model, stage_model_2
 from rlvrambench.predictors.builtin import published as p
+from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.loading import resolve
-from rlvrambench.suite.locations import BUNDLED
 from rlvrambench.suite.suite import Suite
 from rlvrambench.suite.tasks import Predictor
 

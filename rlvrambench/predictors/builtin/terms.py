@@ -6,8 +6,8 @@ import pandas as pd
 from rlvrambench.errors import SuiteError
 from rlvrambench.files.reading import MIB
 from rlvrambench.states import DEFAULT_MARGIN_MIB, Bools, Floats
-from rlvrambench.suite.architectures import COLUMNS
 from rlvrambench.suite.columns import DEFAULTS
+from rlvrambench.suite.models import COLUMNS
 from rlvrambench.text import listing
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from rlvrambench.ranking.entry import STRONGEST_CLAIM_FIRST, LabelUse
-from rlvrambench.ranking.standings import Standing
+from rlvrambench.ranking.board import Standing
+from rlvrambench.ranking.entries import STRONGEST_CLAIM_FIRST, LabelUse
 from rlvrambench.render.board import MARK
 from rlvrambench.render.document import span
 from rlvrambench.scoring.block import Block

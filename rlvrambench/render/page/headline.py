@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from rlvrambench.ranking.entry import LabelUse
-from rlvrambench.ranking.standings import Standing
+from rlvrambench.ranking.board import Standing
+from rlvrambench.ranking.entries import LabelUse
 from rlvrambench.render.page.views import View
 
 

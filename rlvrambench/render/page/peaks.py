@@ -8,8 +8,8 @@ import numpy as np
 from rlvrambench.ranking.board import Board
 from rlvrambench.states import FAILURE, Floats, Ints
 from rlvrambench.submission.submission import Submission
+from rlvrambench.suite.queries import thresholds
 from rlvrambench.suite.suite import Suite
-from rlvrambench.suite.thresholds import thresholds
 from rlvrambench.text import printable
 
 MAX_POINTS = 1000  # of one suite

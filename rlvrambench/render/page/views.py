@@ -4,13 +4,11 @@ import json
 import urllib.parse
 from dataclasses import dataclass
 
-from rlvrambench.ranking.board import Board
-from rlvrambench.ranking.standings import Standing
+from rlvrambench.ranking.board import Board, Standing
 from rlvrambench.render.board import OVERALL
 from rlvrambench.render.document import shorten
 from rlvrambench.render.page.columns import Cell, Column, SuiteStandings, columns_of
-from rlvrambench.suite.locations import ALL
-from rlvrambench.suite.manifest import read_manifest
+from rlvrambench.suite.folder import ALL, read_manifest
 from rlvrambench.text import printable
 
 _OVERALL_TITLE = "Overall"

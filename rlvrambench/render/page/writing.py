@@ -16,8 +16,7 @@ from rlvrambench.render.page.views import View, line_of, main_view
 from rlvrambench.scoring.metrics import METRICS
 from rlvrambench.scoring.resampling import MIN_SETTINGS
 from rlvrambench.states import FAILURE
-from rlvrambench.suite.locations import ALL
-from rlvrambench.suite.manifest import read_manifest
+from rlvrambench.suite.folder import ALL, read_manifest
 from rlvrambench.text import listing, plural, printable
 
 

@@ -9,7 +9,7 @@ from rlvrambench.errors import SuiteError
 from rlvrambench.predictors.builtin.staged.budget import tokens_per_sequence
 from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.states import Bools, Floats
-from rlvrambench.suite.architectures import LORA_RANK
+from rlvrambench.suite.models import LORA_RANK
 
 WITH_CRITIC = ("ppo", "gae")  # of VERL's advantage estimators, only gae needs values
 BATCHED_TOKENS = 8192  # VERL's default for the tokens of one vLLM pass
