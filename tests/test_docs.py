@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import BASELINE, ROOT, F, W, write
+from helpers import BASELINE, ROOT, F, W, write
 
 from rlvrambench import score
 

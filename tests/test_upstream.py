@@ -3,7 +3,7 @@ import json
 from pathlib import Path
 
 import pytest
-from conftest import BASELINE, SHARED, copy_suite, edit, needs_references
+from helpers import BASELINE, SHARED, copy_suite, edit, needs_references
 
 EXPECTED = SHARED / "upstream/expected"
 

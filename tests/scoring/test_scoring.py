@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import BASELINE, ROOT, A, F, W, answers, copy_suite, edit, tiny_suite, write
+from helpers import BASELINE, ROOT, A, F, W, answers, copy_suite, edit, tiny_suite, write
 from scipy.stats import beta
 from sklearn import metrics as oracle
 

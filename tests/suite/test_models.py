@@ -2,7 +2,7 @@ import json
 
 import pandas as pd
 import pytest
-from conftest import ROOT, write
+from helpers import ROOT, write
 
 from rlvrambench import RlvrambenchError
 from rlvrambench.suite.models import COLUMNS, by_name, complete, find_model, read_config

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import BASELINE, ROOT, F, W, write
+from helpers import BASELINE, ROOT, F, W, write
 from sklearn.tree import DecisionTreeClassifier
 
 from rlvrambench import PredictorError, baseline, components, from_estimator, load_suite, predict, score

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import SHARED, A, F, W, copy_suite, edit, needs_references, tiny_suite, write
+from helpers import SHARED, A, F, W, copy_suite, edit, needs_references, tiny_suite, write
 
 from rlvrambench import SuiteError, load_suite, predict, score
 from rlvrambench.predictors.builtin.registry import BUILT_INS

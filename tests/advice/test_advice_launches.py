@@ -10,7 +10,7 @@ import random
 import shlex
 
 import pytest
-from conftest import ROOT, F, W, write
+from helpers import ROOT, F, W, write
 from omegaconf import OmegaConf
 
 from rlvrambench import advise
@@ -220,7 +220,7 @@ def test_overrides_a_command_and_a_file_get_the_same_advice(seed):
 
 
 def test_runs_that_others_made_public():
-    with (ROOT / "tests/public_runs.csv").open() as file:
+    with (ROOT / "tests/advice/public_runs.csv").open() as file:
         answers = [(run["outcome"], advise(run["overrides"], gpu=run["gpu"])) for run in csv.DictReader(file)]
     failed = [advice for outcome, advice in answers if outcome == "out_of_memory"]
     working = [advice for outcome, advice in answers if outcome == "reported_working"]

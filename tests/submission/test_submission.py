@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import BASELINE, CORE, HEADER, ROOT, ROWS, A, F, W, track_rows, write
+from helpers import BASELINE, CORE, HEADER, ROOT, ROWS, A, F, W, track_rows, write
 
 from rlvrambench import SubmissionError, score, validate
 from rlvrambench.files.values import Kind, parse

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from conftest import BASELINE, HEADER, ROOT, ROWS, A, F, W, answers, copy_suite, edit, tiny_suite, track_rows, write
+from helpers import BASELINE, HEADER, ROOT, ROWS, A, F, W, answers, copy_suite, edit, tiny_suite, track_rows, write
 
 from rlvrambench import rank
 

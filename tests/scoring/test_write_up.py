@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from conftest import BASELINE, ROOT, SHARED, F, W, copy_suite, edit, needs_references, tiny_suite, write
+from helpers import BASELINE, ROOT, SHARED, F, W, copy_suite, edit, needs_references, tiny_suite, write
 
 from rlvrambench import RlvrambenchError, score, validate
 

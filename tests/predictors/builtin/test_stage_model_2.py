@@ -3,7 +3,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import F, W
+from helpers import F, W
 
 from rlvrambench import load_suite, predict, score
 from rlvrambench.errors import SuiteError

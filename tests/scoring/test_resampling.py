@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pytest
 from benchmarks import calibration
-from conftest import BASELINE, ROOT, A, F, W, answers, tiny_suite, write
+from helpers import BASELINE, ROOT, A, F, W, answers, tiny_suite, write
 from sklearn.metrics import accuracy_score, f1_score
 
 from rlvrambench import compare, load_suite, score

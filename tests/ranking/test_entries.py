@@ -7,7 +7,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from conftest import BASELINE, ROOT, copy_suite, write
+from helpers import BASELINE, ROOT, copy_suite, write
 
 from rlvrambench import RlvrambenchError, rank, score
 from rlvrambench.files import writing

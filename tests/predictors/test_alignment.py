@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import F, W
+from helpers import F, W
 
 from rlvrambench import PredictorError, load_suite, predict, score
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import BASELINE, ROOT, copy_suite, write
+from helpers import BASELINE, ROOT, copy_suite, write
 
 import rlvrambench
 

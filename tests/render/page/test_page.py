@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
-from conftest import BASELINE, ROOT, A, F, W, answers, edit, tiny_suite, track_rows, write
+from helpers import BASELINE, ROOT, A, F, W, answers, edit, tiny_suite, track_rows, write
 
 from rlvrambench import rank
 from rlvrambench.predictors.builtin.registry import BUILT_INS

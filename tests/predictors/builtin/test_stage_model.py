@@ -4,7 +4,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT, F, W, copy_suite, edit
+from helpers import ROOT, F, W, copy_suite, edit
 from scipy.optimize import approx_fprime
 
 from rlvrambench import load_suite, predict, score

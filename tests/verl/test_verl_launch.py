@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, write
+from helpers import ROOT, write
 from omegaconf import OmegaConf
 
 from rlvrambench import RlvrambenchError

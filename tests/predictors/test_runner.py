@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import BASELINE, ROOT, ROWS, A, F, W, copy_suite, edit, write
+from helpers import BASELINE, ROOT, ROWS, A, F, W, copy_suite, edit, write
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import RidgeClassifier
 from sklearn.tree import DecisionTreeClassifier

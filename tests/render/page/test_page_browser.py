@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from conftest import BASELINE, ROOT, A, F, W, answers, edit, tiny_suite
+from helpers import BASELINE, ROOT, A, F, W, answers, edit, tiny_suite
 
 from rlvrambench import rank
 from rlvrambench.files.writing import write_files

@@ -3,7 +3,7 @@ import random
 
 import pandas as pd
 import pytest
-from conftest import ROOT, F, W, copy_suite, edit, write
+from helpers import ROOT, F, W, copy_suite, edit, write
 
 from rlvrambench import RlvrambenchError, advise
 from rlvrambench.advice.devices import Device, choose_device

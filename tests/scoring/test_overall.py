@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from benchmarks import calibration
-from conftest import BASELINE, ROOT, A, F, W, answers, copy_suite, edit, tiny_suite
+from helpers import BASELINE, ROOT, A, F, W, answers, copy_suite, edit, tiny_suite
 
 from rlvrambench import RlvrambenchError, compare, load_suite, predict, rank, score
 from rlvrambench.scoring import resampling

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from conftest import BASELINE, CORE, ROOT, A, F, W, copy_suite, edit, tiny_suite, write
+from helpers import BASELINE, CORE, ROOT, A, F, W, copy_suite, edit, tiny_suite, write
 
 from rlvrambench import SuiteError, load_suite, score
 

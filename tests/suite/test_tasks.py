@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import copy_suite, edit, write
+from helpers import copy_suite, edit, write
 
 from rlvrambench import RlvrambenchError, SuiteError, Task, load_suite, predict, score
 from rlvrambench.predictors.runner import run

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from conftest import ROOT, A, F, W, copy_suite, write
+from helpers import ROOT, A, F, W, copy_suite, write
 
 from rlvrambench import load_suite
 from rlvrambench.predictors.builtin.registry import BUILT_INS

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from conftest import ROOT, SHARED, A, F, W, needs_references, write
+from helpers import ROOT, SHARED, A, F, W, needs_references, write
 
 from rlvrambench import load_suite, predict
 from rlvrambench.suite.folder import BUNDLED
