@@ -1,6 +1,6 @@
 """The three labels, and how a peak becomes one."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from rlvrambench.text import nearest, quote, squash
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+MiB = TypeVar("MiB", int, float, Floats)
 
 STATES = ("within_margin", "above_margin", "memory_failure")
 WITHIN, ABOVE, FAILURE = range(3)
@@ -43,6 +44,11 @@ def explain_label(label: str) -> str:
     near = nearest(label, STATES) if synonym is None else STATES[synonym]
     what = f"{quote(label)} is not a label" if label.strip() else f"the label {quote(label)} is empty"
     return f"{what}; the labels are {', '.join(STATES)}" + (f". Did you mean {near}?" if near else "")
+
+
+def margin_limit(capacity: MiB) -> MiB:
+    """The highest peak that is within the margin, on a GPU whose suite states no limit of its own."""
+    return capacity - DEFAULT_MARGIN_MIB
 
 
 def state_of_peak(peak: Floats, limit: Floats, capacity: Floats) -> Ints:

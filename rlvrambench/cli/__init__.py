@@ -4,6 +4,7 @@ Only the module of the command that is run is imported, so that `score` does not
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -18,8 +19,11 @@ _COMMANDS = (
     "predict",
     "baseline-table",
     "submit",
+    "rerun",
     "leaderboard",
     "suites",
+    "withhold",
+    "record",
     "import-runs",
     "advise",
 )
@@ -69,7 +73,8 @@ def _add_command(app: typer.Typer, name: str) -> None:
 def run(arguments: list[str]) -> None:
     """Run the command that these arguments name."""
     arguments = _command_first(arguments)
-    every = [*_COMMANDS, *_UPSTREAMS]
+    present = [name for name in _COMMANDS if find_spec(f"rlvrambench.cli.{name.replace('-', '_')}")]
+    every = [*present, *_UPSTREAMS]
     asked = [name for name in arguments[:1] if name in every]
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_root)
