@@ -50,6 +50,7 @@ class Entry:
         label_use: By suite name.
         fingerprints: By suite name: the suite as it was when the entry was made.
         baseline: Whether it is built in.
+        code: By suite name: the stored predictor that gives those predictions, as 'FILE.py:NAME' or 'MODULE:NAME'.
     """
 
     name: str
@@ -61,6 +62,12 @@ class Entry:
     label_use: dict[str, str] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)
     baseline: bool = False
+    code: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def has_code(self) -> bool:
+        """Whether anyone can make all of its predictions again: it is a baseline, or its code is stored with it."""
+        return self.baseline or (bool(self.code) and self.code.keys() == self.predictions.keys())
 
     def label_use_on(self, suites: Sequence[str]) -> str:
         """The weakest of its claims on these suites."""
