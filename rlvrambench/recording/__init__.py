@@ -1,0 +1,1 @@
+"""Measuring a real run from outside it, and the record that this leaves."""
