@@ -24,6 +24,7 @@ from rlvrambench.problems import Log
 from rlvrambench.text import listing, plural, quote, squash
 
 MAX_LINES = 2_000_000
+MAX_CELLS = 50_000_000
 
 _SIGNATURES = {
     b"PK\x03\x04": "an Excel .xlsx workbook or a zip archive",
@@ -34,9 +35,69 @@ _SIGNATURES = {
     b"%PDF": "a PDF file",
 }
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_NUMBER = re.compile(r"[+-]?\d[\d.,]*")
+_ABSENT = -1  # the place of a column that a later header lacks: each row gets an empty last cell
 
 
-def split_lines(data: bytes, log: Log) -> list[str] | None:
+def read_table(
+    data: bytes, log: Log, required: Sequence[str], optional: Collection[str] = (), *, extra: bool = False
+) -> Table | None:
+    """Parse CSV bytes, logging their problems. None means that no row could be read.
+
+    Columns beyond `required` and `optional` are kept only with `extra`.
+    """
+    return read_wanted(data, log, Wanted(required, optional, extra))
+
+
+def read_wanted(data: bytes, log: Log, wanted: Wanted) -> Table | None:
+    """As `read_table`, for any choice of columns."""
+    lines = _split_lines(data, log)
+    header = find_header(lines, wanted, log) if lines else None
+    return _read_body(lines, header, wanted, log) if lines and header else None
+
+
+def read_any_table(data: bytes, log: Log, recognises: Callable[[str], bool]) -> Table | None:
+    """Parse CSV bytes whose columns are not known beforehand. Each keeps its name as typed.
+
+    The header is the line with most cells that `recognises` says yes to. Only such a name must not occur twice.
+    """
+    lines = _split_lines(data, log)
+    header = find_any_header(lines, recognises, log) if lines else None
+    if not lines or not header:
+        return None
+    names = [trim(cell) for cell in header.cells if not is_nameless(cell)]
+    if not names:
+        log.add("no_header", header.start + 1, "no column has a name")
+        return None
+    return _read_body(lines, header, Wanted((), list(filter(recognises, names)), extra=True, exact=True), log)
+
+
+def _read_body(lines: list[str], header: Header, wanted: Wanted, log: Log) -> Table | None:
+    places = place_columns(header.cells, header.start + 1, wanted, log)
+    if places is None:
+        return None
+    if len(lines) * (max(places.values()) + 1) > MAX_CELLS:
+        log.add("too_large", None, f"it has more cells than the limit of {MAX_CELLS:,}")
+        return None
+    if header.start:
+        log.warn("title", 1, f"the header is on line {header.start + 1}; the lines above it were skipped")
+    if lines[header.start].startswith("#") and not header.cells[0].startswith("#") and header.cells[0]:
+        log.warn("header_spelling", header.start + 1, "the # before the header was skipped")
+    if header.separator != ",":
+        log.warn("separator", header.start + 1, f"cells are separated by {SEPARATORS[header.separator]}, not commas")
+    return _RowReader(lines, header, wanted, places, log).read()
+
+
+def table_from_frame(frame: pd.DataFrame, log: Log, wanted: Wanted) -> Table | None:
+    """A DataFrame as the table that its cells would make if they were typed out."""
+    places = place_columns([str(name) for name in frame.columns], None, wanted, log)
+    if places is None:
+        return None
+    columns = {name: [str(cell) for cell in frame.iloc[:, place].tolist()] for name, place in places.items()}
+    return Table(log, columns, list(range(1, len(frame) + 1)))
+
+
+def _split_lines(data: bytes, log: Log) -> list[str] | None:
     """The lines of a file, each with its line end. None if it is not text, is empty or is too large."""
     kind = next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), None)
     if kind:
@@ -61,140 +122,7 @@ def split_lines(data: bytes, log: Log) -> list[str] | None:
     return _LINE.findall(text)
 
 
-_NUMBER = re.compile(r"[+-]?\d[\d.,]*")
-
-
-@dataclass
-class Records:
-    """The records under a header, each with the number of its first line.
-
-    Attributes:
-        lines: The whole file.
-        header: Its header.
-        table: Where problems are logged.
-        keys: Places of the cells that never hold a line break.
-    """
-
-    lines: list[str]
-    header: Header
-    table: Table
-    keys: list[int]
-
-    def __post_init__(self) -> None:
-        self.spanning: list[range] = []  # the lines, from 0, of each record that has several
-
-    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
-        lines, start = self.lines, self.header.start
-        # A quote that is still open at the end of the file swallows the extra, empty line.
-        source = chain(islice(lines, start, None), ["\n"])
-        reader = csv.reader(source, delimiter=self.header.separator, skipinitialspace=self._must_skip_spaces())
-        done = start
-        try:
-            for cells in reader:
-                end = start + reader.line_num
-                if end - done > 1:
-                    if end > len(lines) or self._has_run_away(cells):
-                        break
-                    self.spanning.append(range(done, end))
-                if done > start and cells:
-                    yield done + 1, cells
-                done = end
-        except csv.Error:
-            pass
-        yield from self._line_by_line(done)
-
-    def _must_skip_spaces(self) -> bool:
-        """Spaces are skipped only if they would hide a quote; otherwise they stay in the text as typed."""
-        separator = self.header.separator
-        padded = re.compile(f'(?:^|{re.escape(separator)}) +"(?!")')
-        body = islice(self.lines, self.header.start, None)
-        skip = separator == " " or any(padded.search(line) for line in body if ' "' in line)
-        if skip:
-            self.table.log.warn("spaces", None, "spaces before cells were ignored")
-        return skip
-
-    def _has_run_away(self, cells: list[str]) -> bool:
-        key_cells = [trim(cells[place]) for place in self.keys if place < len(cells)]
-        return len(cells) > len(self.header.cells) or any("\n" in cell or "\r" in cell for cell in key_cells)
-
-    def _line_by_line(self, done: int) -> Iterator[tuple[int, list[str]]]:
-        """Past a runaway quote, every line is a row of its own, so that later problems are still found."""
-        separator, width, log = self.header.separator, len(self.header.cells), self.table.log
-        for number, line in enumerate(islice(self.lines, done, None), done + 1):
-            cells = first_record([line.rstrip("\r\n") + "\n"], separator)
-            if not cells and line.strip():
-                limit = csv.field_size_limit()
-                log.add("too_large", number, f"a cell is longer than the limit of {limit:,} characters")
-            elif number == done + 1 or (cells and cells[-1].endswith("\n")):
-                log.add("unclosed_quote", number, f"a quote is never closed: {quote(line.rstrip())}{escape_hint(line)}")
-            else:
-                if cells:
-                    yield number, cells
-                continue
-            self.table.unread.update(cell.strip('"\r\n') for cell in line.split(separator, width)[:width])
-
-    def report_lost_rows(self, values: Mapping[int, Collection[str]]) -> None:
-        """Report lines that look like rows but were not read as rows: inside a quoted cell, or above the header.
-
-        `values` has, by place, the cells that each column was seen to hold.
-        """
-        log = self.table.log
-        for span in self.spanning:
-            rows = [place for place in span if self._looks_like_a_row(self.lines[place], values)]
-            if len(rows) > 1:
-                why = f"a quote opens here and closes on line {span[-1] + 1}, so {len(rows)} rows read as one"
-                fix = 'Remove the stray quote, or write it as """"'
-                log.add(
-                    "unclosed_quote", span[0] + 1, f"{why}: {quote(self.lines[span[0]].rstrip())}. {fix}", len(rows) - 1
-                )
-                self.table.unread.update(cell for place in rows for cell in self._loose_cells(self.lines[place]))
-        for place in range(self.header.start):
-            if self._looks_like_a_row(self.lines[place], values):
-                why = f"this looks like a row, but the header is below it, on line {self.header.start + 1}"
-                log.add("row_above_header", place + 1, f"{why}: {quote(self.lines[place].rstrip())}")
-                self.table.unread.update(self._loose_cells(self.lines[place]))
-
-    def _loose_cells(self, line: str) -> list[str]:
-        """A line's cells, where a quote counts only if it closes within its own cell."""
-        mark = re.escape(self.header.separator)
-        cells = re.findall(f'(?:^|{mark})("[^"]*"(?={mark}|$)|[^{mark}]*)', line.rstrip("\r\n"))
-        return [cell.strip('"') for cell in cells]
-
-    def _looks_like_a_row(self, line: str, values: Mapping[int, Collection[str]]) -> bool:
-        """Whether a line reaches the key columns, and enough of its cells are like others of their columns."""
-        cells = self._loose_cells(line)
-        if len(cells) <= max(self.keys) or len(cells) * 2 < len(self.header.cells):
-            return False
-        filled = [place for place in values if place < len(cells) and trim(cells[place])]
-        alike = sum(_is_like_its_column(cells[place], values[place]) for place in filled)
-        return len(filled) >= min(len(values), 2) and alike > 0 and alike * 3 >= len(filled)
-
-
-def _is_like_its_column(cell: str, column: Collection[str]) -> bool:
-    """Whether the column holds this cell, or others of its form: numbers, or ids that differ only in digits."""
-    if cell in column:
-        return True
-    sample = list(islice(column, 20))
-    if _NUMBER.fullmatch(cell):
-        return any(_NUMBER.fullmatch(other) for other in sample)
-    return any(map(str.isdigit, cell)) and _id_form(cell) in map(_id_form, sample)
-
-
-def _id_form(cell: str) -> str:
-    return re.sub(r"[0-9a-f]+$", "", cell)
-
-
-def escape_hint(line: str) -> str:
-    """Words for a line whose quotes are escaped as Spark writes them; otherwise none."""
-    if '\\"' not in line:
-        return ""
-    return ". Its quotes are escaped with a backslash, where CSV doubles them; in Spark, write with escape='\"'"
-
-
-_ABSENT = -1  # the place of a column that a later header lacks: each row gets an empty last cell
-
-
-class RowReader:
+class _RowReader:
     """Fills a table from the lines under its header."""
 
     def __init__(self, lines: list[str], header: Header, wanted: Wanted, places: dict[str, int], log: Log) -> None:
@@ -221,7 +149,7 @@ class RowReader:
         table, values = self.table, {place: distinct for place, _, distinct in self._targets}
         self._note_spaces_in_header()
         filler = PADDING + "`" + ("-:" if table.separator == "|" else "")  # Markdown's fences and rules too
-        records = Records(self.lines, self.header, table, self._keys)
+        records = _Records(self.lines, self.header, table, self._keys)
         for line, cells in records:
             if not cells[0].strip(filler) and not "".join(cells).strip(filler):
                 table.log.warn("empty_row", line, "rows with only separators or spaces were skipped")
@@ -287,7 +215,7 @@ class RowReader:
 
     def _report_wide_row(self, line: int, cells: list[str]) -> None:
         text = self.lines[line - 1].rstrip()
-        fix = escape_hint(text)
+        fix = _escape_hint(text)
         if not fix and len(cells) == self._width + 1 and cells[0].isdigit() and not is_nameless(self.header.cells[0]):
             fix = ". If the first is a row name, as R's write.table adds, name its column or pass row.names=FALSE"
         fix = fix or ". Name every column, and quote cells that hold the separator"
@@ -311,62 +239,134 @@ class RowReader:
         return other is not None
 
 
-MAX_CELLS = 50_000_000
+@dataclass
+class _Records:
+    """The records under a header, each with the number of its first line.
 
-
-def read_table(
-    data: bytes, log: Log, required: Sequence[str], optional: Collection[str] = (), *, extra: bool = False
-) -> Table | None:
-    """Parse CSV bytes, logging their problems. None means that no row could be read.
-
-    Columns beyond `required` and `optional` are kept only with `extra`.
+    Attributes:
+        lines: The whole file.
+        header: Its header.
+        table: Where problems are logged.
+        keys: Places of the cells that never hold a line break.
     """
-    return read_wanted(data, log, Wanted(required, optional, extra))
+
+    lines: list[str]
+    header: Header
+    table: Table
+    keys: list[int]
+
+    def __post_init__(self) -> None:
+        self.spanning: list[range] = []  # the lines, from 0, of each record that has several
+
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        lines, start = self.lines, self.header.start
+        # A quote that is still open at the end of the file swallows the extra, empty line.
+        source = chain(islice(lines, start, None), ["\n"])
+        reader = csv.reader(source, delimiter=self.header.separator, skipinitialspace=self._must_skip_spaces())
+        done = start
+        try:
+            for cells in reader:
+                end = start + reader.line_num
+                if end - done > 1:
+                    if end > len(lines) or self._has_run_away(cells):
+                        break
+                    self.spanning.append(range(done, end))
+                if done > start and cells:
+                    yield done + 1, cells
+                done = end
+        except csv.Error:
+            pass
+        yield from self._line_by_line(done)
+
+    def _must_skip_spaces(self) -> bool:
+        """Spaces are skipped only if they would hide a quote; otherwise they stay in the text as typed."""
+        separator = self.header.separator
+        padded = re.compile(f'(?:^|{re.escape(separator)}) +"(?!")')
+        body = islice(self.lines, self.header.start, None)
+        skip = separator == " " or any(padded.search(line) for line in body if ' "' in line)
+        if skip:
+            self.table.log.warn("spaces", None, "spaces before cells were ignored")
+        return skip
+
+    def _has_run_away(self, cells: list[str]) -> bool:
+        key_cells = [trim(cells[place]) for place in self.keys if place < len(cells)]
+        return len(cells) > len(self.header.cells) or any("\n" in cell or "\r" in cell for cell in key_cells)
+
+    def _line_by_line(self, done: int) -> Iterator[tuple[int, list[str]]]:
+        """Past a runaway quote, every line is a row of its own, so that later problems are still found."""
+        separator, width, log = self.header.separator, len(self.header.cells), self.table.log
+        for number, line in enumerate(islice(self.lines, done, None), done + 1):
+            cells = first_record([line.rstrip("\r\n") + "\n"], separator)
+            if not cells and line.strip():
+                limit = csv.field_size_limit()
+                log.add("too_large", number, f"a cell is longer than the limit of {limit:,} characters")
+            elif number == done + 1 or (cells and cells[-1].endswith("\n")):
+                log.add(
+                    "unclosed_quote", number, f"a quote is never closed: {quote(line.rstrip())}{_escape_hint(line)}"
+                )
+            else:
+                if cells:
+                    yield number, cells
+                continue
+            self.table.unread.update(cell.strip('"\r\n') for cell in line.split(separator, width)[:width])
+
+    def report_lost_rows(self, values: Mapping[int, Collection[str]]) -> None:
+        """Report lines that look like rows but were not read as rows: inside a quoted cell, or above the header.
+
+        `values` has, by place, the cells that each column was seen to hold.
+        """
+        log = self.table.log
+        for span in self.spanning:
+            rows = [place for place in span if self._looks_like_a_row(self.lines[place], values)]
+            if len(rows) > 1:
+                why = f"a quote opens here and closes on line {span[-1] + 1}, so {len(rows)} rows read as one"
+                fix = 'Remove the stray quote, or write it as """"'
+                log.add(
+                    "unclosed_quote", span[0] + 1, f"{why}: {quote(self.lines[span[0]].rstrip())}. {fix}", len(rows) - 1
+                )
+                self.table.unread.update(cell for place in rows for cell in self._loose_cells(self.lines[place]))
+        for place in range(self.header.start):
+            if self._looks_like_a_row(self.lines[place], values):
+                why = f"this looks like a row, but the header is below it, on line {self.header.start + 1}"
+                log.add("row_above_header", place + 1, f"{why}: {quote(self.lines[place].rstrip())}")
+                self.table.unread.update(self._loose_cells(self.lines[place]))
+
+    def _loose_cells(self, line: str) -> list[str]:
+        """A line's cells, where a quote counts only if it closes within its own cell."""
+        mark = re.escape(self.header.separator)
+        cells = re.findall(f'(?:^|{mark})("[^"]*"(?={mark}|$)|[^{mark}]*)', line.rstrip("\r\n"))
+        return [cell.strip('"') for cell in cells]
+
+    def _looks_like_a_row(self, line: str, values: Mapping[int, Collection[str]]) -> bool:
+        """Whether a line is about as wide as a row, and its cells are like those of the rows that were read."""
+        cells = self._loose_cells(line)
+        reaches_the_keys = len(cells) > max(self.keys)
+        if not reaches_the_keys or len(cells) < len(self.header.cells) / 2:
+            return False
+        filled = [place for place in values if place < len(cells) and trim(cells[place])]
+        if len(filled) < min(len(values), 2):  # one cell alone may be a title
+            return False
+        # Ids and notes differ from row to row, so a third of the cells being familiar is enough.
+        familiar = [place for place in filled if _is_like_its_column(cells[place], values[place])]
+        return bool(familiar) and len(familiar) >= len(filled) / 3
 
 
-def read_wanted(data: bytes, log: Log, wanted: Wanted) -> Table | None:
-    """As `read_table`, for any choice of columns."""
-    lines = split_lines(data, log)
-    header = find_header(lines, wanted, log) if lines else None
-    return _read_body(lines, header, wanted, log) if lines and header else None
+def _is_like_its_column(cell: str, column: Collection[str]) -> bool:
+    """Whether the column holds this cell, or others of its form: numbers, or ids that differ only in digits."""
+    if cell in column:
+        return True
+    sample = list(islice(column, 20))
+    if _NUMBER.fullmatch(cell):
+        return any(_NUMBER.fullmatch(other) for other in sample)
+    return any(map(str.isdigit, cell)) and _id_form(cell) in map(_id_form, sample)
 
 
-def read_any_table(data: bytes, log: Log, recognises: Callable[[str], bool]) -> Table | None:
-    """Parse CSV bytes whose columns are not known beforehand. Each keeps its name as typed.
-
-    The header is the line with most cells that `recognises` says yes to. Only such a name must not occur twice.
-    """
-    lines = split_lines(data, log)
-    header = find_any_header(lines, recognises, log) if lines else None
-    if not lines or not header:
-        return None
-    names = [trim(cell) for cell in header.cells if not is_nameless(cell)]
-    if not names:
-        log.add("no_header", header.start + 1, "no column has a name")
-        return None
-    return _read_body(lines, header, Wanted((), list(filter(recognises, names)), extra=True, exact=True), log)
+def _id_form(cell: str) -> str:
+    return re.sub(r"[0-9a-f]+$", "", cell)
 
 
-def _read_body(lines: list[str], header: Header, wanted: Wanted, log: Log) -> Table | None:
-    places = place_columns(header.cells, header.start + 1, wanted, log)
-    if places is None:
-        return None
-    if len(lines) * (max(places.values()) + 1) > MAX_CELLS:
-        log.add("too_large", None, f"it has more cells than the limit of {MAX_CELLS:,}")
-        return None
-    if header.start:
-        log.warn("title", 1, f"the header is on line {header.start + 1}; the lines above it were skipped")
-    if lines[header.start].startswith("#") and not header.cells[0].startswith("#") and header.cells[0]:
-        log.warn("header_spelling", header.start + 1, "the # before the header was skipped")
-    if header.separator != ",":
-        log.warn("separator", header.start + 1, f"cells are separated by {SEPARATORS[header.separator]}, not commas")
-    return RowReader(lines, header, wanted, places, log).read()
-
-
-def table_from_frame(frame: pd.DataFrame, log: Log, wanted: Wanted) -> Table | None:
-    """A DataFrame as the table that its cells would make if they were typed out."""
-    places = place_columns([str(name) for name in frame.columns], None, wanted, log)
-    if places is None:
-        return None
-    columns = {name: [str(cell) for cell in frame.iloc[:, place].tolist()] for name, place in places.items()}
-    return Table(log, columns, list(range(1, len(frame) + 1)))
+def _escape_hint(line: str) -> str:
+    """Words for a line whose quotes are escaped as Spark writes them; otherwise none."""
+    if '\\"' not in line:
+        return ""
+    return ". Its quotes are escaped with a backslash, where CSV doubles them; in Spark, write with escape='\"'"

@@ -1,4 +1,4 @@
-"""The second step of reading a table: where its header is, and which column is which."""
+"""Where a table's header is, and which column is which."""
 
 import csv
 import re
@@ -69,16 +69,16 @@ def _candidates(lines: list[str]) -> Iterator[Header]:
 def find_header(lines: list[str], wanted: Wanted, log: Log) -> Header | None:
     """The first line that names every required column or, failing that, the one that names most."""
     needed = len(wanted.required)
-    best, best_merit = None, (0, True)
+    best, best_match = None, (0, True)
     for header in _candidates(lines):
         named = needed - len(wanted.missing(header.cells[:_MOST_COLUMNS_SEARCHED]))
         has_marks = header.separator != " "
         if named == needed and has_marks:
             return header
         # More names win. Among equals, a line with real separators beats one with only spaces.
-        if (named, has_marks) > best_merit:
-            best, best_merit = header, (named, has_marks)
-    if best_merit[0] < needed and _is_another_format(lines, log):
+        if (named, has_marks) > best_match:
+            best, best_match = header, (named, has_marks)
+    if best_match[0] < needed and _is_another_format(lines, log):
         return None
     if best is None:
         _report_no_header(lines, f"it needs the columns {listing(wanted.required)}", log)
@@ -88,7 +88,7 @@ def find_header(lines: list[str], wanted: Wanted, log: Log) -> Header | None:
 def find_any_header(lines: list[str], recognises: Callable[[str], bool], log: Log) -> Header | None:
     """The first of the lines with most recognised cells or, if none is recognised, of those with most cells."""
 
-    def merit(header: Header) -> tuple[int, bool, int]:
+    def likelihood(header: Header) -> tuple[int, bool, int]:
         cells = header.cells[:_MOST_COLUMNS_SEARCHED]
         recognised = sum(recognises(trim(cell)) for cell in cells)
         filled = sum(bool(trim(cell)) for cell in cells)
@@ -96,8 +96,8 @@ def find_any_header(lines: list[str], recognises: Callable[[str], bool], log: Lo
 
     if _is_another_format(lines, log):
         return None
-    best = max(_candidates(lines), key=merit)
-    recognised, has_marks, _ = merit(best)
+    best = max(_candidates(lines), key=likelihood)
+    recognised, has_marks, _ = likelihood(best)
     if not recognised and not has_marks:
         _report_no_header(lines, "it needs a name for each column", log)
         return None

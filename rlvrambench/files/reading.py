@@ -16,6 +16,12 @@ PathLike = str | os.PathLike[str]
 MIB = 2**20
 STDIO = "-"
 
+# The bundled files are inside an installed package, and beside it in a clone.
+_PACKAGE = Path(__file__).resolve().parent.parent
+_ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
+DATA = _ROOT / "data"
+BASELINES = _ROOT / "baselines"
+
 # The decoder logs "could not be decoded" for every empty file. Latin-1 reads any bytes, so that is never true here.
 logging.getLogger(UnicodeDammit.__module__).addHandler(logging.NullHandler())
 
@@ -79,9 +85,3 @@ def read_json_object(path: Path) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise RlvrambenchError(f"{shown(path)} must hold a JSON object")
     return document
-
-
-_PACKAGE = Path(__file__).resolve().parent.parent
-_ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
-DATA = _ROOT / "data"
-BASELINES = _ROOT / "baselines"

@@ -22,6 +22,10 @@ from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import STDIO, PathLike, shown
 from rlvrambench.text import printable
 
+_STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_DESCRIPTOR_PATH = re.compile(r"/(?:dev|proc/\w+)/fd/(\d+)")
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # of Linux's renameat2
+
 
 def json_text(document: Any) -> str:
     """Strict, indented JSON."""
@@ -46,45 +50,6 @@ def spreadsheet_text(frame: pd.DataFrame) -> str:
     text = [name for name, column in frame.items() if not pd.api.types.is_numeric_dtype(column)]
     safe = {str(name): pd.Series([inert(c) for c in frame[name].tolist()], frame.index, object) for name in text}
     return csv_text(frame.assign(**safe).rename(columns=inert))
-
-
-_STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-
-
-@contextmanager
-def _handled_by(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
-    in_main_thread = threading.current_thread() is threading.main_thread()  # no other may set a handler
-    # A signal that is ignored, as under nohup, stays so.
-    stops = [stop for stop in _STOPS if in_main_thread and signal.getsignal(stop) not in (signal.SIG_IGN, None)]
-    before = {stop: signal.signal(stop, handler) for stop in stops}
-    try:
-        yield
-    finally:
-        for stop, old in before.items():
-            signal.signal(stop, old)
-
-
-@contextmanager
-def stops_as_ctrl_c() -> Iterator[None]:
-    """Raise KeyboardInterrupt for any request to stop, so that temporary files and children are cleaned up."""
-    with _handled_by(signal.default_int_handler):
-        yield
-
-
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Put off any request to stop until the block is done."""
-    received: list[int] = []
-    try:
-        with _handled_by(lambda number, _: received.append(number)):
-            yield
-    finally:
-        if received:
-            signal.raise_signal(received[0])
-
-
-_DESCRIPTOR_PATH = re.compile(r"/(?:dev|proc/\w+)/fd/(\d+)")
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # of Linux's renameat2
 
 
 def _real(path: Path) -> Path:
@@ -189,3 +154,35 @@ def _exchange(one: Path, other: Path) -> bool:
     """Swap two paths in one step, which not even a kill can split. False where the system has no such step."""
     rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
     return rename is not None and rename(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE) == 0
+
+
+@contextmanager
+def _handled_by(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+    in_main_thread = threading.current_thread() is threading.main_thread()  # no other may set a handler
+    # A signal that is ignored, as under nohup, stays so.
+    stops = [stop for stop in _STOPS if in_main_thread and signal.getsignal(stop) not in (signal.SIG_IGN, None)]
+    before = {stop: signal.signal(stop, handler) for stop in stops}
+    try:
+        yield
+    finally:
+        for stop, old in before.items():
+            signal.signal(stop, old)
+
+
+@contextmanager
+def stops_as_ctrl_c() -> Iterator[None]:
+    """Raise KeyboardInterrupt for any request to stop, so that temporary files and children are cleaned up."""
+    with _handled_by(signal.default_int_handler):
+        yield
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off any request to stop until the block is done."""
+    received: list[int] = []
+    try:
+        with _handled_by(lambda number, _: received.append(number)):
+            yield
+    finally:
+        if received:
+            signal.raise_signal(received[0])

@@ -24,112 +24,6 @@ from rlvrambench.suite.folder import ALL, BUNDLED
 from rlvrambench.suite.queries import Queries, load_queries
 from rlvrambench.text import did_you_mean, listing, plural, printable, quote, squash
 
-
-def from_polars(given: Any) -> Any:
-    """A polars DataFrame or Series as that of pandas. Anything else is returned as it is."""
-    if type(given).__module__.partition(".")[0] != "polars":
-        return given
-    if hasattr(given, "to_list"):
-        return pd.Series(given.to_list())
-    return pd.DataFrame(given.to_dict(as_series=False)) if hasattr(given, "to_dict") else given
-
-
-def type_name(given: object) -> str:
-    """Such as 'str' or 'pyarrow.Table': other libraries have a DataFrame too."""
-    library = type(given).__module__.partition(".")[0]
-    return type(given).__name__ if library == "builtins" else f"{library}.{type(given).__name__}"
-
-
-def as_frame(given: Any) -> pd.DataFrame | None:
-    """A frame with the ids as a column, from a frame or a mapping of id to label. None for anything else."""
-    given = from_polars(given)
-    if isinstance(given, Mapping | pd.Series):
-        return pd.DataFrame(list(given.items()), columns=[QUERY_ID, PREDICTED], dtype=object)
-    if not isinstance(given, pd.DataFrame):
-        return None
-    if squash(QUERY_ID) in {squash(str(name)) for name in given.columns}:
-        return given
-    if any(given.index.names):
-        return given.reset_index(allow_duplicates=True)
-    if given.index.nlevels == 1 and not pd.api.types.is_integer_dtype(given.index):
-        return given.rename_axis(QUERY_ID).reset_index()
-    return given
-
-
-def _marks(queries: Queries, places: Ints) -> Bools:
-    marked = np.zeros(len(queries.ids), dtype=bool)
-    marked[places[places >= 0]] = True
-    return marked
-
-
-def wanted_queries(queries: Queries, track: str | None, places: Ints) -> Bools:
-    """By query: whether it must be answered. Without a track, that is every track of which any row is there."""
-    if track is not None:
-        return _marks(queries, queries.rows(track))
-    present = _marks(queries, places)
-    begun = [rows for rows in queries.by_track.values() if present[rows].any()]
-    return _marks(queries, np.concatenate(begun) if begun else queries.rows(ALL))
-
-
-def is_another_suite(table: Table, places: Ints, queries: Queries) -> bool:
-    """Whether the ids are those of another bundled suite, which is then logged as their one problem."""
-    if (places >= 0).any():
-        return False
-    sample = table.columns[QUERY_ID][:100]
-    for name in BUNDLED if sample else ():
-        if (load_queries(name).index.find(sample) >= 0).mean() > 0.5:
-            message = f"these are ids of the {name} suite, not {printable(queries.suite)}: pass --suite {name}"
-            table.log.add("wrong_suite", table.lines[0], message)
-            return True
-    return False
-
-
-def drop_other_tracks(table: Table, places: Ints, wanted: Bools) -> tuple[Table, Ints]:
-    """The table and its places without the rows of queries that are not wanted, with a warning."""
-    keep = (places < 0) | wanted[places]
-    if keep.all():
-        return table, places
-    table.log.warn("other_tracks", None, f"left out {plural(int((~keep).sum()), 'row')} of other tracks")
-    return table.select(np.flatnonzero(keep).tolist()), places[keep]
-
-
-def check_ids(table: Table, places: Ints, queries: Queries, wanted: Bools) -> None:
-    """Log repeated, unknown and missing ids. `places` has each row's query, or -1."""
-    log, cells, found = table.log, table.columns[QUERY_ID], places.tolist()
-    check_unique(table, cells, [place if place >= 0 else None for place in found])
-    respelled = (row for row, place in enumerate(found) if place >= 0 and cells[row] != queries.ids[place])
-    if (row := next(respelled, None)) is not None:
-        log.warn("id_spelling", table.lines[row], f"ids like {quote(cells[row])} differ in case or spaces")
-
-    absent = wanted & ~_marks(queries, places) & ~_marks(queries, queries.index.find(list(table.unread)))
-    missing = [queries.ids[place] for place in np.flatnonzero(absent).tolist()]
-
-    def explain(row: int) -> str:
-        typed = trim(cells[row])
-        if not typed:
-            return f"{QUERY_ID} is empty"
-        # Comparing is slow, so among very many missing ids only the neighbours in sort order are tried.
-        middle = bisect.bisect(missing, typed)
-        near = did_you_mean(typed, missing[max(middle - 400, 0) : middle + 400], cutoff=0.85)
-        return f"{quote(cells[row])} is not a query of {printable(queries.suite)}{near}"
-
-    log.add_rows("unknown_id", np.flatnonzero(places < 0).tolist(), cells, table.lines, explain)
-    if missing:
-        log.add("missing_id", None, _explain_missing(missing, absent, wanted, queries), len(missing))
-
-
-def _explain_missing(missing: list[str], absent: Bools, wanted: Bools, queries: Queries) -> str:
-    tracks = {track: rows for track, rows in queries.by_track.items() if wanted[rows].any()}
-    gaps = {track: int(absent[rows].sum()) for track, rows in tracks.items()}
-    counts = listing(f"{track} {gap:,} of {len(tracks[track]):,}" for track, gap in gaps.items() if gap)
-    complete = [f"--track {track}" for track, gap in gaps.items() if not gap]
-    return (
-        f"no prediction for {plural(len(missing), 'query', 'queries')} ({counts}): "
-        + listing(missing, EXAMPLES)
-        + (f". To score a complete track alone, pass {listing(complete)}" if complete else "")
-    )
-
-
 LIMIT_MIB = 128
 
 ANSWER_COLUMNS = (QUERY_ID, PREDICTED, PREDICTED_PEAK, *PROBABILITIES)
@@ -162,23 +56,22 @@ def check(
 ) -> tuple[Submission | None, SubmissionLog]:
     """Read predictions for `track` or, with None, for every track of which they hold any row."""
     log = Log(name or name_of(source), "line" if isinstance(source, str | os.PathLike) else "row")
-    findings = SubmissionLog(log)
+    report_part = SubmissionLog(log)
     table = _open(source, log)
     if table is None:
-        return None, findings
-    findings.n_rows = len(table.lines) + log.counts["wide_row"] + log.counts["unclosed_quote"]
+        return None, report_part
+    report_part.n_rows = len(table.lines) + log.counts["wide_row"] + log.counts["unclosed_quote"]
     places = queries.index.find(table.columns[QUERY_ID])
-    wanted = wanted_queries(queries, track, places)
-    foreign = is_another_suite(table, places, queries)
-    if not foreign:
-        table, places = drop_other_tracks(table, places, wanted)
-        check_ids(table, places, queries, wanted)
+    wanted = _wanted_queries(queries, track, places)
+    if not _is_another_suite(table, places, queries):
+        table, places = _drop_other_tracks(table, places, wanted)
+        _check_ids(table, places, queries, wanted)
     given = check_labels(table) if PREDICTED in table.columns else None
     peaks, probabilities = check_peaks(table), check_probabilities(table)
     states = labels_from_peaks(table, peaks, places, queries) if given is None else given
-    findings.labels = Counter({state: int((states == code).sum()) for code, state in enumerate(STATES)})
+    report_part.labels = Counter({state: int((states == code).sum()) for code, state in enumerate(STATES)})
     if log.counts:
-        return None, findings
+        return None, report_part
 
     def by_query(values: NDArray[Any], filler: object) -> NDArray[Any]:
         spread = np.full((len(queries.ids), *values.shape[1:]), filler, dtype=values.dtype)
@@ -195,7 +88,7 @@ def check(
         others={name: by_query(np.array(cells, dtype=object), "") for name, cells in others.items()},
         notices=log.notices,
     )
-    return submission, findings
+    return submission, report_part
 
 
 def _open(source: Predictions, log: Log) -> Table | None:
@@ -205,9 +98,114 @@ def _open(source: Predictions, log: Log) -> Table | None:
         except Unreadable as error:
             log.add(error.code, None, error.why + ("" if error.code == "too_large" else f"; {TAKES}"))
             return None
-    frame = as_frame(source)
+    frame = _as_frame(source)
     if frame is None:
         takes = "a path, a pandas or polars DataFrame, or a mapping of query id to label"
         log.add("not_csv", None, f"expected {takes}, not {type_name(source)}")
         return None
     return table_from_frame(frame, log, _WANTED)
+
+
+def from_polars(given: Any) -> Any:
+    """A polars DataFrame or Series as that of pandas. Anything else is returned as it is."""
+    if type(given).__module__.partition(".")[0] != "polars":
+        return given
+    if hasattr(given, "to_list"):
+        return pd.Series(given.to_list())
+    return pd.DataFrame(given.to_dict(as_series=False)) if hasattr(given, "to_dict") else given
+
+
+def type_name(given: object) -> str:
+    """Such as 'str' or 'pyarrow.Table': other libraries have a DataFrame too."""
+    library = type(given).__module__.partition(".")[0]
+    return type(given).__name__ if library == "builtins" else f"{library}.{type(given).__name__}"
+
+
+def _as_frame(given: Any) -> pd.DataFrame | None:
+    """A frame with the ids as a column, from a frame or a mapping of id to label. None for anything else."""
+    given = from_polars(given)
+    if isinstance(given, Mapping | pd.Series):
+        return pd.DataFrame(list(given.items()), columns=[QUERY_ID, PREDICTED], dtype=object)
+    if not isinstance(given, pd.DataFrame):
+        return None
+    if squash(QUERY_ID) in {squash(str(name)) for name in given.columns}:
+        return given
+    if any(given.index.names):
+        return given.reset_index(allow_duplicates=True)
+    if given.index.nlevels == 1 and not pd.api.types.is_integer_dtype(given.index):
+        return given.rename_axis(QUERY_ID).reset_index()
+    return given
+
+
+def _as_mask(queries: Queries, places: Ints) -> Bools:
+    marked = np.zeros(len(queries.ids), dtype=bool)
+    marked[places[places >= 0]] = True
+    return marked
+
+
+def _wanted_queries(queries: Queries, track: str | None, places: Ints) -> Bools:
+    """By query: whether it must be answered. Without a track, that is every track of which any row is there."""
+    if track is not None:
+        return _as_mask(queries, queries.rows(track))
+    present = _as_mask(queries, places)
+    begun = [rows for rows in queries.by_track.values() if present[rows].any()]
+    return _as_mask(queries, np.concatenate(begun) if begun else queries.rows(ALL))
+
+
+def _is_another_suite(table: Table, places: Ints, queries: Queries) -> bool:
+    """Whether the ids are those of another bundled suite, which is then logged as their one problem."""
+    if (places >= 0).any():
+        return False
+    sample = table.columns[QUERY_ID][:100]
+    for name in BUNDLED if sample else ():
+        if (load_queries(name).index.find(sample) >= 0).mean() > 0.5:
+            message = f"these are ids of the {name} suite, not {printable(queries.suite)}: pass --suite {name}"
+            table.log.add("wrong_suite", table.lines[0], message)
+            return True
+    return False
+
+
+def _drop_other_tracks(table: Table, places: Ints, wanted: Bools) -> tuple[Table, Ints]:
+    """The table and its places without the rows of queries that are not wanted, with a warning."""
+    keep = (places < 0) | wanted[places]
+    if keep.all():
+        return table, places
+    table.log.warn("other_tracks", None, f"left out {plural(int((~keep).sum()), 'row')} of other tracks")
+    return table.select(np.flatnonzero(keep).tolist()), places[keep]
+
+
+def _check_ids(table: Table, places: Ints, queries: Queries, wanted: Bools) -> None:
+    """Log repeated, unknown and missing ids. `places` has each row's query, or -1."""
+    log, cells, found = table.log, table.columns[QUERY_ID], places.tolist()
+    check_unique(table, cells, [place if place >= 0 else None for place in found])
+    respelled = (row for row, place in enumerate(found) if place >= 0 and cells[row] != queries.ids[place])
+    if (row := next(respelled, None)) is not None:
+        log.warn("id_spelling", table.lines[row], f"ids like {quote(cells[row])} differ in case or spaces")
+
+    absent = wanted & ~_as_mask(queries, places) & ~_as_mask(queries, queries.index.find(list(table.unread)))
+    missing = [queries.ids[place] for place in np.flatnonzero(absent).tolist()]
+
+    def explain(row: int) -> str:
+        typed = trim(cells[row])
+        if not typed:
+            return f"{QUERY_ID} is empty"
+        # Comparing is slow, so among very many missing ids only the neighbours in sort order are tried.
+        middle = bisect.bisect(missing, typed)
+        near = did_you_mean(typed, missing[max(middle - 400, 0) : middle + 400], cutoff=0.85)
+        return f"{quote(cells[row])} is not a query of {printable(queries.suite)}{near}"
+
+    log.add_rows("unknown_id", np.flatnonzero(places < 0).tolist(), cells, table.lines, explain)
+    if missing:
+        log.add("missing_id", None, _explain_missing(missing, absent, wanted, queries), len(missing))
+
+
+def _explain_missing(missing: list[str], absent: Bools, wanted: Bools, queries: Queries) -> str:
+    tracks = {track: rows for track, rows in queries.by_track.items() if wanted[rows].any()}
+    gaps = {track: int(absent[rows].sum()) for track, rows in tracks.items()}
+    counts = listing(f"{track} {gap:,} of {len(tracks[track]):,}" for track, gap in gaps.items() if gap)
+    complete = [f"--track {track}" for track, gap in gaps.items() if not gap]
+    return (
+        f"no prediction for {plural(len(missing), 'query', 'queries')} ({counts}): "
+        + listing(missing, EXAMPLES)
+        + (f". To score a complete track alone, pass {listing(complete)}" if complete else "")
+    )

@@ -1,4 +1,4 @@
-"""Every column name of a suite's tables and of a submission, declared once.
+"""The columns of a suite's tables and of a submission: their names, types and defaults.
 
 A *configuration column* is one knob of a run, such as its GPU count. A *setting* is something else: the group of
 targets that agree on the columns marked `separates_settings`, which is the unit taken to be independent.
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rlvrambench.files.table import Table, plain_name
 from rlvrambench.files.values import Kind, parse, parse_column
-from rlvrambench.states import DEFAULT_MARGIN_MIB, STATES, Floats
+from rlvrambench.states import STATES, Floats, margin_limit
 
 Schema = Mapping[str, Kind | None]  # None is text
 
@@ -120,14 +120,7 @@ def setting_columns(present: Collection[str]) -> list[str]:
 
 
 def kinds_in(table: Table) -> Schema:
-    """The kinds under which to read a suite's configurations.csv.
-
-    Args:
-        table: Its cells.
-
-    Returns:
-        CONFIG_KINDS, in which a FURTHER column is text if the suite uses its name for something else.
-    """
+    """CONFIG_KINDS, in which a FURTHER column is text if this suite uses its name for something else."""
     return {
         name: None if name in FURTHER and not _holds(table, name, kind) else kind for name, kind in CONFIG_KINDS.items()
     }
@@ -187,15 +180,7 @@ def folded(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_defaults(configurations: pd.DataFrame) -> pd.DataFrame:
-    """Fill in the optional columns, as docs/suites.md lists them.
-
-    Args:
-        configurations: A suite's table, typed. It is not changed.
-
-    Returns:
-        A copy with every column that the bundled suites share, unless nothing can be assumed of it. One of the
-        FURTHER columns is filled only if the table has it.
-    """
+    """A copy of the configurations in which blank or absent columns hold the defaults that docs/suites.md lists."""
     frame = configurations.copy()
     _fill_names(frame)
     if "lora_rank" in frame:
@@ -205,7 +190,7 @@ def with_defaults(configurations: pd.DataFrame) -> pd.DataFrame:
             _fill(frame, name, default)
     if "gpu_count" in frame:
         _fill(frame, "gpu_count", 1)
-    _fill(frame, MARGIN_LIMIT, _numbers(frame, CAPACITY) - DEFAULT_MARGIN_MIB)
+    _fill(frame, MARGIN_LIMIT, margin_limit(_numbers(frame, CAPACITY)))
     _fill_lengths(frame)
     _fill_batches(frame)
     return frame

@@ -13,8 +13,27 @@ from rlvrambench.problems import Log, announce
 from rlvrambench.text import quote, unknown
 from rlvrambench.version import FORMAT_VERSION
 
+BUNDLED = ("core", "scale", "hardware", "frontier")
+ALL = "all"  # as a track, the whole suite; as a suite, every bundled one
+TABLES = ("queries.csv", "outcomes.csv", "configurations.csv", "sources.csv", "architectures.csv")
 MANIFEST = "manifest.json"
 TABLE_LIMIT_MIB = 256
+
+
+def locate(suite: PathLike) -> Path:
+    """The folder of a bundled suite's name, or of a path."""
+    if isinstance(suite, str) and suite in BUNDLED:
+        return DATA / suite
+    if Path(suite).is_dir():
+        return Path(suite)
+    if isinstance(suite, str):
+        raise SuiteError(unknown("suite or folder", suite, BUNDLED))
+    raise SuiteError(f"{shown(suite)} is not a folder; a suite is a folder that holds queries.csv")
+
+
+def suite_paths(folder: Path) -> list[Path]:
+    """The files that a suite is read from, which no output may overwrite."""
+    return [folder / name for name in (*TABLES, MANIFEST)]
 
 
 def unchecked() -> dict[str, Any]:
@@ -68,27 +87,6 @@ def describe_file(data: bytes) -> dict[str, Any]:
 
 def _sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
-
-
-BUNDLED = ("core", "scale", "hardware", "frontier")
-ALL = "all"  # as a track, the whole suite; as a suite, every bundled one
-TABLES = ("queries.csv", "outcomes.csv", "configurations.csv", "sources.csv", "architectures.csv")
-
-
-def locate(suite: PathLike) -> Path:
-    """The folder of a bundled suite's name, or of a path."""
-    if isinstance(suite, str) and suite in BUNDLED:
-        return DATA / suite
-    if Path(suite).is_dir():
-        return Path(suite)
-    if isinstance(suite, str):
-        raise SuiteError(unknown("suite or folder", suite, BUNDLED))
-    raise SuiteError(f"{shown(suite)} is not a folder; a suite is a folder that holds queries.csv")
-
-
-def suite_paths(folder: Path) -> list[Path]:
-    """The files that a suite is read from, which no output may overwrite."""
-    return [folder / name for name in (*TABLES, MANIFEST)]
 
 
 def open_table(

@@ -11,7 +11,7 @@ import pandas as pd
 from rlvrambench.errors import RlvrambenchError, SuiteError
 from rlvrambench.files.reading import PathLike
 from rlvrambench.files.table import Ids, Table, check_filled, check_key
-from rlvrambench.states import DEFAULT_MARGIN_MIB, Floats, Ints
+from rlvrambench.states import Floats, Ints, margin_limit
 from rlvrambench.suite.columns import (
     CAPACITY,
     CONFIG_KINDS,
@@ -103,7 +103,7 @@ def thresholds(configurations: pd.DataFrame) -> tuple[Floats, Floats]:
     """Each configuration's margin limit and capacity, in MiB; NaN where the capacity is not given."""
     given = configurations.reindex(columns=[MARGIN_LIMIT, CAPACITY])
     limit, capacity = given.to_numpy(dtype=np.float64, na_value=np.nan).T
-    return np.where(np.isnan(limit), capacity - DEFAULT_MARGIN_MIB, limit), capacity
+    return np.where(np.isnan(limit), margin_limit(capacity), limit), capacity
 
 
 def load_thresholds(folder: Path) -> tuple[Floats, Floats]:

@@ -13,12 +13,24 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rlvrambench.files.reading import DATA, PathLike
+from rlvrambench.problems import announce
 from rlvrambench.states import STATES, Floats, Ints, encode
-from rlvrambench.suite.columns import IDENTIFYING, KEY, MEASURED_PEAK, OBSERVED, folded, setting_columns
-from rlvrambench.suite.folder import BUNDLED
+from rlvrambench.suite.columns import (
+    CONFIG_KINDS,
+    IDENTIFYING,
+    KEY,
+    MEASURED_PEAK,
+    OBSERVED,
+    QUERY_ID,
+    SOURCE,
+    folded,
+    setting_columns,
+)
+from rlvrambench.suite.folder import ALL, BUNDLED
 from rlvrambench.suite.models import by_name
 from rlvrambench.suite.queries import Queries, group_rows
-from rlvrambench.suite.tasks import Task, tasks_of
+from rlvrambench.suite.tasks import Task, hidden_from_targets, join_outcomes, known_beforehand
+from rlvrambench.text import listing, printable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +70,40 @@ class Suite:
         Raises:
             RlvrambenchError: The suite has no such track.
         """
-        return tasks_of(self, self.query_set.track(track))
+        return self._tasks(self.query_set.track(track))
+
+    def _tasks(self, track: str) -> Iterator[Task]:
+        configurations = known_beforehand(self.configurations, self.architectures)
+        measured = join_outcomes(configurations, self.outcomes)
+        hidden = hidden_from_targets(configurations.columns, self.outcomes.columns)
+        self._warn_of_unseen_columns(hidden)
+        asked = configurations.drop(columns=hidden)
+        for task, rows in self.by_task.items():
+            queries = self.queries.iloc[rows].reset_index(drop=True)
+            if track in (ALL, queries["track"][0]):
+                targets = asked.iloc[self.target[rows]].reset_index(drop=True)
+                yield Task(
+                    task_id=task,
+                    track=queries["track"][0],
+                    sources=measured.loc[self.sources_of(task)].reset_index(drop=True),
+                    targets=pd.concat([queries[[QUERY_ID, SOURCE]], targets], axis=1),
+                )
+
+    def _warn_of_unseen_columns(self, hidden: list[str]) -> None:
+        suite = printable(self.name)
+        misplaced = [name for name in self.outcomes.columns if name in CONFIG_KINDS and name not in self.configurations]
+        if hidden:
+            announce(
+                f"{suite}: targets do not show {listing(hidden)}, which outcomes.csv has too and so may be measured"
+            )
+        if misplaced:
+            announce(
+                f"{suite}: predictors do not see {listing(misplaced)} of outcomes.csv; move it to configurations.csv"
+            )
+
+    def measured_runs(self) -> pd.DataFrame:
+        """Every configuration that has an outcome, with the columns of a task's sources."""
+        return join_outcomes(known_beforehand(self.configurations, self.architectures), self.outcomes)
 
     @property
     def bundled(self) -> bool:
@@ -149,10 +194,10 @@ def setting_ids(suite: Suite) -> NDArray[Any]:
     columns = setting_columns(suite.configurations.columns) or [KEY]
     _, first_query, place = np.unique(suite.setting, return_index=True, return_inverse=True)
     examples = suite.configurations[columns].iloc[suite.target[first_query]]
-    return np.array([_name(example) for example in examples.to_dict("records")], dtype=object)[place]
+    return np.array([_setting_id(example) for example in examples.to_dict("records")], dtype=object)[place]
 
 
-def _name(configuration: dict[Any, Any]) -> str:
+def _setting_id(configuration: dict[Any, Any]) -> str:
     plain = {
         name: value.casefold() if isinstance(value, str) else float(value)
         for name, value in configuration.items()

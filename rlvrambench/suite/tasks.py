@@ -1,26 +1,19 @@
 """The information boundary: what a predictor is handed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rlvrambench.problems import announce
 from rlvrambench.suite.columns import CONFIG_KINDS, KEY, OUTCOMES, QUERY_ID, SOURCE, narrow, with_defaults
-from rlvrambench.suite.folder import ALL
 from rlvrambench.suite.models import COLUMNS as SHAPE_COLUMNS
 from rlvrambench.suite.models import Shape, by_name
-from rlvrambench.text import listing, printable
-
-if TYPE_CHECKING:
-    from rlvrambench.suite.suite import Suite
 
 # Names that hint at the outcome, and outcomes that a lab may have left among its configuration columns.
-WITHHELD = ("study", "case_id", "condition", "configuration_level", "upstream_id", "peak_mib", "oom")
-
-_KNOWN_BEFOREHAND = {*CONFIG_KINDS, *SHAPE_COLUMNS}
+HINTS = ("study", "case_id", "condition", "configuration_level", "upstream_id", "peak_mib", "oom")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,21 +40,13 @@ class Task:
 Predictor = Callable[[Task], Any]
 
 
-def configurations_of(suite: "Suite") -> pd.DataFrame:
-    """What may be known of each configuration before it is run.
-
-    Args:
-        suite: A loaded suite.
-
-    Returns:
-        Its configurations, with defaults filled in and with their models' architectures.
-    """
-    hidden = {*WITHHELD, *OUTCOMES, QUERY_ID, SOURCE}
-    frame = with_defaults(suite.configurations.drop(columns=list(hidden), errors="ignore"))
+def known_beforehand(configurations: pd.DataFrame, architectures: Mapping[str, Shape]) -> pd.DataFrame:
+    """What may be known of each configuration before it is run: its columns, their defaults and its model's shapes."""
+    frame = with_defaults(configurations.drop(columns=[*HINTS, *OUTCOMES, QUERY_ID, SOURCE], errors="ignore"))
     if "model_id" not in frame:
         return frame
     model_of_row, names = pd.factorize(frame["model_id"])
-    shapes = [_shape_of(name, suite) for name in names]
+    shapes = [_shape_of(name, architectures) for name in names]
     added = {}
     for column, kind in SHAPE_COLUMNS.items():
         if kind and column not in frame:
@@ -70,8 +55,8 @@ def configurations_of(suite: "Suite") -> pd.DataFrame:
     return frame.assign(**added)
 
 
-def _shape_of(name: str, suite: "Suite") -> Shape:
-    model = by_name(name, suite.architectures)
+def _shape_of(name: str, architectures: Mapping[str, Shape]) -> Shape:
+    model = by_name(name, architectures)
     if model is None:
         return {}
     if model.found_by == "name":
@@ -79,53 +64,28 @@ def _shape_of(name: str, suite: "Suite") -> Shape:
     return model.shape
 
 
-def with_outcomes(suite: "Suite", configurations: pd.DataFrame) -> pd.DataFrame:
-    """Add what was measured.
-
-    Args:
-        suite: A loaded suite.
-        configurations: The result of `configurations_of`.
-
-    Returns:
-        Both tables side by side. A configuration column is never taken from outcomes.csv.
-    """
-    outcomes = suite.outcomes.drop(columns=[*WITHHELD, *CONFIG_KINDS, *configurations.columns], errors="ignore")
-    return pd.concat([configurations, outcomes], axis=1)
+def join_outcomes(configurations: pd.DataFrame, outcomes: pd.DataFrame) -> pd.DataFrame:
+    """The measured configurations, beside their outcomes. A configuration column is never taken from outcomes.csv."""
+    measured = outcomes.drop(columns=[*HINTS, *CONFIG_KINDS, *configurations.columns], errors="ignore")
+    return pd.concat([configurations, measured], axis=1, join="inner")
 
 
-def _copied_outcomes(suite: "Suite", configurations: pd.DataFrame) -> list[str]:
-    """A suite's own columns that are in both tables. They may be measurements, so no target shows them."""
-    in_outcomes = suite.outcomes.columns.drop(KEY)
-    copied = [name for name in in_outcomes if name in configurations and name not in _KNOWN_BEFOREHAND]
-    misplaced = [name for name in in_outcomes if name in CONFIG_KINDS and name not in suite.configurations]
-    where = printable(suite.name)
-    if copied:
-        announce(f"{where}: targets do not show {listing(copied)}, which outcomes.csv has too and so may be measured")
-    if misplaced:
-        announce(f"{where}: predictors do not see {listing(misplaced)} of outcomes.csv; move it to configurations.csv")
-    return copied
+def hidden_from_targets(configurations: Collection[str], outcomes: Collection[str]) -> list[str]:
+    """The columns of configurations.csv that may tell how a run ended, as any that outcomes.csv has too may."""
+    suspects = {*HINTS, *OUTCOMES, *outcomes} - {KEY, *CONFIG_KINDS, *SHAPE_COLUMNS}
+    return [name for name in configurations if name in suspects]
 
 
-def tasks_of(suite: "Suite", track: str = ALL) -> Iterator[Task]:
-    """Build a suite's tasks, for `Suite.tasks`.
+def configurations_of(suite: Any) -> pd.DataFrame:
+    """As `known_beforehand`."""
+    return known_beforehand(suite.configurations, suite.architectures)
 
-    Args:
-        suite: A loaded suite.
-        track: A track as the suite spells it, or ALL.
 
-    Yields:
-        Each task, with frames of its own, so that a predictor that changes them harms no other.
-    """
-    configurations = configurations_of(suite)
-    measured = with_outcomes(suite, configurations)
-    asked = configurations.drop(columns=_copied_outcomes(suite, configurations))
-    for task, rows in suite.by_task.items():
-        queries = suite.queries.iloc[rows].reset_index(drop=True)
-        if track in (ALL, queries["track"][0]):
-            targets = asked.iloc[suite.target[rows]].reset_index(drop=True)
-            yield Task(
-                task_id=task,
-                track=queries["track"][0],
-                sources=measured.iloc[suite.sources_of(task)].reset_index(drop=True),
-                targets=pd.concat([queries[[QUERY_ID, SOURCE]], targets], axis=1),
-            )
+def with_outcomes(suite: Any, configurations: pd.DataFrame) -> pd.DataFrame:
+    """As `Suite.measured_runs`."""
+    return join_outcomes(configurations, suite.outcomes)
+
+
+def tasks_of(suite: Any, track: str | None = None) -> Any:
+    """As `Suite.tasks`."""
+    return suite.tasks(track)
