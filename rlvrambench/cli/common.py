@@ -12,7 +12,7 @@ import typer
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import STDIO, PathLike, shown
-from rlvrambench.files.writing import check_outputs, write_files
+from rlvrambench.files.writing import check_outputs, file_bytes, write_files
 from rlvrambench.problems import LOGGER
 from rlvrambench.render.ownership import holds_bundled_results
 from rlvrambench.suite.folder import ALL, BUNDLED, locate, suite_paths
@@ -71,9 +71,16 @@ def folder_for_labs_results(output: Path | None, default: Path, lab_suite: str) 
     return None
 
 
-def show(text: str) -> None:
-    """Print a result."""
-    typer.echo(text, nl=False)
+def output_folder(path: Path) -> Path:
+    """The folder that --output names. Elsewhere '-' is standard output, so it is no folder's name."""
+    if str(path) == STDIO:
+        raise typer.BadParameter("--output is a folder here, so it cannot be - (standard output)")
+    return path
+
+
+def show(text: str, *, as_file: bool = False) -> None:
+    """Print a result. One in a format for files is UTF-8, whatever the terminal's encoding is."""
+    typer.echo(file_bytes(text) if as_file else text, nl=False)
 
 
 def note(text: str) -> None:
@@ -113,7 +120,7 @@ def save(outputs: Iterable[tuple[Path, str | bytes]], inputs: Iterable[PathLike]
     write_files(dict(files))
     for path, text in pairs:
         if str(path) == STDIO:
-            typer.echo(text, nl=False)
+            typer.echo(file_bytes(text), nl=False)
         elif not quiet:
             note(f"wrote {shown(path)}")
 

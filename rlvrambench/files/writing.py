@@ -23,6 +23,7 @@ from rlvrambench.files.reading import STDIO, PathLike, shown
 from rlvrambench.text import printable
 
 _STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_SIGNED_NUMBER = re.compile(r"[+-][.,]?\d[\d.,]*([eE][+-]?\d+)?%?", re.ASCII)
 _DESCRIPTOR_PATH = re.compile(r"/(?:dev|proc/\w+)/fd/(\d+)")
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # of Linux's renameat2
 
@@ -45,11 +46,17 @@ def spreadsheet_text(frame: pd.DataFrame) -> str:
     def inert(cell: Any) -> Any:
         if not isinstance(cell, str):
             return cell
-        return ("'" if cell.lstrip().startswith(("=", "+", "-", "@")) else "") + printable(cell)
+        is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not _SIGNED_NUMBER.fullmatch(cell.strip(" "))
+        return ("'" if is_formula else "") + printable(cell)
 
     text = [name for name, column in frame.items() if not pd.api.types.is_numeric_dtype(column)]
     safe = {str(name): pd.Series([inert(c) for c in frame[name].tolist()], frame.index, object) for name in text}
     return csv_text(frame.assign(**safe).rename(columns=inert))
+
+
+def file_bytes(content: str | bytes) -> bytes:
+    """Text as every file of ours holds it: in UTF-8."""
+    return content if isinstance(content, bytes) else content.encode(errors="backslashreplace")
 
 
 def _real(path: Path) -> Path:
@@ -94,7 +101,7 @@ def write_files(contents: Mapping[Path, str | bytes], *, make_folders: bool = Fa
     staged: dict[Path, Path] = {}
     try:
         for path, content in contents.items():
-            data = content if isinstance(content, bytes) else content.encode(errors="backslashreplace")
+            data = file_bytes(content)
             if _is_stream(path):
                 _write_stream(path, data)
                 continue

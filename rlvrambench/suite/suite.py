@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rlvrambench.errors import SuiteError
 from rlvrambench.files.reading import DATA, PathLike
 from rlvrambench.problems import announce
 from rlvrambench.states import STATES, Floats, Ints, encode
@@ -41,7 +42,8 @@ class Suite:
         name: Its folder's name.
         queries: A row for each query, sorted by id: its task, its track, and its matched source's and target's ids.
         configurations: A row for each configuration that a task uses, sorted by id.
-        outcomes: What was measured of the same configurations, in the same order.
+        outcomes: What was measured of the same configurations, in the same order. A copy whose labels are
+            withheld has only those of the sources.
     """
 
     name: str
@@ -54,6 +56,7 @@ class Suite:
     matched: Ints  # likewise, or -1 for a query without a matched source
     extra_sources: dict[str, Ints]  # by task, from sources.csv
     architectures: dict[str, dict[str, Any]]  # the suite's own, by model id
+    withheld: bool = False  # whether it is a copy without its targets' outcomes
 
     def __repr__(self) -> str:
         return f"<Suite {self.name!r}: {len(self.queries)} queries, fingerprint {self.fingerprint}>"
@@ -110,19 +113,29 @@ class Suite:
         """Whether the suite comes with the package."""
         return self.folder.resolve().parent == DATA.resolve() and self.name in BUNDLED
 
+    def require_labels(self) -> None:
+        """Refuse to go on with a copy that has no outcomes for its targets."""
+        if self.withheld:
+            raise SuiteError(
+                f"the labels of {printable(self.name)} are withheld, so only its owner can score it, with the private "
+                "folder that this copy was made from. Check your predictions with `validate`, and send them there"
+            )
+
     @cached_property
     def states(self) -> Ints:
-        """By configuration."""
-        return encode(self.outcomes[OBSERVED].tolist())
+        """By configuration; -1 for one whose label is withheld."""
+        return encode(self.outcomes[OBSERVED].reindex(self.configurations.index, fill_value="").tolist())
 
     @cached_property
     def observed(self) -> Ints:
         """By query."""
+        self.require_labels()
         return self.states[self.target]
 
     @cached_property
     def peaks(self) -> Floats:
         """By query: the target's highest measured peak, or NaN if none of its runs completed."""
+        self.require_labels()
         return self.outcomes[MEASURED_PEAK].to_numpy(dtype=np.float64)[self.target]
 
     @cached_property
