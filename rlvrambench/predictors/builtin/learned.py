@@ -1,4 +1,4 @@
-"""scikit-learn estimators as predictors. It is imported late, because that takes a second."""
+"""scikit-learn estimators as predictors. Each imports that library when it is called, which takes a second."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -91,13 +91,14 @@ def _classify(model: Any, describe: Features, task: Task) -> pd.DataFrame:
     _require_sources(task)
     labels, targets = task.sources[OBSERVED].to_numpy(dtype=object), describe(task.targets)
     seen = sorted(set(labels))
-    varied = len(seen) > 1  # otherwise there is nothing to tell apart, and most classifiers refuse to try
-    answer = model.fit(describe(task.sources), labels).predict(targets) if varied else seen * len(task.targets)
-    frame = pd.DataFrame({PREDICTED: answer})
+    can_fit = len(seen) > 1  # most classifiers refuse sources that all have one label
+    if can_fit:
+        model.fit(describe(task.sources), labels)
+    frame = pd.DataFrame({PREDICTED: model.predict(targets) if can_fit else seen * len(task.targets)})
     if hasattr(model, "predict_proba"):
-        chances = model.predict_proba(targets) if varied else np.ones((len(frame), 1))
+        probabilities = model.predict_proba(targets) if can_fit else np.ones((len(frame), 1))
         for name, state in zip(PROBABILITIES, STATES, strict=True):
-            frame[name] = chances[:, seen.index(state)] if state in seen else 0.0
+            frame[name] = probabilities[:, seen.index(state)] if state in seen else 0.0
     return frame
 
 

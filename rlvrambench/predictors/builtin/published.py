@@ -1,4 +1,4 @@
-"""The 14 baselines that RLVRAMBench published, from their formulas."""
+"""The 14 baselines that RLVRAMBench published as rules and formulas. A formula gives MiB on one GPU."""
 
 from collections.abc import Callable
 
@@ -7,129 +7,73 @@ import numpy as np
 from rlvrambench.errors import SuiteError
 from rlvrambench.files.reading import MIB
 from rlvrambench.predictors.builtin.terms import Terms, column
-from rlvrambench.states import Floats
+from rlvrambench.states import FAILURE, STATES, WITHIN, Floats
 from rlvrambench.suite.columns import KEY, MEASURED_PEAK, OBSERVED, SOURCE
 from rlvrambench.suite.tasks import Predictor, Task
 
-Term = Callable[[Terms], Floats]
-
-OVERHEAD_MIB = 1024
+_OVERHEAD_MIB = 1024
 
 
-def always(state: str) -> Predictor:
-    """Make a predictor with one answer.
+def always_approve(task: Task) -> list[str]:
+    """Approve every run."""
+    return [STATES[WITHIN]] * len(task.targets)
 
-    Args:
-        state: The label that it gives.
 
-    Returns:
-        The predictor.
-    """
-    return lambda task: [state] * len(task.targets)
+def always_reject(task: Task) -> list[str]:
+    """Expect every run to fail."""
+    return [STATES[FAILURE]] * len(task.targets)
 
 
 def source_label(task: Task) -> list[str]:
-    """Copy the label of each query's matched source.
-
-    Args:
-        task: The task.
-
-    Returns:
-        One label for each target.
-    """
+    """Copy the label of each query's matched source."""
     if (task.targets[SOURCE] == "").any():
         raise SuiteError(f"it needs a {SOURCE} for every query in queries.csv")
-    states = dict(zip(task.sources[KEY], task.sources[OBSERVED], strict=True))
-    return [states[source] for source in task.targets[SOURCE]]
+    labels = dict(zip(task.sources[KEY], task.sources[OBSERVED], strict=True))
+    return [labels[source] for source in task.targets[SOURCE]]
 
 
-def total(*terms: Term) -> Predictor:
-    """Make a predictor whose peak is a sum.
-
-    Args:
-        *terms: The functions to add up.
-
-    Returns:
-        The predictor.
-    """
-    return lambda task: sum(term(Terms(task.targets)) for term in terms)
-
-
-def _zero3_bytes(t: Terms, trained: Floats, largest: Floats) -> Floats:
-    per_parameter = np.select([t.parameter_offload, t.optimizer_offload], [0, 2], 18)
-    return np.asarray(4 * largest + np.floor(per_parameter * trained / t.G))
-
-
-def ds3_full(t: Terms) -> Floats:
-    """Estimate full training as DeepSpeed does for ZeRO-3.
-
-    Args:
-        t: The runs.
-
-    Returns:
-        MiB on one GPU.
-    """
-    return _zero3_bytes(t, t.P, t.U) / MIB
-
-
-def ds3_lora(t: Terms) -> Floats:
-    """Estimate the adapters alone as DeepSpeed does for ZeRO-3.
-
-    Args:
-        t: The runs.
-
-    Returns:
-        MiB on one GPU.
-    """
-    return _zero3_bytes(t, t.A, np.floor(t.A / t.L)) / MIB
-
-
-def frozen_base(t: Terms) -> Floats:
-    """Size the frozen bf16 weights: their shard or, if they are offloaded, their largest unit.
-
-    Args:
-        t: The runs.
-
-    Returns:
-        MiB on one GPU.
-    """
-    return np.where(t.parameter_offload, 2 * t.U, 2 * t.P / t.G) / MIB
-
-
-def ds2_full(t: Terms) -> Floats:
-    """Estimate full training as DeepSpeed does for ZeRO-2.
-
-    Args:
-        t: The runs.
-
-    Returns:
-        MiB on one GPU.
-    """
+def _zero2(t: Terms) -> Floats:
+    """DeepSpeed's ZeRO-2 estimate for full training."""
     return (2 * t.P + np.where(t.optimizer_offload, 0, np.floor(18 * t.P / t.G))) / MIB
 
 
-def reservation(t: Terms) -> Floats:
-    """Size vLLM's share of the device.
+def _zero3(t: Terms, trained: Floats, largest_unit: Floats) -> Floats:
+    """DeepSpeed's ZeRO-3 estimate, from the parameters that are trained and the most that are gathered at once."""
+    bytes_per_parameter = np.select([t.parameter_offload, t.optimizer_offload], [0, 2], 18)
+    return np.asarray(4 * largest_unit + np.floor(bytes_per_parameter * trained / t.G)) / MIB
 
-    Args:
-        t: The runs.
 
-    Returns:
-        MiB on one GPU.
-    """
+def _zero3_full(t: Terms) -> Floats:
+    return _zero3(t, t.P, t.U)
+
+
+def _zero3_lora(t: Terms) -> Floats:
+    """The adapters, and the frozen bf16 weights: their shard or, if they are offloaded, their largest unit."""
+    adapters = _zero3(t, t.A, np.floor(t.A / t.L))
+    return adapters + np.where(t.parameter_offload, 2 * t.U, 2 * t.P / t.G) / MIB
+
+
+def _share(t: Terms) -> Floats:
     return t.reservation
 
 
-def activations(t: Terms) -> Floats:
-    """Size the activations and logits of a micro-batch whose sequences all fill their cap.
-
-    Args:
-        t: The runs.
-
-    Returns:
-        MiB on one GPU.
-    """
+def _batch(t: Terms) -> Floats:
+    """The activations and logits of a micro-batch whose sequences all fill their cap."""
     return t.activations(t.b * t.S) + t.logits(t.b * t.S)
+
+
+def _sum_of(*formulas: Callable[[Terms], Floats]) -> Predictor:
+    return lambda task: sum(formula(Terms(task.targets)) for formula in formulas)
+
+
+ds2_full = _sum_of(_zero2)
+ds2_full_share = _sum_of(_zero2, _share)
+ds3_full = _sum_of(_zero3_full)
+ds3_full_share = _sum_of(_zero3_full, _share)
+ds3_full_batch = _sum_of(_zero3_full, _share, _batch)
+ds3_lora = _sum_of(_zero3_lora)
+ds3_lora_share = _sum_of(_zero3_lora, _share)
+ds3_lora_batch = _sum_of(_zero3_lora, _share, _batch)
 
 
 def _largest_stage(t: Terms, weight_bytes: int) -> Floats:
@@ -137,34 +81,25 @@ def _largest_stage(t: Terms, weight_bytes: int) -> Floats:
     gather = 4 * t.U / MIB
     kept = np.where(t.free_cache_engine, 0, t.reservation)
     generation = t.reservation + np.where(t.parameter_offload, t.adam, trainer)
-    actor_update = trainer + gather + activations(t) + kept
+    actor_update = trainer + gather + _batch(t) + kept
     logprob = trainer + gather + t.logits(t.c * t.S) + kept
     weight_sync = t.reservation + trainer + 2 * t.T / MIB
     return np.asarray(np.max([generation, actor_update, logprob, weight_sync], axis=0))
 
 
-def analytic(weight_bytes: int) -> Predictor:
-    """Make a predictor whose peak is the largest of four stage budgets, plus a fixed overhead.
+def analytic_bf16(task: Task) -> Floats:
+    """The largest of four stage budgets at 2 bytes a weight, plus a fixed overhead."""
+    return _largest_stage(Terms(task.targets), weight_bytes=2) + _OVERHEAD_MIB
 
-    Args:
-        weight_bytes: The bytes of one of the trainer's weights.
 
-    Returns:
-        The predictor.
-    """
-    return total(lambda t: _largest_stage(t, weight_bytes) + OVERHEAD_MIB)
+def analytic_fp32_master(task: Task) -> Floats:
+    """The same at 4 bytes a weight."""
+    return _largest_stage(Terms(task.targets), weight_bytes=4) + _OVERHEAD_MIB
 
 
 def calibrated_bf16(task: Task) -> Floats:
-    """Take the 2-byte budget, with its mean error on the completed sources as the overhead.
-
-    Args:
-        task: The task.
-
-    Returns:
-        Each target's peak, in MiB.
-    """
+    """The 2-byte budget, with its mean error on the completed sources as the overhead."""
     completed = task.sources[task.sources[MEASURED_PEAK].notna()]
-    errors = column(completed, MEASURED_PEAK) - _largest_stage(Terms(completed), 2)
-    overhead = errors.mean() if len(errors) else OVERHEAD_MIB
-    return np.maximum(_largest_stage(Terms(task.targets), 2) + overhead, 0)
+    errors = column(completed, MEASURED_PEAK) - _largest_stage(Terms(completed), weight_bytes=2)
+    overhead = errors.mean() if len(errors) else _OVERHEAD_MIB
+    return np.maximum(_largest_stage(Terms(task.targets), weight_bytes=2) + overhead, 0)

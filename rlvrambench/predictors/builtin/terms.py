@@ -5,26 +5,14 @@ import pandas as pd
 
 from rlvrambench.errors import SuiteError
 from rlvrambench.files.reading import MIB
-from rlvrambench.states import DEFAULT_MARGIN_MIB, Bools, Floats
+from rlvrambench.states import Bools, Floats, margin_limit
 from rlvrambench.suite.columns import DEFAULTS
 from rlvrambench.suite.models import COLUMNS
 from rlvrambench.text import listing
 
 
 def column(frame: pd.DataFrame, name: str, fallback: Floats | float | None = None) -> Floats:
-    """Read a column as floats.
-
-    Args:
-        frame: A task's sources or targets.
-        name: The column.
-        fallback: The value where it is absent or blank; None takes the column's default.
-
-    Returns:
-        One value for each row.
-
-    Raises:
-        SuiteError: If the column holds text, or a value is missing and nothing can stand for it.
-    """
+    """A column as floats. Where it is absent or blank, `fallback` stands in or, without one, the column's default."""
     fallback = DEFAULTS.get(name) if fallback is None else fallback
     try:
         values = frame[name].to_numpy(np.float64, na_value=np.nan) if name in frame else np.full(len(frame), np.nan)
@@ -43,11 +31,7 @@ def column(frame: pd.DataFrame, name: str, fallback: Floats | float | None = Non
 
 
 class Terms:
-    """One value per row of a task's sources or targets. A column is needed only once a term reads it.
-
-    Args:
-        frame: The sources or targets.
-    """
+    """One value per row of a task's sources or targets. A column is needed only once a term reads it."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
@@ -88,7 +72,7 @@ class Terms:
     @property
     def M(self) -> Floats:
         """The margin limit, in MiB."""
-        return column(self.frame, "margin_limit_mib", self.C - DEFAULT_MARGIN_MIB)
+        return column(self.frame, "margin_limit_mib", margin_limit(self.C))
 
     @property
     def P(self) -> Floats:
@@ -158,23 +142,9 @@ class Terms:
         return np.where(self.optimizer_offload, 0, 8 * self.A / self.G / MIB)
 
     def activations(self, tokens: Floats) -> Floats:
-        """Size what gradient checkpointing keeps: one bf16 hidden state for each layer.
-
-        Args:
-            tokens: The tokens of a micro-batch.
-
-        Returns:
-            Its MiB.
-        """
+        """What gradient checkpointing keeps of a micro-batch: one bf16 hidden state for each layer."""
         return 2 * tokens * self.H * self.L / MIB
 
     def logits(self, tokens: Floats) -> Floats:
-        """Size the logits, at four bytes each.
-
-        Args:
-            tokens: The tokens of a micro-batch.
-
-        Returns:
-            Their MiB.
-        """
+        """The logits of a micro-batch, at four bytes each."""
         return 4 * tokens * self.V / MIB

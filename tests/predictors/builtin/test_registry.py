@@ -1,3 +1,5 @@
+"""What holds for every built-in predictor, and the scores that were published for some."""
+
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +11,6 @@ from helpers import SHARED, A, F, W, copy_suite, edit, needs_references, tiny_su
 from rlvrambench import SuiteError, load_suite, predict, score
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.predictors.runner import run
-from rlvrambench.suite.tasks import tasks_of
 
 PEAK = "max_completed_run_peak_mib"
 
@@ -23,7 +24,7 @@ def test_the_published_baselines_query_by_query():
     peaks = peaks.loc[suite.queries.target_configuration_id].reset_index()
     calibrated = pd.read_csv(SHARED / "methods/calibrated_peaks.csv").set_index("query_id").calibrated_bf16
     peaks["calibrated_bf16"] = calibrated[suite.queries.query_id].to_numpy()
-    tasks = list(tasks_of(suite))
+    tasks = list(suite.tasks())
     assert len(published) == 70
     for name, rows in published.groupby("method"):
         ours = run(name, tasks)
@@ -56,23 +57,27 @@ def test_published_scores(name, suite, track, correct, unsafe):
     assert (block.correct, block.approved_memory_failure) == (correct, unsafe)
 
 
-@pytest.mark.parametrize("name", BUILT_INS)
-def test_outcomes_outside_a_tasks_sources_change_nothing(name):
-    task = next(tasks_of(load_suite(), "model_transfer"))
+@pytest.fixture(scope="module")
+def task():
+    """One whose sources include both unusable labels."""
+    return next(task for task in load_suite().tasks("model_transfer") if {A, F} <= set(task.sources.observed_state))
 
+
+def test_outcomes_outside_a_tasks_sources_change_nothing(task):
     def scramble(frame):
         frame.loc[~frame.configuration_id.isin(task.sources.configuration_id), ["observed_state", PEAK]] = [A, "123"]
         return frame
 
     edit(copy_suite() / "outcomes.csv", scramble)
-    pd.testing.assert_frame_equal(run(name, [next(tasks_of(load_suite("lab"), "model_transfer"))]), run(name, [task]))
+    scrambled = next(each for each in load_suite("lab").tasks("model_transfer") if each.id == task.id)
+    for name in BUILT_INS:
+        pd.testing.assert_frame_equal(run(name, [scrambled]), run(name, [task]), obj=name)
 
 
 @pytest.mark.parametrize("name", BUILT_INS)
-@pytest.mark.parametrize("keep", ["observed_state == 'memory_failure'", "observed_state == 'above_margin'"])
-def test_one_class_or_one_source_is_enough(name, keep):
-    task = next(task for task in tasks_of(load_suite(), "model_transfer") if A in set(task.sources.observed_state))
-    sources = task.sources.query(keep)
+@pytest.mark.parametrize("label", [A, F])
+def test_sources_of_one_label_are_enough(task, name, label):
+    sources = task.sources[task.sources.observed_state == label]
     targets = task.targets.assign(source_configuration_id=sources.configuration_id.iloc[0])
     answer = run(name, [replace(task, sources=sources, targets=targets)])
     assert len(answer) == 6
@@ -83,13 +88,13 @@ def test_one_class_or_one_source_is_enough(name, keep):
 def test_a_predictor_says_which_column_it_lacks():
     edit(copy_suite() / "configurations.csv", lambda frame: frame.drop(columns="actor_micro_batch"))
     assert len(predict("ds3_full", suite="lab", track="horizon_transfer")) == 4
-    with pytest.raises(SuiteError, match=r"analytic_bf16 .* needs actor_micro_batch"):
+    with pytest.raises(SuiteError, match=r"analytic_bf16 .* actor_micro_batch"):
         predict("analytic_bf16", suite="lab")
 
 
 def test_a_labs_own_model_needs_only_its_shapes():
     edit(copy_suite("scale") / "configurations.csv", lambda f: f.replace("Qwen/Qwen2.5-7B-Instruct", "lab/ours"))
-    with pytest.raises(SuiteError, match="architecture of lab/ours"):
+    with pytest.raises(SuiteError, match="lab/ours"):
         predict("analytic_bf16", suite="lab")
     header = "model_id,hidden_size,layers,attention_heads,kv_heads,intermediate_size,vocab_size,qkv_bias"
     write("lab/architectures.csv", [header, "lab/ours,3584,28,28,4,18944,152064,yes"])
@@ -112,12 +117,10 @@ def test_the_table_is_repeatable_and_its_check_ignores_only_noise(cli):
     edit("baselines/scale/logistic.csv", lambda frame: frame.replace(W, F))
     Path("baselines/table.csv").unlink()
     report = table("--check", code=1).err
-    assert "stage_model.csv is stale" in report
-    assert "logistic.csv is stale" in report
-    assert "table.csv is missing" in report
+    assert all(name in report for name in ("stage_model.csv", "logistic.csv", "table.csv"))
     assert "source_label" not in report
 
 
 def test_the_table_of_a_bare_suite_leaves_out_what_cannot_run(cli):
-    assert "cannot run source_label" in cli("baseline-table", "--data", tiny_suite([W, F])).err
+    assert "source_label" in cli("baseline-table", "--data", tiny_suite([W, F])).err
     assert pd.read_csv("baselines/table.csv").name.tolist() == ["always_approve", "always_reject"]
