@@ -69,7 +69,7 @@ def test_outcomes_outside_a_tasks_sources_change_nothing(task):
         return frame
 
     edit(copy_suite() / "outcomes.csv", scramble)
-    scrambled = next(each for each in load_suite("lab").tasks("model_transfer") if each.id == task.id)
+    scrambled = next(each for each in load_suite("lab").tasks("model_transfer") if each.task_id == task.task_id)
     for name in BUILT_INS:
         pd.testing.assert_frame_equal(run(name, [scrambled]), run(name, [task]), obj=name)
 
