@@ -39,7 +39,7 @@ def submit(
         raise typer.BadParameter("an entry needs FILE|DIR and --label-use; only --update can leave them out")
     if all(given is None for given in (path, label_use, description, link)) and not authors:
         raise typer.BadParameter("--update needs predictions, --label-use, --description, --author or --link")
-    request = storing.Request(
+    draft = storing.Draft(
         name=name,
         source=path,
         suites={loaded.name: loaded for loaded in map(load_suite, chosen_or_all(suite, data))},
@@ -50,7 +50,7 @@ def submit(
         replace=replace,
         update=update,
     )
-    receipt = storing.submit(request)
+    receipt = storing.submit(draft)
     for stored in receipt.written:
         scope = "all tracks" if stored.covers(ALL) else f"only {listing(stored.tracks())}"
         show(f"wrote {shown(receipt.folder / stored.queries.suite)}.csv ({scope})\n")

@@ -18,11 +18,11 @@ from rlvrambench.suite.tasks import Predictor
 from rlvrambench.text import listing, printable, quote, unknown
 
 _SPARE_NAME = "rlvrambench_user_predictor"
-_NOT_THEIRS = ("rlvrambench.predictors.loading", "rlvrambench.predictors.runner", "contextlib", "importlib")
+_OUR_FRAMES = ("rlvrambench.predictors.loading", "rlvrambench.predictors.runner", "contextlib", "importlib")
 
 
 @contextmanager
-def their_errors(where: str) -> Iterator[None]:
+def user_errors(where: str) -> Iterator[None]:
     """Report an exception of the predictor's own code with its own frames, and none of the runner's."""
     try:
         yield
@@ -30,7 +30,7 @@ def their_errors(where: str) -> Iterator[None]:
         raise SuiteError(f"cannot run {where}: {error}") from None
     except (Exception, SystemExit) as error:
         frames = error.__traceback__
-        while frames and str(frames.tb_frame.f_globals.get("__name__")).startswith(_NOT_THEIRS):
+        while frames and str(frames.tb_frame.f_globals.get("__name__")).startswith(_OUR_FRAMES):
             frames = frames.tb_next
         lines = "".join(traceback.format_exception(type(error), error, frames)).splitlines()
         raise PredictorError("\n".join([f"{where} raised an exception:", *map(printable, lines)])) from error
@@ -77,7 +77,7 @@ def _is_module(source: str) -> bool:
 
 
 def _import_module(name: str) -> ModuleType:
-    with their_errors(f"loading {name}"):
+    with user_errors(f"loading {name}"):
         return importlib.import_module(name)
 
 
@@ -89,7 +89,7 @@ def _run_file(path: Path) -> ModuleType:
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path.resolve())
     try:
-        with their_errors(f"loading {shown(path)}"):
+        with user_errors(f"loading {shown(path)}"):
             exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     except PredictorError as error:
         if "relative import" not in str(error.__cause__):
@@ -124,8 +124,8 @@ def _importing_from(folder: Path) -> Iterator[None]:
 
     Otherwise the next predictor's `import helper` would find this one's.
     """
-    path_before, namesakes = list(sys.path), _namesakes(folder)
-    for name in namesakes:
+    path_before, shadowing = list(sys.path), _shadowing_modules(folder)
+    for name in shadowing:
         del sys.modules[name]
     modules_before = set(sys.modules)
     sys.path.insert(0, str(folder))
@@ -134,22 +134,26 @@ def _importing_from(folder: Path) -> Iterator[None]:
         yield
     finally:
         added = {folder, *(Path(entry).resolve() for entry in sys.path if entry not in path_before)}
-        theirs = {name for name in set(sys.modules) - modules_before if _home(name) in added and not _is_library(name)}
-        for name in theirs:
+        imported = {
+            name for name in set(sys.modules) - modules_before if _import_root(name) in added and not _is_library(name)
+        }
+        for name in imported:
             del sys.modules[name]
-        sys.modules.update(namesakes)
+        sys.modules.update(shadowing)
         sys.path[:] = path_before
 
 
-def _namesakes(folder: Path) -> dict[str, ModuleType]:
+def _shadowing_modules(folder: Path) -> dict[str, ModuleType]:
     """The user's modules that were imported from elsewhere, and would hide those of their names in `folder`."""
     packages = {name for name in sys.modules if "." not in name and not _is_library(name)}
-    found = {name: PathFinder.find_spec(name, [str(folder)]) for name in packages if _home(name) not in (None, folder)}
+    found = {
+        name: PathFinder.find_spec(name, [str(folder)]) for name in packages if _import_root(name) not in (None, folder)
+    }
     hidden = {name for name, spec in found.items() if spec and spec.origin}
     return {name: module for name, module in sys.modules.items() if name.partition(".")[0] in hidden}
 
 
-def _home(name: str) -> Path | None:
+def _import_root(name: str) -> Path | None:
     """The folder on the import path that a module's top package was found in."""
     facts = getattr(sys.modules.get(name.partition(".")[0]), "__dict__", {})
     place = next(iter(facts.get("__path__", ())), None) or facts.get("__file__")
@@ -157,7 +161,7 @@ def _home(name: str) -> Path | None:
 
 
 def _is_library(name: str) -> bool:
-    package, home = name.partition(".")[0], _home(name)
+    package, home = name.partition(".")[0], _import_root(name)
     if package in sys.stdlib_module_names or package in ("rlvrambench", "__main__", "__mp_main__"):
         return True
     return home is not None and home.name in ("site-packages", "dist-packages")

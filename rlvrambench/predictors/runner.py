@@ -9,7 +9,7 @@ import pandas as pd
 from rlvrambench.errors import PredictorError, SuiteError
 from rlvrambench.predictors.alignment import Reply, as_table, checked, has_only_peaks, with_query_ids
 from rlvrambench.predictors.builtin.registry import BUILT_INS
-from rlvrambench.predictors.loading import loaded, their_errors
+from rlvrambench.predictors.loading import loaded, user_errors
 from rlvrambench.problems import announce
 from rlvrambench.scoring.evidence import load_scope
 from rlvrambench.submission.answers import wrong_unit
@@ -103,7 +103,7 @@ class _Runner:
 
         def ask(task: Task) -> Reply:
             its_own = replace(task, sources=task.sources.copy(), targets=task.targets.copy())
-            with their_errors(where):
+            with user_errors(where):
                 answer = self.function(its_own)
                 answer = list(answer) if isinstance(answer, Iterator) else answer
             return Reply(as_table(answer, where), its_own.targets)

@@ -1,4 +1,4 @@
-"""Entries: their names, their entry.toml, and their folders under leaderboard/submissions."""
+"""Entries: their folders under leaderboard/submissions, their entry.toml, and their names."""
 
 import os
 import re
@@ -22,6 +22,8 @@ from rlvrambench.suite.suite import Suite
 from rlvrambench.text import listing, printable, quote, unknown
 from rlvrambench.version import FORMAT_VERSION
 
+SUBMISSIONS = Path("leaderboard", "submissions")
+METADATA = "entry.toml"
 UNDECLARED = "undeclared"  # the label use of a loose file
 
 
@@ -38,31 +40,18 @@ STRONGEST_CLAIM_FIRST = (LabelUse.blind, LabelUse.post_hoc, UNDECLARED, LabelUse
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """A baseline, a submitted entry, or loose predictions.
-
-    Attributes:
-        name: Its name on a board.
-        predictions: By suite name.
-        origin: Where it came from, which tells apart entries of one name.
-        description: The method, in a sentence.
-        authors: Their names.
-        link: A web address.
-        label_use: By suite name.
-        fingerprints: By suite name: the suite as it was when the entry was made.
-        baseline: Whether it is built in.
-        code: By suite name: the stored predictor that gives those predictions, as 'FILE.py:NAME' or 'MODULE:NAME'.
-    """
+    """A baseline, a submitted entry, or loose predictions. Each dict is by suite name."""
 
     name: str
     predictions: dict[str, Predictions]
-    origin: str
+    origin: str  # where it came from, which tells apart entries of one name
     description: str = ""
     authors: Sequence[str] = ()
     link: str = ""
     label_use: dict[str, str] = field(default_factory=dict)
-    fingerprints: dict[str, str] = field(default_factory=dict)
+    fingerprints: dict[str, str] = field(default_factory=dict)  # of each suite as it was when the entry was made
     baseline: bool = False
-    code: dict[str, str] = field(default_factory=dict)
+    code: dict[str, str] = field(default_factory=dict)  # the predictor, as `predict` takes it
 
     @property
     def has_code(self) -> bool:
@@ -88,132 +77,6 @@ def read_predictions(entry: Entry, suites: Mapping[str, Suite], track: str | Non
     submissions = {name: submission for name, (submission, _) in results.items() if submission}
     # A baseline's peaks may be far too low, but they are in MiB.
     return {name: replace(found, notices=()) for name, found in submissions.items()} if entry.baseline else submissions
-
-
-_NOT_A_FOLDER = re.compile(r"^[.\s]|[.\s]$|[/\\]|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
-
-
-@lru_cache(maxsize=4096)
-def identity(name: str) -> str:
-    """What a reader sees of a name: its case, its invisible characters and the spaces around it tell nothing apart."""
-    letters = unicodedata.normalize("NFKC", name).casefold()
-    visible = "".join(char for char in letters if char.isspace() or not _is_invisible(char))
-    return " ".join(visible.split())
-
-
-def _is_invisible(char: str) -> bool:
-    return not char.isprintable() or bool(
-        re.search("VARIATION SELECTOR|FILLER|JOINER|BLANK", unicodedata.name(char, ""))
-    )
-
-
-def passes_for(name: str, other: str) -> bool:
-    """Whether `name` reads as `other`, if only by putting letters of another alphabet for a few Latin ones."""
-    ours, theirs = identity(name), identity(other)
-    if len(ours) != len(theirs):
-        return False
-    unlike = [(one, two) for one, two in zip(ours, theirs, strict=True) if one != two]
-    return len(unlike) <= len(ours) / 3 and all(two.isascii() and _is_foreign_letter(one) for one, two in unlike)
-
-
-def _is_foreign_letter(char: str) -> bool:
-    """Cyrillic and Greek have letters that look like Latin ones. Greek's others are common in names, and stay."""
-    return unicodedata.name(char, "").startswith("CYRILLIC") or char in "\u03b9\u03bd\u03bf"
-
-
-def check_not_a_baseline(name: str, baselines: Iterable[str]) -> None:
-    """Refuse a name that would pass for one of these."""
-    for baseline in baselines:
-        if passes_for(name, baseline):
-            raise RlvrambenchError(f"{quote(name)} would pass for the baseline {baseline}; choose another name")
-
-
-def folder_name(name: str) -> str:
-    """The name of an entry's folder. What Windows forbids there would break its checkout of the whole repository."""
-    return re.sub(r'[<>:"|?*%]', lambda match: urllib.parse.quote(match[0]), name)
-
-
-def check_fits_a_folder(name: str) -> None:
-    """Refuse a name that cannot be a folder's."""
-    if _NOT_A_FOLDER.search(name) or not name.isprintable():
-        raise RlvrambenchError(
-            f"the name {quote(name)} cannot be a folder's: leave out slashes and control characters, "
-            "a dot or space at either end, and names that Windows reserves"
-        )
-
-
-METADATA = "entry.toml"
-LIMIT_MIB = 1
-MAX_NAME = 64
-MAX_DOTS = 2000  # the memory that a dotted key takes to parse grows with the square of its length
-
-_KEYS = {"format_version": int, "name": str, "description": str, "authors": list, "link": str, "suites": dict}
-_SUITE_KEYS: dict[str, type] = {"label_use": str, "fingerprint": str}
-_TYPES = {int: "a whole number", str: "text in quotes", list: "a list", dict: "a table"}
-
-
-def read_metadata(path: Path) -> dict[str, Any]:
-    """A checked entry.toml."""
-    text = read_text(path, LIMIT_MIB)
-    if text.count(".") > MAX_DOTS:
-        raise RlvrambenchError(f"{shown(path)} has more full stops than the limit of {MAX_DOTS:,}")
-    try:
-        metadata = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise RlvrambenchError(f"{shown(path)} is not valid TOML: {printable(str(error)[:200])}") from None
-    check_metadata(metadata, shown(path))
-    return metadata
-
-
-def check_metadata(metadata: dict[str, Any], where: str) -> None:
-    """Raise an error that lists every fault."""
-    version = metadata.get("format_version")
-    if isinstance(version, int) and version != FORMAT_VERSION:
-        raise RlvrambenchError(f"{where}: this rlvrambench reads only format_version = {FORMAT_VERSION}")
-    well_typed: dict[str, Any] = {key: value for key, value in metadata.items() if type(value) is _KEYS.get(key)}
-    faults = _table_faults(metadata, _KEYS, optional=("authors", "link")) + _text_faults(well_typed)
-    if "suites" in well_typed:
-        faults += _suite_faults(well_typed["suites"])
-    if faults:
-        raise RlvrambenchError("\n  ".join([f"{where}:", *faults[:20]]))
-
-
-def _table_faults(table: dict[str, Any], keys: dict[str, type], optional: Sequence[str] = ()) -> list[str]:
-    faults = [unknown("key", key, keys) for key in table if key not in keys]
-    for key, kind in keys.items():
-        if key in table and type(table[key]) is not kind:
-            faults.append(f"{key} must be {_TYPES[kind]}")
-        elif key not in table and key not in optional:
-            faults.append(f"{key} is missing")
-    return faults
-
-
-def _text_faults(fields: dict[str, Any]) -> list[str]:
-    faults = []
-    if "name" in fields and not 0 < len(fields["name"].strip()) <= MAX_NAME:
-        faults.append(f"name must have 1 to {MAX_NAME} characters")
-    authors, link = fields.get("authors", []), fields.get("link", "")
-    if not all(isinstance(author, str) for author in authors):
-        faults.append("authors must be a list of names in quotes")
-    if link and not (re.fullmatch(r"https?://[^\s<>]+", link) and link.isprintable()):
-        faults.append(f"link must be an http:// or https:// address, not {quote(link)}")
-    # Python keeps the bytes of an argument that the locale cannot decode as lone surrogates.
-    texts = {key: fields.get(key, "") for key in ("name", "description")} | {"authors": "".join(map(str, authors))}
-    undecoded = [key for key, text in texts.items() if re.search("[\ud800-\udfff]", text)]
-    return faults + [f"{key} is not valid text in this locale; use a UTF-8 one" for key in undecoded]
-
-
-def _suite_faults(suites: dict[str, Any]) -> list[str]:
-    faults = [] if suites else ["suites is empty"]
-    for name, table in suites.items():
-        found = _table_faults(table, _SUITE_KEYS) if isinstance(table, dict) else ["must be a table"]
-        if not found and table["label_use"] not in list(LabelUse):
-            found.append(unknown("label_use", table["label_use"], LabelUse))
-        faults += [f"suites.{shown(name)}: {fault}" for fault in found]
-    return faults
-
-
-SUBMISSIONS = Path("leaderboard", "submissions")
 
 
 def suite_files(folder: Path) -> dict[str, Path]:
@@ -274,3 +137,125 @@ def read_entry(folder: Path) -> Entry:
         label_use={name: table["label_use"] for name, table in suites.items()},
         fingerprints={name: table["fingerprint"] for name, table in suites.items()},
     )
+
+
+_LIMIT_MIB = 1
+_MAX_NAME = 64
+_MAX_DOTS = 2000  # the memory that a dotted key takes to parse grows with the square of its length
+
+_KEYS = {"format_version": int, "name": str, "description": str, "authors": list, "link": str, "suites": dict}
+_SUITE_KEYS: dict[str, type] = {"label_use": str, "fingerprint": str}
+_TYPES = {int: "a whole number", str: "text in quotes", list: "a list", dict: "a table"}
+
+
+def read_metadata(path: Path) -> dict[str, Any]:
+    """A checked entry.toml."""
+    text = read_text(path, _LIMIT_MIB)
+    if text.count(".") > _MAX_DOTS:
+        raise RlvrambenchError(f"{shown(path)} has more full stops than the limit of {_MAX_DOTS:,}")
+    try:
+        metadata = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise RlvrambenchError(f"{shown(path)} is not valid TOML: {printable(str(error)[:200])}") from None
+    check_metadata(metadata, shown(path))
+    return metadata
+
+
+def check_metadata(metadata: dict[str, Any], where: str) -> None:
+    """Raise an error that lists every fault."""
+    version = metadata.get("format_version")
+    if isinstance(version, int) and version != FORMAT_VERSION:
+        raise RlvrambenchError(f"{where}: this rlvrambench reads only format_version = {FORMAT_VERSION}")
+    well_typed: dict[str, Any] = {key: value for key, value in metadata.items() if type(value) is _KEYS.get(key)}
+    faults = _table_faults(metadata, _KEYS, optional=("authors", "link")) + _text_faults(well_typed)
+    if "suites" in well_typed:
+        faults += _suite_faults(well_typed["suites"])
+    if faults:
+        raise RlvrambenchError("\n  ".join([f"{where}:", *faults[:20]]))
+
+
+def _table_faults(table: dict[str, Any], keys: dict[str, type], optional: Sequence[str] = ()) -> list[str]:
+    faults = [unknown("key", key, keys) for key in table if key not in keys]
+    for key, kind in keys.items():
+        if key in table and type(table[key]) is not kind:
+            faults.append(f"{key} must be {_TYPES[kind]}")
+        elif key not in table and key not in optional:
+            faults.append(f"{key} is missing")
+    return faults
+
+
+def _text_faults(fields: dict[str, Any]) -> list[str]:
+    faults = []
+    if "name" in fields and not 0 < len(fields["name"].strip()) <= _MAX_NAME:
+        faults.append(f"name must have 1 to {_MAX_NAME} characters")
+    authors, link = fields.get("authors", []), fields.get("link", "")
+    if not all(isinstance(author, str) for author in authors):
+        faults.append("authors must be a list of names in quotes")
+    if link and not (re.fullmatch(r"https?://[^\s<>]+", link) and link.isprintable()):
+        faults.append(f"link must be an http:// or https:// address, not {quote(link)}")
+    # Python keeps the bytes of an argument that the locale cannot decode as lone surrogates.
+    texts = {key: fields.get(key, "") for key in ("name", "description")} | {"authors": "".join(map(str, authors))}
+    undecoded = [key for key, text in texts.items() if re.search("[\ud800-\udfff]", text)]
+    return faults + [f"{key} is not valid text in this locale; use a UTF-8 one" for key in undecoded]
+
+
+def _suite_faults(suites: dict[str, Any]) -> list[str]:
+    faults = [] if suites else ["suites is empty"]
+    for name, table in suites.items():
+        found = _table_faults(table, _SUITE_KEYS) if isinstance(table, dict) else ["must be a table"]
+        if not found and table["label_use"] not in list(LabelUse):
+            found.append(unknown("label_use", table["label_use"], LabelUse))
+        faults += [f"suites.{shown(name)}: {fault}" for fault in found]
+    return faults
+
+
+_NOT_A_FOLDER = re.compile(r"^[.\s]|[.\s]$|[/\\]|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+
+
+@lru_cache(maxsize=4096)
+def identity(name: str) -> str:
+    """What a reader sees of a name: its case, its invisible characters and the spaces around it tell nothing apart."""
+    letters = unicodedata.normalize("NFKC", name).casefold()
+    visible = "".join(char for char in letters if char.isspace() or not _is_invisible(char))
+    return " ".join(visible.split())
+
+
+def _is_invisible(char: str) -> bool:
+    return not char.isprintable() or bool(
+        re.search("VARIATION SELECTOR|FILLER|JOINER|BLANK", unicodedata.name(char, ""))
+    )
+
+
+def passes_for(name: str, other: str) -> bool:
+    """Whether `name` reads as `other`, if only by putting letters of another alphabet for a few Latin ones."""
+    ours, theirs = identity(name), identity(other)
+    if len(ours) != len(theirs):
+        return False
+    unlike = [(one, two) for one, two in zip(ours, theirs, strict=True) if one != two]
+    return len(unlike) <= len(ours) / 3 and all(two.isascii() and _is_foreign_letter(one) for one, two in unlike)
+
+
+def _is_foreign_letter(char: str) -> bool:
+    """Cyrillic and Greek have letters that look like Latin ones. Greek's others are common in names, and stay."""
+    return unicodedata.name(char, "").startswith("CYRILLIC") or char in "\u03b9\u03bd\u03bf"
+
+
+def check_not_a_baseline(name: str, baselines: Iterable[str]) -> None:
+    """Refuse a name that would pass for one of these."""
+    for baseline in baselines:
+        if passes_for(name, baseline):
+            raise RlvrambenchError(f"{quote(name)} would pass for the baseline {baseline}; choose another name")
+
+
+def folder_name(name: str) -> str:
+    """The name of an entry's folder. What Windows forbids there would break its checkout of the whole repository."""
+    return re.sub(r'[<>:"|?*%]', lambda match: urllib.parse.quote(match[0]), name)
+
+
+def check_fits_a_folder(name: str) -> None:
+    """Refuse a name that cannot be a folder's."""
+    if _NOT_A_FOLDER.search(name) or not name.isprintable():
+        raise RlvrambenchError(
+            f"the name {quote(name)} cannot be a folder's: leave out slashes and control characters, "
+            "a dot or space at either end, and names that Windows reserves"
+        )

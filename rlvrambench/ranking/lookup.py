@@ -73,8 +73,8 @@ def entry_in(folder: Path, suites: Mapping[str, Suite]) -> Entry:
     if not files:
         raise _unreadable(folder, f"this is a folder, and holds none of {listing(name + '.csv' for name in suites)}")
     known = {name.casefold() for name in (*suites, *BUNDLED)}
-    if strangers := [path.name for name, path in suite_files(folder).items() if name.casefold() not in known]:
-        announce(f"{shown(folder)}: left out {listing(strangers)}, since no suite here has that name")
+    if left_out := [path.name for name, path in suite_files(folder).items() if name.casefold() not in known]:
+        announce(f"{shown(folder)}: left out {listing(left_out)}, since no suite here has that name")
     return Entry(folder.resolve().name, files, folder.as_posix())
 
 
@@ -119,8 +119,8 @@ def _is_by_suite(given: Any, suites: Mapping[str, Suite]) -> TypeGuard[Mapping[s
     known = [*dict.fromkeys([*suites, *BUNDLED])]
     if not isinstance(given, Mapping) or len(given) > 2 * len(known) or not any(key in known for key in given):
         return False
-    if strangers := [key for key in given if key not in known]:
-        raise RlvrambenchError(unknown("suite", str(strangers[0]), known))
+    if unknown_keys := [key for key in given if key not in known]:
+        raise RlvrambenchError(unknown("suite", str(unknown_keys[0]), known))
     return True
 
 

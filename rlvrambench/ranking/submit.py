@@ -40,7 +40,7 @@ _FIELDS = ("description", "authors", "link")
 
 
 @dataclass(frozen=True)
-class Request:
+class Draft:
     """What `submit` was given. None is not given, and an empty text or list clears a field.
 
     Attributes:
@@ -75,20 +75,20 @@ class Receipt:
     dropped: list[str]
 
 
-def submit(request: Request) -> Receipt:
+def submit(draft: Draft) -> Receipt:
     """Check an entry as the board will, and store it whole or not at all."""
-    folder = _folder_for(request)
-    old = _old_metadata(folder, must_open=request.update)
-    given = None if request.source is None else find_entry(request.source, request.suites)
-    submissions = read_predictions(given, request.suites) if given else {}
+    folder = _folder_for(draft)
+    old = _old_metadata(folder, must_open=draft.update)
+    given = None if draft.source is None else find_entry(draft.source, draft.suites)
+    submissions = read_predictions(given, draft.suites) if given else {}
     if given and not submissions:
-        raise RlvrambenchError(f"{shown(given.origin)} has no predictions for {listing(request.suites)}")
+        raise RlvrambenchError(f"{shown(given.origin)} has no predictions for {listing(draft.suites)}")
     for submission in submissions.values():
         announce(*submission.notices)
         if submission.others:
             announce(f"{shown(submission.name)}: an entry does not keep the columns {listing(submission.others)}")
 
-    metadata = _new_metadata(request, given, list(submissions), kept=old if request.update else {})
+    metadata = _new_metadata(draft, given, list(submissions), kept=old if draft.update else {})
     check_metadata(metadata, "this entry")
     texts = {f"{name}.csv": csv_text(submission.to_frame()) for name, submission in submissions.items()}
     # Where the old entry.toml is beyond reading, its suites can only be guessed by their names.
@@ -101,18 +101,18 @@ def submit(request: Request) -> Receipt:
     return Receipt(folder, list(submissions.values()), dropped)
 
 
-def _folder_for(request: Request) -> Path:
-    taken = submitted_folder(request.name)
-    if request.update:
+def _folder_for(draft: Draft) -> Path:
+    taken = submitted_folder(draft.name)
+    if draft.update:
         if taken is None:
-            raise RlvrambenchError(f"there is no entry {quote(request.name)} in {shown(SUBMISSIONS)} to update")
+            raise RlvrambenchError(f"there is no entry {quote(draft.name)} in {shown(SUBMISSIONS)} to update")
     else:
-        check_fits_a_folder(request.name)
-        check_not_a_baseline(request.name, BUILT_INS)
-        if taken and not request.replace:
+        check_fits_a_folder(draft.name)
+        check_not_a_baseline(draft.name, BUILT_INS)
+        if taken and not draft.replace:
             ways = "pass --update to change some of that entry, or --replace to replace it whole"
             raise RlvrambenchError(f"{shown(taken)} exists; {ways}")
-    folder = taken or SUBMISSIONS / folder_name(request.name)
+    folder = taken or SUBMISSIONS / folder_name(draft.name)
     check_not_a_link(folder)
     if folder.exists() and not folder.is_dir():
         raise RlvrambenchError(f"{shown(folder)} is a file; move it, or choose another name")
@@ -131,10 +131,10 @@ def _old_metadata(folder: Path, must_open: bool) -> dict[str, Any]:
         return {}
 
 
-def _new_metadata(request: Request, given: Entry | None, answered: list[str], kept: dict[str, Any]) -> dict[str, Any]:
-    metadata = {"format_version": FORMAT_VERSION, "name": kept.get("name", request.name), "description": ""}
+def _new_metadata(draft: Draft, given: Entry | None, answered: list[str], kept: dict[str, Any]) -> dict[str, Any]:
+    metadata = {"format_version": FORMAT_VERSION, "name": kept.get("name", draft.name), "description": ""}
     for name in _FIELDS:
-        value = getattr(request, name)
+        value = getattr(draft, name)
         if value is None:
             value = getattr(given, name, None) or kept.get(name)
         if value:
@@ -142,18 +142,18 @@ def _new_metadata(request: Request, given: Entry | None, answered: list[str], ke
 
     suites = {name: dict(table) for name, table in kept.get("suites", {}).items()}
     for name in answered:
-        label_use = request.label_use or suites.get(name, {}).get("label_use")
+        label_use = draft.label_use or suites.get(name, {}).get("label_use")
         if label_use is None:
             raise RlvrambenchError(
                 f"the entry has not declared its use of {printable(name)}'s labels; pass --label-use"
             )
-        suites[name] = {"label_use": label_use, "fingerprint": request.suites[name].fingerprint}
-    if request.label_use and not answered:
-        redeclared = [name for name in suites if name in request.suites]
+        suites[name] = {"label_use": label_use, "fingerprint": draft.suites[name].fingerprint}
+    if draft.label_use and not answered:
+        redeclared = [name for name in suites if name in draft.suites]
         if not redeclared:
-            raise RlvrambenchError(f"the entry has no predictions for {listing(request.suites)}")
+            raise RlvrambenchError(f"the entry has no predictions for {listing(draft.suites)}")
         for name in redeclared:
-            suites[name]["label_use"] = request.label_use
+            suites[name]["label_use"] = draft.label_use
     return metadata | {"suites": suites}
 
 
