@@ -25,9 +25,8 @@ from rlvrambench.files.writing import check_outputs, write_files
 from rlvrambench.problems import announce
 from rlvrambench.ranking.board import Board, build_board
 from rlvrambench.ranking.entries import SUBMISSIONS
-from rlvrambench.render.board import credits_parts, overall_report, suite_report
+from rlvrambench.render.board import credits_parts, main_table, overall_report, suite_report, suite_table
 from rlvrambench.render.document import document
-from rlvrambench.render.latex import main_table, suite_table
 from rlvrambench.render.ownership import BOARD_MARKS, check_ours
 from rlvrambench.scoring.evidence import Scope, load_scope
 from rlvrambench.scoring.metrics import SORTS

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ from rlvrambench.ranking.lookup import EntryLike, baseline_entry, find_entry
 from rlvrambench.scoring import resampling
 from rlvrambench.scoring.block import Block, measure
 from rlvrambench.scoring.counts import Counts
-from rlvrambench.scoring.evidence import Evidence, Scope, load_scope
+from rlvrambench.scoring.evidence import Scope, load_scope
 from rlvrambench.scoring.metrics import SORTS
 from rlvrambench.scoring.resampling import RESAMPLES
 from rlvrambench.submission.submission import Submission
@@ -41,120 +42,7 @@ from rlvrambench.version import FORMAT_VERSION
 
 Entries = Iterable[PathLike] | Mapping[str, EntryLike] | None
 Progress = Callable[[list[str]], Iterable[str]]  # wraps the names of the baselines, as they are run
-
-
-@dataclass(frozen=True, eq=False)
-class Member:
-    """An entry on a board, with its valid submissions by suite."""
-
-    entry: Entry
-    submissions: dict[str, Submission]
-
-
-def read_members(entries: Entries, suites: Mapping[str, Suite]) -> list[Member]:
-    """The entries that were named or, without any, those submitted. One error names every bad one."""
-    members, faults = [], {}
-    for name, find in _finders(entries, suites).items():
-        try:
-            entry = find()
-            members.append(Member(entry, read_predictions(entry, suites)))
-        except RlvrambenchError as error:
-            faults[name] = str(error)
-    if entries is None:
-        faults |= _borrowed_names([member.entry for member in members])
-    if faults:
-        lines = [f"entry {quote(name)} cannot be ranked:\n{why}" for name, why in faults.items()]
-        raise RlvrambenchError("\n".join(lines))
-    # One entry may have been named twice, as by its name and by its folder.
-    return list({(member.entry.name, member.entry.origin): member for member in members}.values())
-
-
-def _finders(entries: Entries, suites: Mapping[str, Suite]) -> dict[str, Callable[[], Entry]]:
-    def submitted(folder: Path) -> Entry:
-        check_not_a_link(folder)
-        return read_entry(folder)
-
-    def named(name: str, given: EntryLike) -> Entry:
-        entry = find_entry(given, suites)
-        is_that_baseline = entry.baseline and entry.name == name
-        return entry if is_that_baseline else replace(entry, name=name, origin=f"{name} (given)", baseline=False)
-
-    if entries is None:
-        return {folder.name: partial(submitted, folder) for folder in submitted_folders()}
-    if isinstance(entries, Mapping):
-        return {str(name): partial(named, str(name), given) for name, given in entries.items()}
-    paths = [entries] if isinstance(entries, str | os.PathLike) else list(entries)
-    if not all(isinstance(path, str | os.PathLike) for path in paths):
-        raise RlvrambenchError("predictions in memory need names: pass a mapping of name to predictions")
-    return {os.fspath(path): partial(find_entry, path, suites) for path in sorted(paths, key=os.fspath)}
-
-
-def _borrowed_names(entries: list[Entry]) -> dict[str, str]:
-    """By folder: each entry whose name passes for another's. A name belongs to the folder that is called so."""
-
-    def owns_its_name(entry: Entry) -> bool:
-        return Path(entry.origin).name.casefold() == folder_name(entry.name).casefold()
-
-    faults = {}
-    for entry in entries:
-        for other in entries:
-            if other is entry or not passes_for(entry.name, other.name):
-                continue
-            if owns_its_name(other) or not owns_its_name(entry):
-                why = f"its name {quote(entry.name)} would pass for that of {shown(other.origin)}; choose another"
-                faults[Path(entry.origin).name] = why
-    return faults
-
-
-def chosen_baselines(baselines: bool | str | Iterable[str] | None) -> list[str]:
-    """Their names: all, none, or those given."""
-    if not isinstance(baselines, Iterable):
-        return list(BUILT_INS) if baselines else []
-    names = [baselines] if isinstance(baselines, str) else list(dict.fromkeys(baselines))
-    if strangers := [name for name in names if name not in BUILT_INS]:
-        raise RlvrambenchError(unknown("baseline", str(strangers[0]), BUILT_INS))
-    return names
-
-
-def baseline_members(names: Iterable[str], suites: Mapping[str, Suite]) -> tuple[list[Member], list[str]]:
-    """The baselines that can run on these suites, and why any other cannot."""
-    members, left_out = [], []
-    for name in names:
-        try:
-            entry = baseline_entry(name, suites)
-        except SuiteError as error:
-            left_out.append(str(error))
-        else:
-            members.append(Member(entry, read_predictions(entry, suites)))
-    return members, left_out
-
-
-def told_apart(members: list[Member]) -> list[Member]:
-    """The members in order of name. Any but a baseline whose name reads as another's goes by where it came from."""
-    namesakes = Counter(identity(member.entry.name) for member in members)
-
-    def renamed(member: Member) -> Member:
-        entry = member.entry
-        if entry.baseline or namesakes[identity(entry.name)] == 1:
-            return member
-        where = entry.origin if entry.origin != entry.name else f"./{entry.origin}"
-        return replace(member, entry=replace(entry, name=where))
-
-    return sorted(map(renamed, members), key=lambda member: (member.entry.name, member.entry.origin))
-
-
-def warnings_about(member: Member, suites: Mapping[str, Suite]) -> Iterator[str]:
-    """What a reader of the board should know about one member."""
-    entry, who = member.entry, printable(member.entry.name)
-    for name, submission in member.submissions.items():
-        yield from submission.notices
-        suite, current = printable(name), suites[name].fingerprint
-        if entry.fingerprints.get(name, current) != current:
-            made = printable(entry.fingerprints[name])
-            yield f"{who} was made for fingerprint {made} of {suite}, and is rescored on {current}"
-        if not submission.covers(ALL):
-            yield f"{who} answers only part of {suite}, and is ranked only on {listing(submission.tracks())}"
-
+_Submissions = dict[Entry, dict[str, Submission]]  # each entry's valid submissions, by suite
 
 TIE_BREAKS = ("macro_f1", "approved_memory_failure", "accuracy")
 
@@ -191,65 +79,6 @@ class Standing:
     def to_dict(self) -> dict[str, Any]:
         """The standing as JSON."""
         return self.facts() | self.score.to_dict()
-
-
-@dataclass(frozen=True)
-class Contender:
-    """An entry's answers to one scope."""
-
-    name: str
-    label_use: str
-    evidence: Evidence
-
-
-@dataclass(frozen=True)
-class _Scored:
-    standing: Standing
-    counts: Counts  # by setting, for the test against the leader
-    rankable: bool
-    merit: tuple[float, ...]  # less is better
-
-
-def standings(
-    contenders: Iterable[Contender], sort: str, resamples: int, seed: int, *, corrected_marks: bool
-) -> list[Standing]:
-    """The contenders' standings, best first, and then those that cannot be ranked."""
-    scored = sorted((_score(contender, sort, resamples, seed) for contender in contenders), key=lambda s: s.merit)
-    ranked = [item for item in scored if item.rankable]
-    unranked = [item.standing for item in scored if not item.rankable]
-    if not ranked:
-        return unranked
-
-    first_with_merit: dict[tuple[float, ...], int] = {}
-    ranks = [first_with_merit.setdefault(item.merit, place) for place, item in enumerate(ranked, 1)]
-
-    leader, *followers = ranked
-    p_values = [resampling.p_values(leader.counts, item.counts, resamples, seed)["macro_f1"] for item in followers]
-    rows = [replace(leader.standing, rank=1)]
-    for item, rank, p_value, holm in zip(followers, ranks[1:], p_values, resampling.holm(p_values), strict=True):
-        differing = int(resampling.differing(leader.counts, item.counts).sum())
-        differs = resampling.shown_to_differ(holm if corrected_marks else p_value, differing)
-        rows.append(
-            replace(item.standing, rank=rank, p_value=p_value, p_value_holm=holm, not_shown_to_differ=not differs)
-        )
-    return rows + unranked
-
-
-def _score(contender: Contender, sort: str, resamples: int, seed: int) -> _Scored:
-    block = measure(contender.evidence, resamples, seed)
-    digest = hashlib.sha256(contender.evidence.predicted.astype("u1").tobytes()).hexdigest()[:12]
-    return _Scored(
-        standing=Standing(contender.name, None, contender.label_use, block, digest),
-        counts=contender.evidence.weighted_by_setting,
-        rankable=contender.label_use != LabelUse.pooled and getattr(block, sort) is not None,
-        merit=tuple(_merit(block, name) for name in (sort, *TIE_BREAKS)),
-    )
-
-
-def _merit(block: Block, name: str) -> float:
-    # Equal fractions can differ in the last bit of a float, and that is all the rounding removes.
-    value = round(float(getattr(block, name) or 0), 13)
-    return -value if SORTS[name].better == "higher" else value
 
 
 @dataclass(frozen=True, repr=False)
@@ -364,61 +193,127 @@ def build_board(
     if sort not in SORTS:
         raise RlvrambenchError(unknown("column", sort, SORTS))
     whole = load_scope(ALL if suite is None else suite)
-    members = read_members(entries, whole.suites)
+    submissions = _read_entries(entries, whole.suites)
     suites = whole.suites
-    if suite is None and entries is not None:
-        suites = _suites_answered(suites, members)
-    absent = [member.entry.name for member in members if not member.submissions]
+    if suite is None and entries is not None and submissions:
+        suites = {name: each for name, each in suites.items() if any(name in its for its in submissions.values())}
+    absent = [entry.name for entry, its in submissions.items() if not its]
     warnings = [f"left out, with no predictions for {listing(whole.suites)}: {listing(absent)}"] if absent else []
 
-    named = {member.entry.name for member in members if member.entry.baseline}
-    names = [name for name in chosen_baselines(baselines) if name not in named]
-    built_ins, left_out = baseline_members(progress(names), suites)
-    members = told_apart([member for member in members + built_ins if member.submissions])
-    if not members:
+    named = {entry.name for entry in submissions if entry.baseline}
+    names = [name for name in _baseline_names(baselines) if name not in named]
+    of_baselines, left_out = _read_baselines(progress(names), suites)
+    submissions = _with_distinct_names({entry: its for entry, its in (submissions | of_baselines).items() if its})
+    if not submissions:
         raise RlvrambenchError(f"there is nothing to rank: add an entry to {SUBMISSIONS}, or name some files")
 
-    def ranked(scope: Scope) -> list[Standing]:
-        return standings(_contenders(members, scope), sort, resamples, seed, corrected_marks=scope.is_overall)
-
+    has_overall = whole.is_overall and len(suites) == len(whole.suites)
+    if has_overall and (incomplete := [entry.name for entry, its in submissions.items() if whole.lacking(its)]):
+        warnings.append(f"no overall result, which takes all of {listing(whole.suites)}: {listing(incomplete)}")
     scopes = {
         name: {track: whole.of_suite(name, track) for track in (ALL, *each.query_set.by_track)}
         for name, each in suites.items()
     }
-    has_overall = whole.is_overall and len(suites) == len(whole.suites)
-    if has_overall:
-        warnings += _without_overall(members, whole)
+    ranked = partial(_standings, submissions, sort=sort, resamples=resamples, seed=seed)
     return Board(
         overall=ranked(whole) if has_overall else [],
         boards={name: {track: ranked(scope) for track, scope in tracks.items()} for name, tracks in scopes.items()},
-        entries={member.entry.name: _about(member.entry) for member in members},
+        entries={entry.name: _about(entry) for entry in submissions},
         signatures={
             name: {track: scope.signature(resamples, seed) for track, scope in tracks.items()}
             for name, tracks in scopes.items()
         },
         overall_signature=whole.signature(resamples, seed) if has_overall else None,
         sort=sort,
-        warnings=[note for member in members for note in warnings_about(member, whole.suites)] + warnings + left_out,
+        warnings=[*_warnings_about(submissions, whole.suites), *warnings, *left_out],
         suites=suites,
-        submissions={member.entry.name: member.submissions for member in members},
+        submissions={entry.name: its for entry, its in submissions.items()},
     )
 
 
-def _suites_answered(suites: dict[str, Suite], members: list[Member]) -> dict[str, Suite]:
-    """Those that some member answers or, without members, all of them."""
-    answered = {name: each for name, each in suites.items() if any(name in m.submissions for m in members)}
-    return answered if members else suites
+def _read_entries(entries: Entries, suites: Mapping[str, Suite]) -> _Submissions:
+    """The entries that were named or, without any, those submitted. One error names every bad one."""
+    submissions, faults = {}, {}
+    for name, given in _by_name(entries).items():
+        try:
+            if entries is None:
+                check_not_a_link(given)
+            entry = read_entry(given) if entries is None else find_entry(given, suites)
+            if isinstance(entries, Mapping) and not (entry.baseline and entry.name == name):
+                entry = replace(entry, name=name, origin=f"{name} (given)", baseline=False)
+            submissions[entry] = read_predictions(entry, suites)
+        except RlvrambenchError as error:
+            faults[name] = str(error)
+    if entries is None:
+        faults |= _borrowed_names(list(submissions))
+    if faults:
+        lines = [f"entry {quote(name)} cannot be ranked:\n{why}" for name, why in faults.items()]
+        raise RlvrambenchError("\n".join(lines))
+    # One entry may have been named twice, as by its name and by its folder.
+    distinct = {(entry.name, entry.origin): entry for entry in submissions}
+    return {entry: submissions[entry] for entry in distinct.values()}
 
 
-def _contenders(members: list[Member], scope: Scope) -> Iterable[Contender]:
-    for member in members:
-        if evidence := scope.evidence(member.submissions):
-            yield Contender(member.entry.name, member.entry.label_use_on(list(scope.suites)), evidence)
+def _by_name(entries: Entries) -> dict[str, Any]:
+    """What stands for each entry, under the name that an error calls it by."""
+    if entries is None:
+        return {folder.name: folder for folder in submitted_folders()}
+    if isinstance(entries, Mapping):
+        return {str(name): given for name, given in entries.items()}
+    paths = [entries] if isinstance(entries, str | os.PathLike) else list(entries)
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise RlvrambenchError("predictions in memory need names: pass a mapping of name to predictions")
+    return {os.fspath(path): path for path in sorted(paths, key=os.fspath)}
 
 
-def _without_overall(members: list[Member], whole: Scope) -> list[str]:
-    names = [member.entry.name for member in members if whole.lacking(member.submissions)]
-    return [f"no overall result, which takes all of {listing(whole.suites)}: {listing(names)}"] if names else []
+def _borrowed_names(entries: list[Entry]) -> dict[str, str]:
+    """By folder: each entry whose name passes for another's. A name belongs to the folder that is called so."""
+
+    def owns_its_name(entry: Entry) -> bool:
+        return Path(entry.origin).name.casefold() == folder_name(entry.name).casefold()
+
+    faults = {}
+    for entry, other in permutations(entries, 2):
+        if passes_for(entry.name, other.name) and (owns_its_name(other) or not owns_its_name(entry)):
+            why = f"its name {quote(entry.name)} would pass for that of {shown(other.origin)}; choose another"
+            faults[Path(entry.origin).name] = why
+    return faults
+
+
+def _baseline_names(baselines: bool | str | Iterable[str] | None) -> list[str]:
+    if not isinstance(baselines, Iterable):
+        return list(BUILT_INS) if baselines else []
+    names = [baselines] if isinstance(baselines, str) else list(dict.fromkeys(baselines))
+    for name in names:
+        if name not in BUILT_INS:
+            raise RlvrambenchError(unknown("baseline", str(name), BUILT_INS))
+    return names
+
+
+def _read_baselines(names: Iterable[str], suites: Mapping[str, Suite]) -> tuple[_Submissions, list[str]]:
+    """The baselines that can run on these suites, and why any other cannot."""
+    submissions, left_out = {}, []
+    for name in names:
+        try:
+            entry = baseline_entry(name, suites)
+        except SuiteError as error:
+            left_out.append(str(error))
+        else:
+            submissions[entry] = read_predictions(entry, suites)
+    return submissions, left_out
+
+
+def _with_distinct_names(submissions: _Submissions) -> _Submissions:
+    """The entries in order of name. Any but a baseline whose name reads as another's goes by where it came from."""
+    uses_of_name = Counter(identity(entry.name) for entry in submissions)
+
+    def renamed(entry: Entry) -> Entry:
+        if entry.baseline or uses_of_name[identity(entry.name)] == 1:
+            return entry
+        return replace(entry, name=entry.origin if entry.origin != entry.name else f"./{entry.origin}")
+
+    distinct = {renamed(entry): its for entry, its in submissions.items()}
+    return {entry: distinct[entry] for entry in sorted(distinct, key=lambda entry: (entry.name, entry.origin))}
 
 
 def _about(entry: Entry) -> dict[str, Any]:
@@ -428,3 +323,54 @@ def _about(entry: Entry) -> dict[str, Any]:
         "link": entry.link,
         "baseline": entry.baseline,
     }
+
+
+def _warnings_about(submissions: _Submissions, suites: Mapping[str, Suite]) -> Iterator[str]:
+    for entry, by_suite in submissions.items():
+        for name, submission in by_suite.items():
+            yield from submission.notices
+            who, suite, current = printable(entry.name), printable(name), suites[name].fingerprint
+            if (made_for := entry.fingerprints.get(name, current)) != current:
+                yield f"{who} was made for fingerprint {printable(made_for)} of {suite}, and is rescored on {current}"
+            if not submission.covers(ALL):
+                yield f"{who} answers only part of {suite}, and is ranked only on {listing(submission.tracks())}"
+
+
+def _standings(submissions: _Submissions, scope: Scope, sort: str, resamples: int, seed: int) -> list[Standing]:
+    """Those of the entries that answer all of a scope: best first, and then those that cannot be ranked."""
+    rows, counts = [], {}
+    for entry, its in submissions.items():
+        if evidence := scope.evidence(its):
+            digest = hashlib.sha256(evidence.predicted.astype("u1").tobytes()).hexdigest()[:12]
+            label_use = entry.label_use_on(list(scope.suites))
+            rows.append(Standing(entry.name, None, label_use, measure(evidence, resamples, seed), digest))
+            counts[entry.name] = evidence.weighted_by_setting
+    rows.sort(key=lambda row: _sort_key(row.score, sort))
+
+    ranked, unranked = [], []
+    first_place: dict[tuple[float, ...], int] = {}
+    for row in rows:
+        if row.label_use == LabelUse.pooled or getattr(row.score, sort) is None:
+            unranked.append(row)
+        else:
+            ranked.append(replace(row, rank=first_place.setdefault(_sort_key(row.score, sort), len(ranked) + 1)))
+    return ranked[:1] + _against_the_leader(ranked, counts, scope, resamples, seed) + unranked
+
+
+def _sort_key(block: Block, sort: str) -> tuple[float, ...]:
+    """Less is better. Equal fractions can differ in the last bit of a float, and that is all the rounding removes."""
+    values = [(round(float(getattr(block, name) or 0), 13), SORTS[name].better) for name in (sort, *TIE_BREAKS)]
+    return tuple(-value if better == "higher" else value for value, better in values)
+
+
+def _against_the_leader(
+    ranked: list[Standing], counts: Mapping[str, Counts], scope: Scope, resamples: int, seed: int
+) -> list[Standing]:
+    """Every standing but the first, with its paired test against that one."""
+    pairs = [(counts[ranked[0].name], counts[row.name]) for row in ranked[1:]]
+    p_values = [resampling.p_values(*pair, resamples, seed)["macro_f1"] for pair in pairs]
+    tested = []
+    for row, pair, p_value, holm in zip(ranked[1:], pairs, p_values, resampling.holm(p_values), strict=True):
+        differs = resampling.shown_to_differ(holm if scope.is_overall else p_value, *pair)
+        tested.append(replace(row, p_value=p_value, p_value_holm=holm, not_shown_to_differ=not differs))
+    return tested

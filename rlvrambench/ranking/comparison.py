@@ -11,10 +11,9 @@ import numpy as np
 from rlvrambench.errors import SubmissionError
 from rlvrambench.problems import Report, SubmissionLog
 from rlvrambench.ranking.lookup import EntryLike, answers_to
-from rlvrambench.scoring import losses, resampling
-from rlvrambench.scoring.block import measure
+from rlvrambench.scoring import resampling
 from rlvrambench.scoring.evidence import Evidence, Scope, load_scope
-from rlvrambench.scoring.metrics import LOSSES, METRICS
+from rlvrambench.scoring.metrics import LOSSES, METRICS, TESTED
 from rlvrambench.scoring.resampling import MIN_DIFFERING, RESAMPLES, Interval
 from rlvrambench.submission.reading import name_of
 from rlvrambench.submission.submission import Submission
@@ -62,28 +61,6 @@ class Difference:
         return {**vars(self), "interval": self.interval and list(self.interval)}
 
 
-def differences(a: Evidence, b: Evidence, resamples: int, seed: int) -> dict[str, Difference]:
-    """By metric: accuracy, macro-F1, and each mean error that both entries have."""
-    counts = a.weighted_by_setting, b.weighted_by_setting
-    intervals: dict[str, Interval | None] = dict(resampling.difference_intervals(*counts, resamples, seed) or {})
-    p_values = resampling.p_values(*counts, resamples, seed)
-    for name, loss in LOSSES.items():
-        errors_a, errors_b = loss.by_query(a), loss.by_query(b)
-        if errors_a is not None and errors_b is not None and a.mean(errors_a) is not None:
-            totals = a.totals(errors_a), b.totals(errors_b)
-            intervals[name] = losses.difference_interval(*totals, loss.most, resamples, seed)
-            p_values[name] = losses.p_value(*totals, resamples, seed)
-
-    found = {}
-    for name, p_value in p_values.items():
-        of_a, of_b = (METRICS[name].compute(evidence) or 0.0 for evidence in (a, b))
-        found[name] = Difference(of_a, of_b, of_a - of_b, intervals.get(name), p_value)
-    return found
-
-
-_Side = tuple[str, Mapping[str, Submission]]  # an entry's name, and its submissions by suite
-
-
 @dataclass(frozen=True)
 class Comparison:
     """The result of `compare`, for one scope. For the suite 'all', the figures are None if an entry lacks a suite.
@@ -94,10 +71,9 @@ class Comparison:
         signature: The version, suite, track, fingerprint, resamples and seed.
         verdict: The result for macro-F1, as a sentence.
         outcome: The same as a word: ahead, ahead_here, not_shown_to_differ or identical.
-        macro_f1: Both values, their difference, its interval and its p-value.
-        accuracy: Likewise.
-        peak_mae_mib: Likewise; None unless both entries have peaks.
-        brier: Likewise; None unless both have probabilities.
+        differences: By metric that has a paired test, such as 'macro_f1' or 'peak_mae_mib': both values, their
+            difference, its interval and its p-value. Each is also an attribute, which is None unless both entries
+            have that figure.
         approved_memory_failure: In queries, under 'a' and 'b'.
         approved_memory_failure_settings: Likewise, in settings.
         settings: How many the scope has.
@@ -115,10 +91,7 @@ class Comparison:
     signature: str
     verdict: str
     outcome: Outcome | None = None
-    macro_f1: Difference | None = None
-    accuracy: Difference | None = None
-    peak_mae_mib: Difference | None = None
-    brier: Difference | None = None
+    differences: dict[str, Difference] = field(default_factory=dict)
     approved_memory_failure: dict[str, int] | None = None
     approved_memory_failure_settings: dict[str, int] | None = None
     settings: int | None = None
@@ -130,9 +103,19 @@ class Comparison:
     per_suite: dict[str, "Comparison"] | None = None
     warnings: list[str] = field(default_factory=list)
 
+    def __getattr__(self, metric: str) -> Difference | None:
+        if metric not in TESTED:
+            raise AttributeError(f"'Comparison' object has no attribute {metric!r}")
+        return self.differences.get(metric)
+
     def _own_keys(self) -> dict[str, Any]:
-        keys = {key: value for key, value in vars(self).items() if key not in ("per_track", "per_suite", "warnings")}
-        return {key: value.to_dict() if isinstance(value, Difference) else value for key, value in keys.items()}
+        keys: dict[str, Any] = {}
+        for key, value in vars(self).items():
+            if key == "differences":
+                keys |= {name: value[name].to_dict() if name in value else None for name in TESTED}
+            elif key not in ("per_track", "per_suite", "warnings"):
+                keys[key] = value
+        return keys
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `compare --format json` prints."""
@@ -146,6 +129,9 @@ class Comparison:
 
     def __repr__(self) -> str:
         return f"<Comparison: {self.verdict}>"
+
+
+_Side = tuple[str, Mapping[str, Submission]]  # an entry's name, and its submissions by suite
 
 
 def compare(
@@ -213,11 +199,10 @@ def _compare(side_a: _Side, side_b: _Side, scope: Scope, resamples: int, seed: i
         why = f"There is no overall result, since {name} does not answer all of {listing(scope.lacking(answers))}."
         return Comparison(name_a, name_b, scope.signature(resamples, seed), why)
 
-    found = differences(a, b, resamples, seed)
-    macro_f1, differing = found["macro_f1"], int(resampling.differing(a.by_setting, b.by_setting).sum())
-    shown_to_differ = resampling.shown_to_differ(macro_f1.p_value, differing)
+    differences = _differences(a, b, resamples, seed)
+    macro_f1, differing = differences["macro_f1"], resampling.settings_differing(a.by_setting, b.by_setting)
+    shown_to_differ = resampling.shown_to_differ(macro_f1.p_value, a.by_setting, b.by_setting)
     outcome = Outcome.identical if (a.predicted == b.predicted).all() else macro_f1.outcome(shown_to_differ)
-    blocks = {"a": measure(a), "b": measure(b)}
     ids = np.concatenate([np.array(part.suite.query_set.ids)[part.rows] for part in scope.parts(answers_a)])
     right_a, right_b = a.predicted == a.observed, b.predicted == b.observed
     return Comparison(
@@ -226,18 +211,38 @@ def _compare(side_a: _Side, side_b: _Side, scope: Scope, resamples: int, seed: i
         signature=scope.signature(resamples, seed),
         verdict=_verdict(outcome, name_a, name_b, macro_f1, differing, len(a.by_setting)),
         outcome=outcome,
-        macro_f1=macro_f1,
-        accuracy=found["accuracy"],
-        peak_mae_mib=found.get("peak_mae_mib"),
-        brier=found.get("brier"),
-        approved_memory_failure={side: block.approved_memory_failure for side, block in blocks.items()},
-        approved_memory_failure_settings={side: b.approved_memory_failure_settings for side, b in blocks.items()},
+        differences=differences,
+        approved_memory_failure=_of_both("approved_memory_failure", a, b),
+        approved_memory_failure_settings=_of_both("approved_memory_failure_settings", a, b),
         settings=len(a.by_setting),
         settings_differing=differing,
         shown_to_differ=shown_to_differ,
         only_a=ids[right_a & ~right_b].tolist(),
         only_b=ids[right_b & ~right_a].tolist(),
     )
+
+
+def _of_both(metric: str, a: Evidence, b: Evidence) -> dict[str, Any]:
+    return {"a": METRICS[metric].compute(a), "b": METRICS[metric].compute(b)}
+
+
+def _differences(a: Evidence, b: Evidence, resamples: int, seed: int) -> dict[str, Difference]:
+    counts = a.weighted_by_setting, b.weighted_by_setting
+    label_intervals = resampling.difference_intervals(*counts, resamples, seed)
+    label_p_values = resampling.p_values(*counts, resamples, seed)
+    differences = {}
+    for name in TESTED:
+        of_a, of_b = _of_both(name, a, b).values()
+        if of_a is None or of_b is None:
+            continue
+        if loss := LOSSES.get(name):
+            totals_a, totals_b = (side.totals(np.asarray(loss.by_query(side))) for side in (a, b))
+            interval = resampling.loss_difference_interval(totals_a, totals_b, loss.most, resamples, seed)
+            p_value = resampling.loss_p_value(totals_a, totals_b, resamples, seed)
+        else:
+            interval, p_value = label_intervals.get(name), label_p_values[name]
+        differences[name] = Difference(of_a, of_b, of_a - of_b, interval, p_value)
+    return differences
 
 
 def _verdict(outcome: Outcome, a: str, b: str, macro_f1: Difference, differing: int, settings: int) -> str:

@@ -2,7 +2,7 @@
 
 from rlvrambench.ranking.comparison import Comparison, Difference, Outcome
 from rlvrambench.render.document import Grid, Part, Verbatim, shorten, span
-from rlvrambench.scoring.metrics import METRICS
+from rlvrambench.scoring.metrics import LOSSES, METRICS
 from rlvrambench.scoring.resampling import ALPHA
 from rlvrambench.text import listing, plural
 
@@ -43,7 +43,7 @@ def comparison_report(result: Comparison, *, could_pool: bool) -> list[Part]:
 
 
 def _is_identical(result: Comparison, name: str, difference: Difference) -> bool:
-    if METRICS[name].loss:
+    if name in LOSSES:
         return difference.difference == 0 and difference.p_value == 1
     return result.outcome is Outcome.identical
 

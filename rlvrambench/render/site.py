@@ -11,15 +11,7 @@ from rlvrambench.render.page.writing import page_text, picture_text
 
 
 def board_files(board: Board, folder: Path) -> dict[Path, str]:
-    """The files that show a board.
-
-    Args:
-        board: The board.
-        folder: Where they belong.
-
-    Returns:
-        The text of each file, by its path. Nothing is written.
-    """
+    """The text of each file that shows a board, by its path in `folder`. Nothing is written."""
     views = views_of(board)
     return {
         folder / "README.md": document(readme_parts(board), "markdown"),

@@ -4,9 +4,9 @@ import math
 from types import SimpleNamespace
 from typing import Any
 
-from rlvrambench.scoring import counts, losses, resampling
+from rlvrambench.scoring import counts, resampling
 from rlvrambench.scoring.evidence import Evidence
-from rlvrambench.scoring.metrics import LOSSES, METRICS
+from rlvrambench.scoring.metrics import LABEL_SCORES, LOSSES, METRICS
 from rlvrambench.scoring.resampling import Interval
 from rlvrambench.states import STATES
 
@@ -32,6 +32,10 @@ class Block(SimpleNamespace):
     per_class: dict[str, dict[str, Any]]
     confusion: dict[str, dict[str, int]]
 
+    def interval(self, metric: str) -> Interval | None:
+        """A metric's 95% interval, if it has one."""
+        return (self.intervals or {}).get(metric)
+
     def to_dict(self) -> dict[str, Any]:
         """The block as JSON."""
         ends = {name: list(interval) for name, interval in (self.intervals or {}).items()}
@@ -40,8 +44,8 @@ class Block(SimpleNamespace):
     def to_row(self) -> dict[str, Any]:
         """The block as one row of a table: its single figures, then the low and high end of each interval."""
         row = {name: value for name, value in vars(self).items() if name in ("queries", "settings", *METRICS)}
-        for name in (*resampling.LABEL_METRICS, *LOSSES):
-            row[f"{name}_low"], row[f"{name}_high"] = (self.intervals or {}).get(name, (None, None))
+        for name in (*LABEL_SCORES, *LOSSES):
+            row[f"{name}_low"], row[f"{name}_high"] = self.interval(name) or (None, None)
         return row
 
 
@@ -63,12 +67,12 @@ def measure(evidence: Evidence, resamples: int = 0, seed: int = 0) -> Block:
 
 def _intervals(evidence: Evidence, resamples: int, seed: int) -> dict[str, Interval] | None:
     intervals = resampling.intervals(evidence.weighted_by_setting, resamples, seed)
-    if intervals is None:
+    if not intervals:
         return None
     for name, loss in LOSSES.items():
-        values = loss.by_query(evidence)
-        if values is not None and (interval := losses.interval(evidence.totals(values), loss.most, resamples, seed)):
-            intervals[name] = interval
+        if (errors := loss.by_query(evidence)) is not None:
+            interval = resampling.loss_interval(evidence.totals(errors), loss.most, resamples, seed)
+            intervals |= {name: interval} if interval else {}
     return intervals
 
 

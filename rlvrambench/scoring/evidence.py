@@ -33,7 +33,7 @@ class Evidence:
         capacity: The device's MiB, or NaN where the suite does not say.
         predicted_peak: MiB, if the submission has peaks.
         probabilities: Shaped (queries, 3), if it has those.
-        by_settings: Whether each setting counts once, as in the overall result, in place of each query.
+        settings_count_once: Whether each setting counts once, as in the overall result, in place of each query.
     """
 
     setting: Ints
@@ -43,7 +43,7 @@ class Evidence:
     capacity: Floats
     predicted_peak: Floats | None
     probabilities: Floats | None
-    by_settings: bool = False
+    settings_count_once: bool = False
 
     @cached_property
     def by_setting(self) -> Ints:
@@ -58,7 +58,7 @@ class Evidence:
     @cached_property
     def weighted_by_setting(self) -> Counts:
         """`by_setting` as accuracy and F1 take it: if each setting counts once, its cells sum to 1."""
-        if not self.by_settings:
+        if not self.settings_count_once:
             return self.by_setting
         return np.asarray(self.by_setting / self.by_setting.sum(axis=(1, 2), keepdims=True))
 
@@ -77,25 +77,12 @@ class Evidence:
         """Predicted less measured; NaN where no run completed."""
         return None if self.predicted_peak is None else self.predicted_peak - self.measured_peak
 
-    @cached_property
-    def absolute_errors(self) -> Floats | None:
-        """The size of `peak_errors`."""
-        return None if self.peak_errors is None else np.abs(self.peak_errors)
-
-    @cached_property
-    def squared_errors(self) -> Floats | None:
-        """The probabilities' squared distance from the observed label, summed over the three labels."""
-        if self.probabilities is None:
-            return None
-        certainty = np.eye(3)[self.observed]
-        return np.asarray(((self.probabilities - certainty) ** 2).sum(axis=1))
-
     def totals(self, values: Floats) -> Floats:
         """(settings, 2): the sum of a value per query, and its weight, for each setting with one that is not NaN."""
         known = ~np.isnan(values)
         _, place = np.unique(self.setting[known], return_inverse=True)
         totals = np.column_stack([np.bincount(place, values[known]), np.bincount(place)]).astype(np.float64)
-        return totals / totals[:, [1]] if self.by_settings else totals
+        return totals / totals[:, [1]] if self.settings_count_once else totals
 
     def mean(self, values: Floats | None) -> float | None:
         """The mean of a value per query, over those that are not NaN. None if there are none."""
@@ -137,12 +124,7 @@ class Answered:
         )
 
 
-def answered(suite: Suite, submission: Submission, track: str) -> Answered:
-    """The queries of one track, or of the whole suite."""
-    return Answered(suite, submission, suite.query_set.rows(track))
-
-
-def pooled(parts: Sequence[Answered]) -> Evidence:
+def _pooled(parts: Sequence[Answered]) -> Evidence:
     """The evidence of several suites, in which each setting counts once, however many of them have it."""
     each = [part.evidence() for part in parts]
     ids = np.concatenate([_setting_ids(part.suite)[part.rows] for part in parts])
@@ -153,7 +135,7 @@ def pooled(parts: Sequence[Answered]) -> Evidence:
 
     names = ("observed", "predicted", "measured_peak", "capacity", "predicted_peak", "probabilities")
     setting = pd.factorize(ids, sort=True)[0]
-    return Evidence(setting=setting, by_settings=True, **{name: joined(name) for name in names})
+    return Evidence(setting=setting, settings_count_once=True, **{name: joined(name) for name in names})
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,27 +183,27 @@ class Scope:
         """The answers to each suite that is answered in full."""
         lacking = self.lacking(submissions)
         suites = {name: suite for name, suite in self.suites.items() if name not in lacking}
-        return [answered(suite, submissions[name], self.track) for name, suite in suites.items()]
+        return [Answered(suite, submissions[name], suite.query_set.rows(self.track)) for name, suite in suites.items()]
 
     def evidence_of(self, parts: Sequence[Answered]) -> Evidence:
         """The evidence of some of its queries, weighted as this scope weighs them."""
-        return pooled(parts) if self.is_overall else parts[0].evidence()
+        return _pooled(parts) if self.is_overall else parts[0].evidence()
 
     def evidence(self, submissions: Mapping[str, Submission]) -> Evidence | None:
         """The evidence of the whole scope; None unless all of it is answered."""
         return None if self.lacking(submissions) else self.evidence_of(self.parts(submissions))
 
 
-def is_all(suite: object) -> bool:
+def _is_all(suite: object) -> bool:
     """Whether this names every bundled suite."""
     return isinstance(suite, str) and suite.casefold() == ALL
 
 
 def load_scope(suite: SuiteLike, track: str | None = None) -> Scope:
     """The scope of a suite's name, a folder, a `Suite` or 'all', and of a track as the user typed it."""
-    if not is_all(suite):
+    if not _is_all(suite):
         loaded = resolve(suite)
         return Scope({loaded.name: loaded}, loaded.query_set.track(track))
-    if track is not None and not is_all(track):
+    if track is not None and not _is_all(track):
         raise RlvrambenchError("a track belongs to one suite, so it cannot go with the suite 'all'")
     return Scope({name: resolve(name) for name in BUNDLED})

@@ -1,4 +1,4 @@
-"""Every metric, declared once. Scores, JSON keys, the board's columns and its sorts all follow from `METRICS`."""
+"""Every metric, declared once. JSON keys, intervals, paired tests, and the board's columns and sorts follow from it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,16 +7,33 @@ from typing import Literal
 import numpy as np
 
 from rlvrambench.scoring import counts
+from rlvrambench.scoring.counts import Counts
 from rlvrambench.scoring.evidence import Evidence
-from rlvrambench.states import ABOVE, FAILURE, WITHIN, Floats
+from rlvrambench.states import ABOVE, FAILURE, WITHIN, Bools, Floats
+
+
+@dataclass(frozen=True)
+class LabelScore:
+    """A function of confusion counts and of which labels the scope has; NaN where it is undefined."""
+
+    of_counts: Callable[[Counts, Bools], Floats]
+
+    def __call__(self, evidence: Evidence) -> float | None:
+        """Its value on a scope."""
+        value = float(self.of_counts(evidence.weighted_confusion, counts.observed_labels(evidence.confusion)))
+        return None if np.isnan(value) else value
 
 
 @dataclass(frozen=True)
 class Loss:
-    """An error of 0 or more for each query (NaN where it has none), and the most that it can be."""
+    """The mean of an error of 0 or more for each query (NaN where it has none), and the most that one can be."""
 
     by_query: Callable[[Evidence], Floats | None]
     most: float | None = None
+
+    def __call__(self, evidence: Evidence) -> float | None:
+        """Its value on a scope."""
+        return evidence.mean(self.by_query(evidence))
 
 
 @dataclass(frozen=True)
@@ -27,10 +44,10 @@ class Metric:
         name: Its JSON key, and its attribute on a block.
         heading: Its column's heading. A terminal breaks it at the newline.
         meaning: One sentence for a reader who is new to it.
-        compute: Its value on a scope; None where it is undefined, or its input was not submitted.
+        compute: Its value on a scope; None where it is undefined, or its input was not submitted. A
+            `LabelScore` or a `Loss` also gets an interval and a paired test.
         format: How its value is printed, as for `format`.
         better: Which way is better. A metric without one is no column of the board, and cannot rank it.
-        loss: What it is the mean of. A metric with one gets an interval and a paired test.
     """
 
     name: str
@@ -39,7 +56,6 @@ class Metric:
     compute: Callable[[Evidence], float | None]
     format: str = "d"
     better: Literal["higher", "lower"] | None = None
-    loss: Loss | None = None
 
     @property
     def title(self) -> str:
@@ -56,10 +72,6 @@ def _queries(observed: list[int], predicted: list[int]) -> Callable[[Evidence], 
     return lambda evidence: int(evidence.confusion[observed][:, predicted].sum())
 
 
-def _macro_f1(evidence: Evidence) -> float:
-    return float(counts.macro_f1(evidence.weighted_confusion, counts.observed_labels(evidence.confusion)))
-
-
 def _unsafe_settings(evidence: Evidence) -> int:
     return int(np.count_nonzero(evidence.by_setting[:, FAILURE, WITHIN]))
 
@@ -71,6 +83,10 @@ def _unsafe_bound(evidence: Evidence) -> float | None:
 
 def _peak_queries(evidence: Evidence) -> int | None:
     return None if evidence.peak_errors is None else int(np.count_nonzero(~np.isnan(evidence.peak_errors)))
+
+
+def _absolute_errors(evidence: Evidence) -> Floats | None:
+    return None if evidence.peak_errors is None else np.abs(evidence.peak_errors)
 
 
 def _worst_under(evidence: Evidence) -> float | None:
@@ -85,6 +101,13 @@ def _failure_shortfall(evidence: Evidence) -> float | None:
     if evidence.predicted_peak is None or not failed.any():
         return None
     return max(0.0, float((evidence.capacity - evidence.predicted_peak)[failed].max()))
+
+
+def _squared_errors(evidence: Evidence) -> Floats | None:
+    if evidence.probabilities is None:
+        return None
+    certainty = np.eye(3)[evidence.observed]
+    return np.asarray(((evidence.probabilities - certainty) ** 2).sum(axis=1))
 
 
 def _usable_before_first_failure(evidence: Evidence) -> float | None:
@@ -107,7 +130,7 @@ _DECLARED = (
         "macro-F1",
         "From 0 to 1: how well each label is found without false alarms, averaged so that a rare label counts "
         "as much as a common one.",
-        _macro_f1,
+        LabelScore(counts.macro_f1),
         ".3f",
         "higher",
     ),
@@ -115,7 +138,7 @@ _DECLARED = (
         "accuracy",
         "accuracy",
         "The share of queries whose label is right.",
-        lambda evidence: float(counts.accuracy(evidence.weighted_confusion)),
+        LabelScore(lambda confusion, _: counts.accuracy(confusion)),
         ".3f",
         "higher",
     ),
@@ -169,10 +192,9 @@ _DECLARED = (
         "peak_mae_mib",
         "peak error\n(MiB)",
         "The mean distance between the predicted and the measured peak, over runs that completed.",
-        lambda evidence: evidence.mean(evidence.absolute_errors),
+        Loss(_absolute_errors),
         ",.0f",
         "lower",
-        Loss(lambda evidence: evidence.absolute_errors),
     ),
     Metric(
         "peak_bias_mib",
@@ -201,10 +223,9 @@ _DECLARED = (
         "brier",
         "Brier",
         "The squared error of the predicted probabilities, from 0 (sure and right) to 2 (sure and wrong).",
-        lambda evidence: evidence.mean(evidence.squared_errors),
+        Loss(_squared_errors, most=2),
         ".3f",
         "lower",
-        Loss(lambda evidence: evidence.squared_errors, most=2),
     ),
     Metric(
         "usable_before_first_failure",
@@ -219,4 +240,6 @@ _DECLARED = (
 
 METRICS = {metric.name: metric for metric in _DECLARED}
 SORTS = {metric.name: metric for metric in _DECLARED if metric.better}  # those that can rank a board
-LOSSES = {metric.name: metric.loss for metric in _DECLARED if metric.loss}
+LABEL_SCORES = {name: m.compute for name, m in sorted(METRICS.items()) if isinstance(m.compute, LabelScore)}
+LOSSES = {name: m.compute for name, m in METRICS.items() if isinstance(m.compute, Loss)}
+TESTED = tuple(name for name in METRICS if name in LABEL_SCORES or name in LOSSES)

@@ -1,4 +1,11 @@
-"""Intervals and paired tests, all made from random sums of settings."""
+"""Intervals and paired tests, all made from random sums of settings. docs/uncertainty.md has the formulas.
+
+An interval is a percentile cluster bootstrap (Efron 1979), padded with one imaginary setting. A test is a paired
+permutation test, also called approximate randomization (Noreen 1989).
+
+The functions for label scores take confusion counts, shaped (settings, 3, 3). Those for a loss take totals, shaped
+(settings, 2): each setting's summed error, and its weight.
+"""
 
 from collections.abc import Callable, Sequence
 from enum import IntEnum
@@ -7,9 +14,172 @@ from functools import lru_cache
 import numpy as np
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.scoring import counts as formulas
-from rlvrambench.scoring.counts import Counts
+from rlvrambench.scoring.counts import Counts, observed_labels
+from rlvrambench.scoring.metrics import LABEL_SCORES
 from rlvrambench.states import Bools, Floats, Ints
+
+Interval = tuple[float, float]
+
+RESAMPLES = 10_000
+MIN_SETTINGS = 10  # for an interval
+ALPHA = 0.05
+MIN_DIFFERING = 6  # with five, the smallest exact p-value is 2/32
+
+_MAX_RESAMPLES = 1_000_000
+_PADDING_SHAPE = 0.5  # the imaginary setting weighs half a mean one, on average
+_BEYOND_THE_WORST = 3  # times the worst setting's error; at 2, some intervals on the bundled suites covered under 90%
+_NOISE = 1e-9  # in a setting's summed error
+
+
+def check_options(resamples: int, seed: int, least: int = 0) -> None:
+    """Refuse a count of resamples under `least` or past the limit, and a negative seed."""
+    if not isinstance(resamples, int | np.integer) or not least <= resamples <= _MAX_RESAMPLES:
+        raise RlvrambenchError(f"resamples must be a whole number from {least} to {_MAX_RESAMPLES:,}")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise RlvrambenchError("seed must be a whole number, 0 or more")
+
+
+def intervals(counts: Counts, resamples: int, seed: int) -> dict[str, Interval]:
+    """By label score: its 95% interval. There are none without resamples, or with too few settings."""
+    if not resamples or len(counts) < MIN_SETTINGS:
+        return {}
+    labels, drawn = observed_labels(counts), _bootstrap_sums(counts, resamples, seed)
+    wrong, right = _padding(counts, labels, resamples, seed)
+    low, high = _scores(drawn + wrong, labels), _scores(drawn + right, labels)
+    return _by_score(low, high, _scores(counts.sum(axis=0), labels))
+
+
+def difference_intervals(a: Counts, b: Counts, resamples: int, seed: int) -> dict[str, Interval]:
+    """As `intervals`, of A minus B, from the same resamples of both."""
+    if not resamples or len(a) < MIN_SETTINGS:
+        return {}
+    labels = observed_labels(a)
+    drawn = _bootstrap_sums(np.stack([a, b], axis=1), resamples, seed)
+    drawn_a, drawn_b = drawn[:, 0], drawn[:, 1]
+    wrong, right = _padding(a, labels, resamples, seed)
+    worst_for_a = _scores(drawn_a + wrong, labels) - _scores(drawn_b + right, labels)
+    best_for_a = _scores(drawn_a + right, labels) - _scores(drawn_b + wrong, labels)
+    return _by_score(worst_for_a, best_for_a, _scores(a.sum(axis=0), labels) - _scores(b.sum(axis=0), labels))
+
+
+def p_values(a: Counts, b: Counts, resamples: int, seed: int) -> dict[str, float]:
+    """By label score, two-sided: how often swapping the entries' answers, setting by setting, opens so wide a gap."""
+    changes = (b - a)[_differs(a, b)]
+    if not len(changes):
+        return dict.fromkeys(LABEL_SCORES, 1.0)
+    labels, total_a, total_b = observed_labels(a), a.sum(axis=0), b.sum(axis=0)
+    gap = _scores(total_a, labels) - _scores(total_b, labels)
+
+    middle, shifts = (total_a + total_b) / 2, _swap_shifts(changes, resamples, seed)
+    shuffled_gaps = _scores(middle + shifts, labels) - _scores(middle - shifts, labels)
+    return {name: _share_as_extreme(shuffled_gaps[n], float(gap[n])) for n, name in enumerate(LABEL_SCORES)}
+
+
+def settings_differing(a: Counts, b: Counts) -> int:
+    """On how many settings the two entries' counts differ."""
+    return int(_differs(a, b).sum())
+
+
+def shown_to_differ(p_value: float, a: Counts, b: Counts) -> bool:
+    """Whether the p-value of two entries is small enough, and rests on enough settings."""
+    return p_value < ALPHA and settings_differing(a, b) >= MIN_DIFFERING
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """The p-values corrected for their number, by Holm's step-down method (1979), in the order given."""
+    order = np.argsort(p_values, kind="stable")
+    tests_left = np.arange(len(order), 0, -1)
+    corrected = np.empty(len(order))
+    corrected[order] = np.maximum.accumulate(np.asarray(p_values)[order] * tests_left)
+    return [min(p_value, 1.0) for p_value in corrected.tolist()]
+
+
+def _differs(a: Counts, b: Counts) -> Bools:
+    return np.asarray((a != b).any(axis=(1, 2)))
+
+
+def _scores(counts: Counts, labels: Bools) -> Floats:
+    """(scores, ...), in the order of LABEL_SCORES."""
+    return np.stack([score.of_counts(counts, labels) for score in LABEL_SCORES.values()])
+
+
+def _by_score(low: Floats, high: Floats, point: Floats) -> dict[str, Interval]:
+    return {name: _percentile_interval(low[n], high[n], float(point[n])) for n, name in enumerate(LABEL_SCORES)}
+
+
+def _padding(counts: Counts, labels: Bools, resamples: int, seed: int) -> tuple[Floats, Floats]:
+    """One imaginary setting per resample, all wrong and all right: the cases a small suite has not met."""
+    wrong, right = _unit_padding(tuple(labels.tolist()), resamples, seed)
+    mean_size = counts.sum() / len(counts)
+    return wrong * mean_size, right * mean_size
+
+
+@lru_cache(maxsize=4)
+def _unit_padding(labels: tuple[bool, ...], resamples: int, seed: int) -> tuple[Floats, Floats]:
+    # With one observed label there is no wrong cell among the observed ones, so all three labels take part.
+    possible = np.outer(labels, labels) if sum(labels) > 1 else np.ones((3, 3), dtype=bool)
+    diagonal, random = np.eye(3, dtype=bool), _random_state(seed, _Stream.PADDING)
+
+    def spread_over(cells: Bools) -> Floats:
+        return random.standard_gamma(_PADDING_SHAPE * cells / cells.sum(), (resamples, 3, 3))
+
+    return spread_over(possible & ~diagonal), spread_over(possible & diagonal)
+
+
+def _percentile_interval(low: Floats, high: Floats, point: float) -> Interval:
+    """From a low quantile of the `low` resamples to a high one of the `high` ones, widened to hold `point`."""
+    return min(float(np.quantile(low, ALPHA / 2)), point), max(float(np.quantile(high, 1 - ALPHA / 2)), point)
+
+
+def _share_as_extreme(shuffled_gaps: Floats, gap: float) -> float:
+    """The p-value. Ties count, and so does the real gap, which keeps it above zero (Phipson and Smyth 2010)."""
+    tolerance = 1e-12 * max(abs(gap), 1)
+    as_extreme = np.count_nonzero(np.abs(shuffled_gaps) >= abs(gap) - tolerance)
+    return float((as_extreme + 1) / (len(shuffled_gaps) + 1))
+
+
+# A loss has no "all wrong" case. So its imaginary setting has the most that the error can be or, where it has no
+# limit, a multiple of the worst that was seen.
+
+
+def loss_interval(totals: Floats, most: float | None, resamples: int, seed: int) -> Interval | None:
+    """The mean error's 95% interval; None without resamples, or with too few settings."""
+    if not resamples or len(totals) < MIN_SETTINGS:
+        return None
+    worst = _beyond_the_worst(totals) if most is None else most
+    return _padded_interval(totals, _bootstrap_sums(totals, resamples, seed), (0, worst), seed)
+
+
+def loss_difference_interval(a: Floats, b: Floats, most: float | None, resamples: int, seed: int) -> Interval | None:
+    """As `loss_interval`, of A minus B, from the same resamples of both."""
+    if not resamples or len(a) < MIN_SETTINGS:
+        return None
+    error_a, weight, error_b = _bootstrap_sums(np.column_stack([a, b[:, 0]]), resamples, seed).T
+    gaps, drawn_gaps = np.column_stack([a[:, 0] - b[:, 0], a[:, 1]]), np.column_stack([error_a - error_b, weight])
+    widest = _beyond_the_worst(gaps) if most is None else most
+    return _padded_interval(gaps, drawn_gaps, (-widest, widest), seed)
+
+
+def loss_p_value(a: Floats, b: Floats, resamples: int, seed: int) -> float:
+    """Two-sided: how often swapping the entries' errors, setting by setting, opens so wide a gap."""
+    changes = b[:, [0]] - a[:, [0]]
+    changes = changes[np.abs(changes[:, 0]) > _NOISE]
+    if not len(changes):
+        return 1.0
+    shuffled_gaps = 2 * _swap_shifts(changes, resamples, seed)[:, 0]
+    return _share_as_extreme(shuffled_gaps, float(changes.sum()))
+
+
+def _beyond_the_worst(totals: Floats) -> float:
+    return _BEYOND_THE_WORST * float(np.abs(totals[:, 0] / totals[:, 1]).max())
+
+
+def _padded_interval(totals: Floats, drawn: Floats, imagined_errors: Interval, seed: int) -> Interval:
+    """The interval of a mean error, whose imaginary setting has one error at the low end and another at the high."""
+    weight = _random_state(seed, _Stream.PADDING).standard_gamma(_PADDING_SHAPE, len(drawn)) * totals[:, 1].mean()
+    low, high = ((drawn[:, 0] + weight * error) / (drawn[:, 1] + weight) for error in imagined_errors)
+    return _percentile_interval(low, high, float(totals[:, 0].sum() / totals[:, 1].sum()))
+
 
 # Settings with equal figures are interchangeable, so they are drawn together: the cost depends on the number of
 # distinct patterns, and no result depends on ids or row order. With thousands of settings and many patterns, the
@@ -22,7 +192,7 @@ _RARE = 50  # settings that fill a cell
 _CHUNK_CELLS = 1_000_000
 
 
-class Stream(IntEnum):
+class _Stream(IntEnum):
     """Each use of randomness has its own, so that none moves another."""
 
     BOOTSTRAP = 0
@@ -30,15 +200,15 @@ class Stream(IntEnum):
     SWAPS = 2
 
 
-def random_state(seed: int, stream: Stream) -> np.random.RandomState:
+def _random_state(seed: int, stream: _Stream) -> np.random.RandomState:
     """NumPy promises never to change RandomState's draws; it makes no such promise for Generator."""
     return np.random.RandomState(np.random.PCG64([seed, int(stream)]))
 
 
-def bootstrap_sums(settings: Counts, resamples: int, seed: int) -> Floats:
+def _bootstrap_sums(settings: Counts, resamples: int, seed: int) -> Floats:
     """(resamples, ...): sums of as many settings as there are, drawn with replacement."""
     patterns, repeats = _patterns(settings)
-    random, limit = random_state(seed, Stream.BOOTSTRAP), _takes_the_normal_limit(patterns, repeats)
+    random, limit = _random_state(seed, _Stream.BOOTSTRAP), _takes_the_normal_limit(patterns, repeats)
     if not limit.any():
         chances = repeats / len(settings)
         sums = _exact_sums(patterns, resamples, lambda size: random.multinomial(len(settings), chances, size))
@@ -53,14 +223,14 @@ def bootstrap_sums(settings: Counts, resamples: int, seed: int) -> Floats:
     return np.maximum(sums, 0).reshape(resamples, *settings.shape[1:])
 
 
-def swap_shifts(changes: Counts, resamples: int, seed: int) -> Floats:
+def _swap_shifts(changes: Counts, resamples: int, seed: int) -> Floats:
     """(resamples, ...): how far one entry's total lies from the mean of both, after random swaps.
 
     `changes` has one entry's figures less the other's, for each setting in which they differ. A coin decides
     which entry gets which answers, so each setting adds half of its change or takes half of it away.
     """
     patterns, repeats = _patterns(_with_one_sign(changes))
-    random, limit = random_state(seed, Stream.SWAPS), _takes_the_normal_limit(patterns, repeats)
+    random, limit = _random_state(seed, _Stream.SWAPS), _takes_the_normal_limit(patterns, repeats)
     few = repeats[~limit]
 
     def halves_added(size: int) -> Floats:
@@ -112,127 +282,3 @@ def _patterns(settings: Counts) -> tuple[Floats, Ints]:
     """The distinct settings, each as one row, and how often each occurs."""
     patterns, repeats = np.unique(settings.reshape(len(settings), -1), axis=0, return_counts=True)
     return patterns.astype(np.float64), repeats
-
-
-# The intervals are a percentile cluster bootstrap (Efron 1979), padded with one imaginary setting. The test is a
-# paired permutation test, also called approximate randomization (Noreen 1989). docs/uncertainty.md has the formulas.
-
-Interval = tuple[float, float]
-
-RESAMPLES = 10_000
-MAX_RESAMPLES = 1_000_000
-MIN_SETTINGS = 10
-ALPHA = 0.05
-MIN_DIFFERING = 6  # with five, the smallest exact p-value is 2/32
-PADDING_SHAPE = 0.5  # the imaginary setting weighs half a mean one, on average
-LABEL_METRICS = ("accuracy", "macro_f1")
-
-
-def check_options(resamples: int, seed: int, least: int = 0) -> None:
-    """Refuse a count of resamples under `least` or past the limit, and a negative seed."""
-    if not isinstance(resamples, int | np.integer) or not least <= resamples <= MAX_RESAMPLES:
-        raise RlvrambenchError(f"resamples must be a whole number from {least} to {MAX_RESAMPLES:,}")
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise RlvrambenchError("seed must be a whole number, 0 or more")
-
-
-def _measure(counts: Counts, labels: Bools) -> Floats:
-    """(2, ...), in the order of LABEL_METRICS."""
-    return np.stack([formulas.accuracy(counts), formulas.macro_f1(counts, labels)])
-
-
-@lru_cache(maxsize=4)
-def _unit_padding(labels: tuple[bool, ...], resamples: int, seed: int) -> tuple[Floats, Floats]:
-    # With one observed label there is no wrong cell among the observed ones, so all three labels take part.
-    possible = np.outer(labels, labels) if sum(labels) > 1 else np.ones((3, 3), dtype=bool)
-    diagonal, random = np.eye(3, dtype=bool), random_state(seed, Stream.PADDING)
-
-    def spread_over(cells: Bools) -> Floats:
-        return random.standard_gamma(PADDING_SHAPE * cells / cells.sum(), (resamples, 3, 3))
-
-    return spread_over(possible & ~diagonal), spread_over(possible & diagonal)
-
-
-def _padding(counts: Counts, labels: Bools, resamples: int, seed: int) -> tuple[Floats, Floats]:
-    """One imaginary setting per resample, all wrong and all right: the cases a small suite has not met."""
-    wrong, right = _unit_padding(tuple(labels.tolist()), resamples, seed)
-    mean_size = counts.sum() / len(counts)
-    return wrong * mean_size, right * mean_size
-
-
-def percentile_interval(low: Floats, high: Floats, point: float) -> Interval:
-    """From a low quantile of the `low` resamples to a high one of the `high` ones, widened to hold `point`."""
-    return min(float(np.quantile(low, ALPHA / 2)), point), max(float(np.quantile(high, 1 - ALPHA / 2)), point)
-
-
-def _by_metric(low: Floats, high: Floats, point: Floats) -> dict[str, Interval]:
-    return {name: percentile_interval(low[n], high[n], float(point[n])) for n, name in enumerate(LABEL_METRICS)}
-
-
-def intervals(counts: Counts, resamples: int, seed: int) -> dict[str, Interval] | None:
-    """95% intervals by the padded bootstrap; None without resamples, or with too few settings."""
-    if not resamples or len(counts) < MIN_SETTINGS:
-        return None
-    labels, drawn = formulas.observed_labels(counts), bootstrap_sums(counts, resamples, seed)
-    wrong, right = _padding(counts, labels, resamples, seed)
-    point = _measure(counts.sum(axis=0), labels)
-    return _by_metric(_measure(drawn + wrong, labels), _measure(drawn + right, labels), point)
-
-
-def difference_intervals(a: Counts, b: Counts, resamples: int, seed: int) -> dict[str, Interval] | None:
-    """95% intervals of A minus B, from the same resamples of both; None with too few settings."""
-    if len(a) < MIN_SETTINGS:
-        return None
-    labels = formulas.observed_labels(a)
-    drawn = bootstrap_sums(np.stack([a, b], axis=1), resamples, seed)
-    drawn_a, drawn_b = drawn[:, 0], drawn[:, 1]
-    wrong, right = _padding(a, labels, resamples, seed)
-    worst_for_a = _measure(drawn_a + wrong, labels) - _measure(drawn_b + right, labels)
-    best_for_a = _measure(drawn_a + right, labels) - _measure(drawn_b + wrong, labels)
-    return _by_metric(worst_for_a, best_for_a, _measure(a.sum(axis=0), labels) - _measure(b.sum(axis=0), labels))
-
-
-def differing(a: Counts, b: Counts) -> Bools:
-    """(settings,): where the two entries' counts differ."""
-    return np.asarray((a != b).any(axis=(1, 2)))
-
-
-def share_as_extreme(shuffled_gaps: Floats, gap: float) -> float:
-    """The p-value. Ties count, and so does the real gap, which keeps it above zero (Phipson and Smyth 2010)."""
-    tolerance = 1e-12 * max(abs(gap), 1)
-    as_extreme = np.count_nonzero(np.abs(shuffled_gaps) >= abs(gap) - tolerance)
-    return float((as_extreme + 1) / (len(shuffled_gaps) + 1))
-
-
-def p_values(a: Counts, b: Counts, resamples: int, seed: int) -> dict[str, float]:
-    """Two-sided: how often swapping the entries' answers, setting by setting, opens so wide a gap."""
-    changes = (b - a)[differing(a, b)]
-    if not len(changes):
-        return dict.fromkeys(LABEL_METRICS, 1.0)
-    labels, total_a, total_b = formulas.observed_labels(a), a.sum(axis=0), b.sum(axis=0)
-    gap = _measure(total_a, labels) - _measure(total_b, labels)
-
-    middle, shifts = (total_a + total_b) / 2, swap_shifts(changes, resamples, seed)
-    shuffled_a, shuffled_b = middle + shifts, middle - shifts
-    shuffled_gaps = _measure(shuffled_a, labels) - _measure(shuffled_b, labels)
-    return {name: share_as_extreme(shuffled_gaps[n], float(gap[n])) for n, name in enumerate(LABEL_METRICS)}
-
-
-def shown_to_differ(p_value: float, settings_differing: int) -> bool:
-    """Whether a p-value is small enough, and rests on enough settings."""
-    return p_value < ALPHA and settings_differing >= MIN_DIFFERING
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """The p-values corrected for their number, by Holm's step-down method (1979), in the order given."""
-    order = np.argsort(p_values, kind="stable")
-    tests_left = np.arange(len(order), 0, -1)
-    corrected = np.empty(len(order))
-    corrected[order] = np.maximum.accumulate(np.asarray(p_values)[order] * tests_left)
-    return [min(p_value, 1.0) for p_value in corrected.tolist()]
-
-
-def verdict(a: Counts, b: Counts, resamples: int, seed: int) -> tuple[float, bool]:
-    """The p-value of macro-F1, and whether it shows the two entries to differ."""
-    p_value = p_values(a, b, resamples, seed)["macro_f1"]
-    return p_value, shown_to_differ(p_value, int(differing(a, b).sum()))

@@ -13,6 +13,7 @@ from rlvrambench.scoring import resampling
 from rlvrambench.scoring.block import Block, measure
 from rlvrambench.scoring.breakdown import Mistake, details_of, find_column, main_mistakes, split_by, value_text
 from rlvrambench.scoring.evidence import Answered, Evidence, Scope
+from rlvrambench.scoring.metrics import LABEL_SCORES
 from rlvrambench.submission.submission import Submission
 from rlvrambench.suite.folder import ALL
 from rlvrambench.text import listing, plural
@@ -21,7 +22,7 @@ from rlvrambench.version import FORMAT_VERSION
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FEW_SETTINGS = 3
+_FEW_SETTINGS = 3
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,9 @@ class Score:
         (resamples, seed), block = self._resampling, measure(copied)
         p_value, differs = None, None
         if resamples:
-            p_value, differs = resampling.verdict(ours.weighted_by_setting, copied.weighted_by_setting, resamples, seed)
+            counts = ours.weighted_by_setting, copied.weighted_by_setting
+            p_value = resampling.p_values(*counts, resamples, seed)["macro_f1"]
+            differs = resampling.shown_to_differ(p_value, *counts)
         return Reference(block.accuracy, block.macro_f1, block.approved_memory_failure, p_value, differs)
 
     def _main_blocks(self) -> dict[str, Block]:
@@ -221,7 +224,7 @@ class Score:
         rows = {}
         for scope, block in self._main_blocks().items():
             row: dict[str, Any] = {"queries": block.queries}
-            for name in resampling.LABEL_METRICS:
+            for name in LABEL_SCORES:
                 ends = " ({:.2f}-{:.2f})".format(*block.intervals[name]) if block.intervals else ""
                 row[name] = f"{getattr(block, name):.4f}{ends}"
             rows[scope] = row | {"approved_memory_failure": block.approved_memory_failure}
@@ -240,5 +243,5 @@ def _why_thin(block: Block) -> str:
     return ", ".join(
         f"{state} rests on {plural(figures['settings'], 'setting')}"
         for state, figures in block.per_class.items()
-        if 0 < figures["settings"] < FEW_SETTINGS
+        if 0 < figures["settings"] < _FEW_SETTINGS
     )

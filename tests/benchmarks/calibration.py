@@ -14,7 +14,7 @@ from rlvrambench import load_suite
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.ranking.lookup import answers_to
 from rlvrambench.scoring import counts as formulas
-from rlvrambench.scoring import losses, resampling
+from rlvrambench.scoring import resampling
 from rlvrambench.scoring.evidence import load_scope
 from rlvrambench.scoring.metrics import LOSSES
 
@@ -82,23 +82,23 @@ def mean_error(totals):
 
 def error_coverage(totals, most, trials, resamples=RESAMPLES):
     return share_covered(
-        [totals], [mean_error(totals)], lambda x, seed: [losses.interval(x, most, resamples, seed)], trials
+        [totals], [mean_error(totals)], lambda x, seed: [resampling.loss_interval(x, most, resamples, seed)], trials
     )
 
 
 def error_difference_coverage(a, b, most, trials, resamples=RESAMPLES):
     truth = mean_error(a) - mean_error(b)
     return share_covered(
-        [a, b], [truth], lambda x, y, seed: [losses.difference_interval(x, y, most, resamples, seed)], trials
+        [a, b], [truth], lambda x, y, seed: [resampling.loss_difference_interval(x, y, most, resamples, seed)], trials
     )
 
 
 def labels_differ(a, b, resamples, seed):
-    return resampling.verdict(a, b, resamples, seed)[1]
+    return resampling.shown_to_differ(resampling.p_values(a, b, resamples, seed)["macro_f1"], a, b)
 
 
 def errors_differ(a, b, resamples, seed):
-    return losses.p_value(a, b, resamples, seed) < resampling.ALPHA
+    return resampling.loss_p_value(a, b, resamples, seed) < resampling.ALPHA
 
 
 def false_alarms(a, b, trials, resamples=RESAMPLES, differ=labels_differ):
