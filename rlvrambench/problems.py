@@ -45,7 +45,7 @@ class Log:
         self.counts: Counter[str] = Counter()
         self.examples: dict[str, list[Problem]] = {}
         self.warnings: dict[str, Problem] = {}
-        self.notices: list[str] = []  # the warnings that every command shows, not only `validate`
+        self._notices: dict[str, str] = {}
 
     def add(self, code: str, line: int | None, message: str, count: int = 1) -> None:
         """Log a message that speaks for `count` problems of one kind."""
@@ -80,7 +80,17 @@ class Log:
             return
         self.warnings[code] = Problem(self.file, line, code, message)
         if everywhere:
-            self.notices.append(f"{printable(self.file)}: {self._place(self.warnings[code])}{message}")
+            self._notices[code] = f"{printable(self.file)}: {self._place(self.warnings[code])}{message}"
+
+    def withdraw(self, code: str) -> None:
+        """Take back a warning whose doubt has been settled."""
+        self.warnings.pop(code, None)
+        self._notices.pop(code, None)
+
+    @property
+    def notices(self) -> list[str]:
+        """The warnings that every command shows, and not only `validate`."""
+        return list(self._notices.values())
 
     def describe(self) -> list[str]:
         """The problems, grouped by kind, then the warnings, as indented lines."""

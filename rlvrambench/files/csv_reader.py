@@ -36,6 +36,7 @@ _SIGNATURES = {
 }
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _NUMBER = re.compile(r"[+-]?\d[\d.,]*")
+_STRAY_QUOTE = 'If the quote is a stray one, remove it or write it as """"'
 _ABSENT = -1  # the place of a column that a later header lacks: each row gets an empty last cell
 
 
@@ -129,7 +130,7 @@ class _RowReader:
         self.lines, self.header, self.wanted = lines, header, wanted
         self.table = Table(log, {name: [] for name in places}, separator=header.separator)
         self._known = [name for name in places if name in wanted.required or name in wanted.optional]
-        self._keys = [places[name] for name in wanted.required if name in places] or [0]
+        self._keys = [places[name] for name in wanted.required if name in places]
         self._names = {*header.cells, *places} - {""}
         self._short_rows: list[int] = []
         # Equal cells share one string, which keeps a long table small.
@@ -220,7 +221,8 @@ class _RowReader:
             fix = ". If the first is a row name, as R's write.table adds, name its column or pass row.names=FALSE"
         fix = fix or ". Name every column, and quote cells that hold the separator"
         self.table.log.add("wide_row", line, f"{len(cells)} cells under a header of {self._width}: {quote(text)}{fix}")
-        self.table.unread.update(cells[self._keys[0] : self._keys[0] + 2])
+        id_place = self._keys[0] if self._keys else 0
+        self.table.unread.update(cells[id_place : id_place + 2])  # after a row name, the id is one cell on
 
     def _separator_changes(self) -> bool:
         """Report rows that all use another separator than their header as the one problem that they are."""
@@ -247,7 +249,7 @@ class _Records:
         lines: The whole file.
         header: Its header.
         table: Where problems are logged.
-        keys: Places of the cells that never hold a line break.
+        keys: Places of the required columns, whose cells never hold a line break.
     """
 
     lines: list[str]
@@ -315,21 +317,34 @@ class _Records:
 
         `values` has, by place, the cells that each column was seen to hold.
         """
-        log = self.table.log
+        log, doubts = self.table.log, []
         for span in self.spanning:
             rows = [place for place in span if self._looks_like_a_row(self.lines[place], values)]
-            if len(rows) > 1:
+            if len(rows) > 1 and self._is_valid_csv(span):
+                doubts.append(span)
+            elif len(rows) > 1:
                 why = f"a quote opens here and closes on line {span[-1] + 1}, so {len(rows)} rows read as one"
-                fix = 'Remove the stray quote, or write it as """"'
-                log.add(
-                    "unclosed_quote", span[0] + 1, f"{why}: {quote(self.lines[span[0]].rstrip())}. {fix}", len(rows) - 1
-                )
+                message = f"{why}: {quote(self.lines[span[0]].rstrip())}. {_STRAY_QUOTE}"
+                log.add("unclosed_quote", span[0] + 1, message, len(rows) - 1)
                 self.table.unread.update(cell for place in rows for cell in self._loose_cells(self.lines[place]))
+        if doubts:
+            where = listing(f"{span[0] + 1} to {span[-1] + 1}" for span in doubts)
+            why = f"lines {where} look like rows, but a quoted cell spans them, so they were read as its text"
+            log.warn("quoted_rows", doubts[0][0] + 1, f"{why}. {_STRAY_QUOTE}", everywhere=True)
         for place in range(self.header.start):
             if self._looks_like_a_row(self.lines[place], values):
                 why = f"this looks like a row, but the header is below it, on line {self.header.start + 1}"
                 log.add("row_above_header", place + 1, f"{why}: {quote(self.lines[place].rstrip())}")
                 self.table.unread.update(self._loose_cells(self.lines[place]))
+
+    def _is_valid_csv(self, span: range) -> bool:
+        """Whether these lines are one whole record, quoted as a program would quote it."""
+        text = self.lines[span.start : span.stop]
+        try:
+            cells = next(csv.reader(text, delimiter=self.header.separator, skipinitialspace=True, strict=True))
+        except csv.Error:
+            return False
+        return len(cells) == len(self.header.cells)
 
     def _loose_cells(self, line: str) -> list[str]:
         """A line's cells, where a quote counts only if it closes within its own cell."""
@@ -340,7 +355,7 @@ class _Records:
     def _looks_like_a_row(self, line: str, values: Mapping[int, Collection[str]]) -> bool:
         """Whether a line is about as wide as a row, and its cells are like those of the rows that were read."""
         cells = self._loose_cells(line)
-        reaches_the_keys = len(cells) > max(self.keys)
+        reaches_the_keys = len(cells) > max(self.keys, default=0)
         if not reaches_the_keys or len(cells) < len(self.header.cells) / 2:
             return False
         filled = [place for place in values if place < len(cells) and trim(cells[place])]

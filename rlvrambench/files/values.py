@@ -35,6 +35,7 @@ class Kind(Enum):
 
     SIZE = "a whole number, 1 or more"
     COUNT = "a whole number, 0 or more"
+    NUMBER = "a number, 0 or more"
     MIB = "a number of MiB, 0 or more"
     MEASURED_MIB = "a measured number of MiB, 0 or more"  # at least 1,000, so 52,291 cannot be a decimal
     CAPACITY_MIB = "a number of MiB, 1 or more"  # likewise

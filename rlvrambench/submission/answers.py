@@ -5,10 +5,10 @@ import numpy as np
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.table import Table, trim
 from rlvrambench.files.values import Kind, is_blank, parse_column, require_filled
-from rlvrambench.states import STATES, Floats, Ints, encode, explain_label, state_of_peak
+from rlvrambench.states import STATES, Bools, Floats, Ints, encode, explain_label, state_of_peak
 from rlvrambench.suite.columns import PREDICTED, PREDICTED_PEAK, PROBABILITIES, QUERY_ID
 from rlvrambench.suite.queries import Queries, load_thresholds
-from rlvrambench.text import listing, quote
+from rlvrambench.text import listing, plural, quote
 
 _LEAST_PEAK_MIB = 1024  # a GPU's context and the smallest model take more
 _GPU_SIZES_GIB = (4, 200)
@@ -45,16 +45,37 @@ def check_peaks(table: Table) -> Floats | None:
     if not _filled(table, PREDICTED_PEAK):
         return None
     peaks = _numbers(table, PREDICTED_PEAK, Kind.MIB)
+    log, cells = table.log, table.columns[PREDICTED_PEAK]
+    has_labels = PREDICTED in table.columns
+    too_low = np.flatnonzero(odd_peaks(peaks)).tolist()
+    doubtful = too_low or np.flatnonzero(peaks > _MOST_PEAK_MIB).tolist()
     if why := wrong_unit(peaks[~np.isnan(peaks)]):
-        if PREDICTED in table.columns:
-            table.log.warn("peak_unit", None, why, everywhere=True)
+        if has_labels:
+            log.warn("peak_unit", None, why, everywhere=True)
         else:
-            table.log.add("peak_unit", None, why)
+            log.add("peak_unit", None, why)
+    elif too_low and not has_labels:  # each would become an approval
+        log.add_rows("peak_unit", too_low, cells, table.lines, lambda row: explain_odd_peak(peaks[row]))
+    elif doubtful:
+        message = f"{explain_odd_peak(peaks[doubtful[0]])} ({plural(len(doubtful), 'row')} in all)"
+        log.warn("peak_unit", table.lines[doubtful[0]], message, everywhere=True)
     return peaks
 
 
+def odd_peaks(peaks: Floats) -> Bools:
+    """Which peaks are lower than any run's: a placeholder such as 0, or a figure in GiB."""
+    return peaks < _LEAST_PEAK_MIB
+
+
+def explain_odd_peak(peak: float) -> str:
+    """Say what a peak that no run could have may be."""
+    if peak > _MOST_PEAK_MIB:
+        return f"a peak of {peak:.3g} MiB is far more than any GPU has; it may be in KiB or bytes"
+    return f"a peak of {peak:g} MiB is less than any run takes; it may be in GiB, or stand for no estimate"
+
+
 def wrong_unit(peaks: Floats) -> str | None:
-    """What these peaks seem to be, if not MiB. It judges them together, since one odd peak is only a bad guess."""
+    """What these peaks seem to be as a whole, if not MiB."""
     if not len(peaks):
         return None
     typical, highest = float(np.median(peaks)), float(peaks.max())

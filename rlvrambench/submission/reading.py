@@ -4,6 +4,7 @@ import bisect
 import os
 from collections import Counter
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,12 @@ def name_of(source: object) -> str:
     return f"<{type(source).__name__}>"
 
 
+def suite_files(folder: Path) -> dict[str, Path]:
+    """A folder's <suite>.csv files, by suite name."""
+    files = (path for path in sorted(folder.iterdir()) if path.suffix.lower() == ".csv")
+    return {path.stem: path for path in files if not path.name.startswith(".")}
+
+
 def check(
     source: Predictions, queries: Queries, track: str | None, name: str = ""
 ) -> tuple[Submission | None, SubmissionLog]:
@@ -66,6 +73,8 @@ def check(
     if not _is_another_suite(table, places, queries):
         table, places = _drop_other_tracks(table, places, wanted)
         _check_ids(table, places, queries, wanted)
+    if not log.counts["missing_id"] and (track is not None or wanted.all()):
+        log.withdraw("quoted_rows")  # every query has its row, so no quote swallowed one
     given = check_labels(table) if PREDICTED in table.columns else None
     peaks, probabilities = check_peaks(table), check_probabilities(table)
     states = labels_from_peaks(table, peaks, places, queries) if given is None else given

@@ -1,23 +1,32 @@
 """Checking submissions without scoring them."""
 
 import os
+from collections.abc import Mapping
+from pathlib import Path
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.problems import Report
-from rlvrambench.submission.reading import check, name_of
+from rlvrambench.files.reading import shown
+from rlvrambench.problems import Log, Report, SubmissionLog, announce
+from rlvrambench.submission.reading import check, name_of, suite_files
 from rlvrambench.submission.submission import Predictions, Submission
-from rlvrambench.suite.queries import load_queries
+from rlvrambench.suite.folder import BUNDLED, check_no_track_of_all, is_all
+from rlvrambench.suite.queries import Queries, load_queries
 from rlvrambench.suite.suite import Suite, SuiteLike
+from rlvrambench.text import listing
+
+_Checked = tuple[Submission | None, SubmissionLog]
 
 
 def validate(
-    *predictions: Predictions, suite: SuiteLike = "core", track: str | None = None, strict: bool = False
+    *predictions: Predictions, suite: SuiteLike | None = None, track: str | None = None, strict: bool = False
 ) -> Report:
     """Report every problem of some predictions, without reading any of the suite's labels.
 
     Args:
-        predictions: Each a path, a DataFrame or a mapping of query id to label.
-        suite: A bundled suite's name, a suite's folder or a `Suite`.
+        predictions: Each a file, a DataFrame or a mapping of query id to label; or a folder of `<suite>.csv` or a
+            mapping of suite to predictions.
+        suite: A bundled suite's name, a suite's folder, a `Suite` or 'all'. By default a file answers core, and a
+            folder is checked on every bundled suite that it has a file for.
         track: Check only this track's rows. By default every query must be answered.
         strict: Whether a warning also makes the report not `ready`.
 
@@ -28,15 +37,58 @@ def validate(
 
 
 def check_all(
-    predictions: list[Predictions], suite: SuiteLike, track: str | None, strict: bool
+    predictions: list[Predictions], suite: SuiteLike | None, track: str | None, strict: bool
 ) -> tuple[list[Submission], Report]:
     """The submissions that are valid, and the report on all of them."""
     if not predictions:
         raise RlvrambenchError("there are no predictions to validate")
+    checked: list[_Checked] = []
+    for number, given in enumerate(predictions, 1):
+        numbered = len(predictions) > 1 and not isinstance(given, str | os.PathLike)
+        name = name_of(given) + (f" {number}" if numbered else "")
+        checked += _check_one(given, name, suite, track)
+    by_name = {log.log.file: (valid, log) for valid, log in checked}  # a file may have been named twice
+    return [valid for valid, _ in by_name.values() if valid], Report([log for _, log in by_name.values()], strict)
+
+
+def _check_one(given: Predictions, name: str, suite: SuiteLike | None, track: str | None) -> list[_Checked]:
+    by_suite = _by_suite(given)
+    if suite is None:
+        suite = "core" if by_suite is None or track else "all"
+    suites = _queries_of(suite, track)
+    if by_suite is None:
+        # Among several suites, a file says by its name which one it answers.
+        queries = suites.get(Path(name).stem.casefold(), next(iter(suites.values())))
+        return [check(given, queries, queries.track(track), name)]
+
+    answered = [key for key in suites if key in by_suite]
+    if not answered:
+        log, files = Log(name), [f"{queries.suite}.csv" for queries in suites.values()]
+        log.add("unreadable", None, f"this is a folder, and holds none of {listing(files)}")
+        return [(None, SubmissionLog(log))]
+    if unchecked := [key for key in by_suite if key not in suites]:
+        announce(f"{shown(name)}: left out {listing(unchecked)}, since only {listing(suites)} can be checked here")
+    if lacking := [key for key in suites if key not in by_suite]:
+        announce(f"{shown(name)} has no predictions for {listing(lacking)}, so it gets no overall result")
+    in_memory = isinstance(given, Mapping)
+    return [
+        check(by_suite[key], suites[key], suites[key].track(track), f"{name} ({key})" if in_memory else "")
+        for key in answered
+    ]
+
+
+def _by_suite(given: Predictions) -> dict[str, Predictions] | None:
+    """The predictions of a folder or of a mapping of suites, by suite in lower case. None for those of one suite."""
+    if isinstance(given, str | os.PathLike) and os.path.isdir(given):  # noqa: PTH112 (Path's raises for a long name)
+        return {name.casefold(): path for name, path in suite_files(Path(given)).items()}
+    if isinstance(given, Mapping) and any(name in given for name in BUNDLED):
+        return {str(name).casefold(): predictions for name, predictions in given.items()}
+    return None
+
+
+def _queries_of(suite: SuiteLike, track: str | None) -> dict[str, Queries]:
+    if is_all(suite):
+        check_no_track_of_all(track)
+        return {name: load_queries(name) for name in BUNDLED}
     queries = suite.query_set if isinstance(suite, Suite) else load_queries(suite)
-    named: dict[str, Predictions] = {}
-    for number, source in enumerate(predictions, 1):
-        numbered = len(predictions) > 1 and not isinstance(source, str | os.PathLike)
-        named[name_of(source) + (f" {number}" if numbered else "")] = source
-    results = [check(source, queries, queries.track(track), name=name) for name, source in named.items()]
-    return [valid for valid, _ in results if valid], Report([log for _, log in results], strict)
+    return {queries.suite.casefold(): queries}

@@ -66,7 +66,7 @@ _IDENTIFYING = (
     ConfigColumn("rollout_logprob_micro_batch", Kind.SIZE),
     ConfigColumn("ref_logprob_micro_batch", Kind.SIZE),
     ConfigColumn(
-        "vllm_gpu_memory_utilization", Kind.SHARE, separates_settings=True, likeness=4, phrase=(2, "vLLM {:g}")
+        "vllm_gpu_memory_utilization", Kind.SHARE, separates_settings=True, likeness=4, phrase=(2, "vLLM share {:g}")
     ),
     ConfigColumn("parameter_offload", Kind.SWITCH, False, separates_settings=True, likeness=2, phrase=(4, "offload")),
     ConfigColumn("optimizer_offload", Kind.SWITCH, False, separates_settings=True),

@@ -18,6 +18,18 @@ ALL = "all"  # as a track, the whole suite; as a suite, every bundled one
 TABLES = ("queries.csv", "outcomes.csv", "configurations.csv", "sources.csv", "architectures.csv")
 MANIFEST = "manifest.json"
 TABLE_LIMIT_MIB = 256
+WITHHELD = "labels_withheld"  # true in the manifest of a copy without its targets' outcomes
+
+
+def is_all(name: object) -> bool:
+    """Whether this names every bundled suite, or every track."""
+    return isinstance(name, str) and name.casefold() == ALL
+
+
+def check_no_track_of_all(track: str | None) -> None:
+    """Refuse a track where every bundled suite was asked for."""
+    if track is not None and not is_all(track):
+        raise RlvrambenchError("a track belongs to one suite, so it cannot go with the suite 'all'")
 
 
 def locate(suite: PathLike) -> Path:

@@ -36,14 +36,14 @@ def test_standard_input_gives_the_same_bytes_under_any_hash_seed():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_an_empty_file_is_only_called_empty(encoding):
     result = run("validate", write("p.csv", "".encode(encoding)))
-    assert b"the file is empty" in result.stdout
+    assert b"empty_file" in result.stdout
     assert result.stderr == b""
 
 
 def test_scoring_loads_no_heavy_library():
     imports = run("score", BASELINE, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.decode().split()
     assert "pandas" in imports
-    assert not {"sklearn", "scipy", "jinja2", "matplotlib", "hydra", "omegaconf"} & set(imports)
+    assert not {"sklearn", "scipy", "jinja2", "matplotlib", "hydra", "omegaconf", "pynvml", "psutil"} & set(imports)
 
 
 @on_linux

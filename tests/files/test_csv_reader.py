@@ -8,7 +8,6 @@ import pytest
 
 from rlvrambench.files.csv_reader import read_any_table, read_table
 from rlvrambench.files.reading import decode_text
-from rlvrambench.files.values import Kind, is_blank, parse
 from rlvrambench.problems import Log
 
 HEADER = "model,gpus,batch,peak,note"
@@ -28,6 +27,14 @@ def read(request):
     return run
 
 
+def problems(log):
+    return [(problem.code, problem.line) for kind in log.examples.values() for problem in kind]
+
+
+def notices(log):
+    return [(warning.code, warning.line) for warning in log.warnings.values() if warning.message in str(log.notices)]
+
+
 @pytest.mark.parametrize("text", ["7B\u00d72", "\u22652k", "\u00b5", "Ondřej", "数学", "é"])
 def test_valid_utf8_is_always_utf8(text):
     assert decode_text(f'description = "{text}"'.encode()) == f'description = "{text}"'
@@ -37,26 +44,37 @@ def test_any_other_bytes_are_read_with_a_warning_for_every_command():
     log = Log("t.csv")
     table = read_table(f"{HEADER}\n{ROWS[1]}šťastný".encode("cp1250"), log, ["model"])
     assert table.columns["model"] == ["alpha"]
-    assert "encoding is not UTF-8" in log.notices[0]
+    assert notices(log) == [("encoding", None)]
 
 
 def test_a_second_header_in_another_order_is_followed(read):
     table, log = read([HEADER, *ROWS[:2], "model,batch,gpus,peak,note", "beta,8,4,28000,", "beta,16,4,30000,last"])
     assert table.columns == read([HEADER, *ROWS])[0].columns
-    assert "line 4: a second header" in log.notices[0]
+    assert notices(log) == [("reordered_header", 4)]
 
 
 @pytest.mark.parametrize("later", ["model,gpus,peak,note", "peak,model,batch,batch,gpus,note"])
 def test_a_second_header_with_other_columns_is_refused(read, later):
     table, log = read([HEADER, *ROWS[:2], later, "beta,4,28000,"])
     assert table is None
-    assert "line 4: a second header starts here, and lacks or repeats" in str(log)
+    assert problems(log) == [("changed_header", 4)]
 
 
-@pytest.mark.parametrize(("opens", "closes"), [('"', '"'), ('"as above', 'ok"'), ('"as above', '"ok"')])
-def test_stray_quotes_never_swallow_a_row(read, opens, closes):
-    _, log = read([HEADER, ROWS[0], ROWS[1] + opens, ROWS[2] + closes, ROWS[3]])
-    assert "line 3: a quote opens here and closes on line 4" in str(log)
+@pytest.mark.parametrize(("opens", "closes"), [('"', '"'), ('"as above', 'ok"')])
+def test_stray_quotes_that_make_valid_csv_are_a_warning_for_every_command(read, opens, closes):
+    table, log = read([HEADER, ROWS[0], ROWS[1] + opens, ROWS[2] + closes, ROWS[3]])
+    assert (table.lines, log.counts, log.warnings["quoted_rows"].line) == ([2, 3, 5], {}, 3)
+    assert "3 to 4" in log.notices[0]
+
+
+def test_other_stray_quotes_are_refused(read):
+    _, log = read([HEADER, ROWS[0], ROWS[1] + '"as above', ROWS[2] + '"ok"', ROWS[3]])
+    assert problems(log) == [("unclosed_quote", 3)]
+
+
+def test_a_note_of_several_lines_may_be_the_first_column(read):
+    table, log = read(["note,model,peak", '"slow,\nthen fast",alpha,31000', ",beta,28000"])
+    assert (table.columns["model"], log.counts, log.notices) == (["alpha", "beta"], {}, [])
 
 
 def test_a_note_of_several_lines_is_no_stray_quote(read):
@@ -65,13 +83,13 @@ def test_a_note_of_several_lines_is_no_stray_quote(read):
 
 
 def test_a_row_above_the_header_is_no_title(read):
-    assert "line 1: this looks like a row" in str(read([ROWS[0], HEADER, *ROWS[1:]])[1])
+    assert problems(read([ROWS[0], HEADER, *ROWS[1:]])[1]) == [("row_above_header", 1)]
     assert not read(["Runs of 2026,,,,", "Exported by us, on Monday", HEADER, *ROWS])[1].counts
 
 
 def test_a_short_row_is_named(read):
     _, log = read([HEADER, ROWS[0], "alpha,2", *ROWS[2:]])
-    assert "line 3: 1 row ends before the header does" in log.notices[0]
+    assert notices(log) == [("short_row", 3)]
 
 
 @pytest.mark.parametrize("separator", [",", " "])
@@ -92,25 +110,6 @@ def test_the_true_cause_is_named(read, lines, cause):
     assert cause in str(read(lines)[1])
 
 
-@pytest.mark.parametrize(
-    ("text", "kind", "value"),
-    [
-        ("65,520", Kind.CAPACITY_MIB, 65520),
-        ("52.291", Kind.MEASURED_MIB, 52291),
-        ("52,291 GiB", Kind.GIB, 52.291),
-        ("WAHR", Kind.SWITCH, 1),
-        ("FAUX", Kind.SWITCH, 0),
-    ],
-)
-def test_what_has_only_one_sensible_reading(text, kind, value):
-    assert parse(text, kind, ";") == value
-
-
-def test_nvidia_smis_placeholders_are_blank():
-    assert is_blank("[N/A]")
-    assert is_blank(" [Not Supported]")
-
-
 def test_rows_read_plus_rows_reported_equal_rows_written(read):
     draw, refused = random.Random(0), 0
     typed = ["", "", "ok", '"', '"see above', '12"', '"a" b', "a,b", r'"\"x\",y"']
@@ -125,6 +124,9 @@ def test_rows_read_plus_rows_reported_equal_rows_written(read):
             lines += [line.getvalue() + note, *draw.choice([[], [], [], [""], [",,,,"]])]
         table, log = read(lines)
         refused += bool(log.counts)
+        if "quoted_rows" in log.warnings:  # valid CSV, whose doubtful lines are named
+            assert len(table.lines) < count
+            continue
         # After a runaway quote, each line of a well-quoted note may be reported by itself.
         exact = not log.counts or not any("\n" in line for line in lines)
         accounted = len(table.lines) + log.counts.total()

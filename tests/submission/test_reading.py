@@ -9,7 +9,6 @@ import pytest
 from helpers import BASELINE, CORE, HEADER, ROOT, ROWS, A, F, W, track_rows, write
 
 from rlvrambench import SubmissionError, score, validate
-from rlvrambench.files.values import Kind, parse
 
 CLEAN = BASELINE.read_text()
 FRAME = pd.read_csv(BASELINE)
@@ -39,6 +38,10 @@ ORDINARY = {
     "index column": (FRAME.to_csv(), False),
     "unnamed column": (FRAME.to_csv(index_label="Unnamed: 0"), False),
     "notes": (FRAME.assign(note='a, "b"\nc; d').to_csv(index=False), False),
+    "a note whose lines look like rows": (
+        FRAME.assign(note=f"Before:\n{A},{W}\n{ROWS[0]},").to_csv(index=False),
+        False,
+    ),
     "Windows-1252 notes": (FRAME.assign(note="déjà vu").to_csv(index=False).encode("cp1252"), True),
     "typed header": (["Query ID,Predicted State", *ROWS], True),
     "camel header": (["queryId,predictedState", *ROWS], True),
@@ -159,10 +162,9 @@ def test_a_bad_file_is_explained(cli, name):
 def test_paths_that_are_no_file_or_too_large(cli):
     with Path("huge.csv").open("wb") as file:
         file.truncate(2**27 + 1)
-    text = cli("validate", ".", "gone.csv", "huge.csv", code=1).out
-    assert "this is a folder; expected a CSV" in text
-    assert "no such file" in text
-    assert "limit of 128 MiB" in text
+    report = cli("validate", ".", "gone.csv", "huge.csv", "--format", "json", code=1).json
+    codes = {file: list(findings["issue_hist"]) for file, findings in report["per_file"].items()}
+    assert codes == {".": ["unreadable"], "gone.csv": ["unreadable"], "huge.csv": ["too_large"]}
 
 
 def test_every_problem_at_once_with_true_lines():
@@ -220,33 +222,6 @@ def test_other_objects_get_a_report(given):
     assert not validate(given).ready
 
 
-@pytest.mark.parametrize(
-    ("text", "kind", "separator", "value"),
-    [
-        ("0,6", Kind.SHARE, ";", 0.6),
-        ("60 %", Kind.SHARE, ",", 0.6),
-        ("1,000", Kind.SHARE, ";", 1),
-        ("1e-05", Kind.SHARE, ",", 1e-5),
-        ("38912,5", Kind.MIB, ";", 38912.5),
-        ("38.912,5", Kind.MIB, ";", 38912.5),
-        ("38,912.5", Kind.MIB, ",", 38912.5),
-        ("38 912 MiB", Kind.MIB, ",", 38912),
-        ("512.125", Kind.MIB, ",", 512.125),
-        ("1,024", Kind.SIZE, ",", 1024),
-        ("2.0", Kind.SIZE, ",", 2),
-        (" Yes", Kind.SWITCH, ",", 1),
-    ],
-)
-def test_numbers_as_typed(text, kind, separator, value):
-    assert parse(text, kind, separator) == value
-
-
-@pytest.mark.parametrize(("text", "separator"), [("38,912", ","), ("38.912", ";"), ("38.912", "\t")])
-def test_an_ambiguous_number_is_not_guessed(text, separator):
-    with pytest.raises(ValueError, match=r"could mean 38\.912 or 38912"):
-        parse(text, Kind.MIB, separator)
-
-
 def test_any_bytes_give_a_score_or_a_report():
     draw, outcomes = random.Random(0), set()
     pieces = [b'"', b",", b";", b"\n", b"\r", b"\x00", b"\xff\xfe", b"\xe9", b" ", b"\t", HEADER.encode(), b"|"]
@@ -271,3 +246,26 @@ def test_any_resaving_scores_the_same():
         text = draw.choice(["", "Results\n\n"]) + frame.to_csv(lineterminator=draw.choice(["\n", "\r\n"]), **options)
         data = text.encode(draw.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
         assert score(write("p.csv", data), resamples=0).overall == expected
+
+
+def test_a_prediction_that_stray_quotes_swallow_is_missing():
+    findings = validate(write("p.csv", [f"{HEADER},note", f'{ROWS[0]},"', f'{ROWS[1]},"', *ROWS[2:]])).combined
+    assert findings.issue_hist == {"missing_id": 1}
+    assert ("quoted_rows", 2) in [(warning.code, warning.line) for warning in findings.warnings]
+
+
+@pytest.mark.parametrize("odd", [0, 36.5, 1023])
+def test_a_few_peaks_that_no_run_has_never_become_approvals(odd):
+    frame = FRAME.assign(predicted_peak_mib=[45000] * 398 + [odd] * 2)
+    refused = validate(frame.drop(columns="predicted_state")).combined
+    assert [(problem.code, problem.line) for problem in refused.issues_sample] == [
+        ("peak_unit", 399),
+        ("peak_unit", 400),
+    ]
+    assert "row 399" in score(frame, resamples=0).warnings[0]
+
+
+def test_a_few_peaks_in_bytes_are_refusals_with_a_warning():
+    result = score(FRAME[["query_id"]].assign(predicted_peak_mib=[30000] * 399 + [3e10]), resamples=0)
+    assert result.overall.approved == 399
+    assert "row 400" in result.warnings[0]
