@@ -34,10 +34,6 @@ def _as_typed(suite: Suite, name: str, key: str, ids: list[str]) -> list[dict[st
     return [{column: cells[place] for column, cells in table.columns.items()} for place in places]
 
 
-def _configurations(suite: Suite, name: str) -> list[dict[str, str]]:
-    return _as_typed(suite, name, KEY, suite.configurations[KEY].tolist())
-
-
 def verify(suite: Suite, track: str) -> dict[str, Any]:
     """Check what loading the suite did not: the other listed files, and each query's cases."""
     manifest = read_manifest(suite.folder)
@@ -58,7 +54,9 @@ def verify(suite: Suite, track: str) -> dict[str, Any]:
 
 def inputs(suite: Suite, track: str) -> list[dict[str, Any]]:
     """Each task of a track, with its sources' and targets' cells as they were typed."""
-    settings, outcomes = _configurations(suite, "configurations.csv"), _configurations(suite, "outcomes.csv")
+    settings = _as_typed(suite, "configurations.csv", KEY, suite.configurations[KEY].tolist())
+    measured = _as_typed(suite, "outcomes.csv", KEY, suite.outcomes[KEY].tolist())
+    outcomes = dict(zip(suite.outcomes.index, measured, strict=True))
     ids, tracks, matched = (suite.queries[name].tolist() for name in ("query_id", "track", SOURCE))
     return [
         {

@@ -13,7 +13,7 @@ from rlvrambench.errors import RlvrambenchError, SuiteError
 from rlvrambench.files.reading import PathLike, shown
 from rlvrambench.files.table import Ids, Table, check_key
 from rlvrambench.files.writing import json_text, write_files
-from rlvrambench.states import Ints, decode, encode, explain_label
+from rlvrambench.states import Bools, Ints, decode, encode, explain_label
 from rlvrambench.suite.columns import (
     CONFIG_KINDS,
     KEY,
@@ -30,6 +30,7 @@ from rlvrambench.suite.folder import (
     BUNDLED,
     MANIFEST,
     TABLES,
+    WITHHELD,
     describe_file,
     locate,
     open_table,
@@ -115,10 +116,12 @@ def read_suite(folder: Path, manifest: dict[str, Any]) -> Suite:
     outcomes = typed_frame(tables.outcomes, OUTCOMES)
     tables.configurations.columns.clear()  # the cells of a large suite take much memory
 
-    links = _link(tables, Ids(ids), outcome_row)
+    withheld = manifest.get(WITHHELD) is True
+    links = _link(tables, Ids(ids), outcome_row >= 0, withheld)
     _check_boundary(queries, links)
     used = _used_rows(links, ids)
-    states = _check_labels(tables.outcomes, outcome_row[used])
+    measured = np.flatnonzero(outcome_row[used] >= 0)  # places in `used`; all of them, unless labels are withheld
+    states = _check_labels(tables.outcomes, outcome_row[used[measured]])
     tables.raise_problems()
 
     # Both arrays have one more item at the end, so that a row of -1 (no matched source) finds "none".
@@ -127,8 +130,8 @@ def read_suite(folder: Path, manifest: dict[str, Any]) -> Suite:
     id_of_row = np.array([*ids, ""], dtype=object)
 
     target, matched = links.target[order], links.matched[order]
-    outcomes = outcomes.iloc[outcome_row[used]].reset_index(drop=True)
-    outcomes = outcomes.assign(**{KEY: id_of_row[used], OBSERVED: decode(states)})
+    outcomes = outcomes.iloc[outcome_row[used[measured]]].set_axis(measured)
+    outcomes = outcomes.assign(**{KEY: id_of_row[used[measured]], OBSERVED: decode(states)})
     extra_rows = group_rows(links.task_names[links.extra_task].tolist())
     return Suite(
         name=query_set.suite,
@@ -151,19 +154,20 @@ def read_suite(folder: Path, manifest: dict[str, Any]) -> Suite:
             task: np.unique(place_among_used[links.extra_source[rows]]) for task, rows in extra_rows.items()
         },
         architectures=load_architectures(folder, manifest) if has("architectures.csv") else {},
+        withheld=withheld,
     )
 
 
-def _link(tables: _Tables, index: Ids, outcome_row: Ints) -> _Links:
+def _link(tables: _Tables, index: Ids, has_outcome: Bools, withheld: bool) -> _Links:
     queries, sources = tables.queries, tables.sources
-    target = _follow(queries, TARGET, index, outcome_row)
+    target = _follow(queries, TARGET, index, has_outcome | withheld)
     matched = np.full(len(target), -1)
     if SOURCE in queries.columns:
-        matched = _follow(queries, SOURCE, index, outcome_row, optional=True)
+        matched = _follow(queries, SOURCE, index, has_outcome, optional=True)
     task, task_names = pd.factorize(np.array(queries.cells("task_id"), dtype=object))
     extra_source = extra_task = np.empty(0, dtype=np.int64)
     if sources:
-        extra_source = _follow(sources, KEY, index, outcome_row)
+        extra_source = _follow(sources, KEY, index, has_outcome)
         extra_task = _find_tasks(sources, task_names.tolist())
     return _Links(target, matched, task, extra_source, extra_task, task_names)
 
@@ -178,18 +182,17 @@ def _check_labels(outcomes: Table, rows: Ints) -> Ints:
     """The states in these rows of outcomes.csv. Other rows may have any label, or none."""
     labels = outcomes.columns[OBSERVED]
     states = encode(labels)
-    found = rows[rows >= 0]  # a missing row has been reported
-    unlabelled = np.sort(found[states[found] < 0]).tolist()
+    unlabelled = np.sort(rows[states[rows] < 0]).tolist()
     outcomes.log.add_rows("unknown_label", unlabelled, labels, outcomes.lines, lambda row: explain_label(labels[row]))
-    return states[found]
+    return states[rows]
 
 
-def _follow(table: Table, column: str, index: Ids, outcome_row: Ints, optional: bool = False) -> Ints:
+def _follow(table: Table, column: str, index: Ids, has_outcome: Bools, optional: bool = False) -> Ints:
     """The rows of configurations.csv that a column names; each must exist and have an outcome."""
     cells = table.cells(column)
     found = index.find(cells)
     lost = [row for row in np.flatnonzero(found < 0).tolist() if cells[row] or not optional]
-    unmeasured = np.flatnonzero(np.isin(found, np.flatnonzero(outcome_row < 0))).tolist()
+    unmeasured = np.flatnonzero(np.isin(found, np.flatnonzero(~has_outcome))).tolist()
     log, lines = table.log, table.lines
     log.add_rows("unknown_id", lost, cells, lines, lambda r: f"{column} {quote(cells[r])} is not in configurations.csv")
     log.add_rows("no_outcome", unmeasured, cells, lines, lambda r: f"{quote(cells[r])} has no row in outcomes.csv")
@@ -225,7 +228,7 @@ def _check_boundary(queries: Table, links: _Links) -> None:
 def build_manifest(folder: Path, notes: dict[str, Any]) -> str:
     """The manifest of a sound suite. What `notes` says in words is kept; counts and hashes are made anew."""
     no_hashes = unchecked()
-    suite = read_suite(folder, no_hashes)
+    suite = read_suite(folder, notes | no_hashes)
     names = sorted(name for name in {*TABLES, *notes.get("files", ())} if (folder / name).is_file())
     words = {"format_version": FORMAT_VERSION, "scope": "", "provenance": "", "omitted_fields": []}
     figures = {

@@ -192,7 +192,9 @@ class Suite:
         return shapes
 
     def counts(self) -> dict[str, dict[str, int]]:
-        """Queries by track and observed label."""
+        """Queries by track and observed label, or only by track where the labels are withheld."""
+        if self.withheld:
+            return {track: {"withheld": len(rows)} for track, rows in self.query_set.by_track.items()}
         return {
             track: dict(zip(STATES, np.bincount(self.observed[rows], minlength=3).tolist(), strict=True))
             for track, rows in self.query_set.by_track.items()
