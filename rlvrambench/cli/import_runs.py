@@ -8,7 +8,7 @@ import typer
 from rlvrambench.cli.common import show
 from rlvrambench.files.reading import shown
 from rlvrambench.lab import importing
-from rlvrambench.lab.flags import PeakUnit, read_flags
+from rlvrambench.lab.columns import PeakUnit, read_flags
 from rlvrambench.states import STATES
 from rlvrambench.text import plural
 

@@ -2,129 +2,250 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.table import Table
-from rlvrambench.lab.claims import Claim, Values, agreed, log_rows, read_claim, with_constant
-from rlvrambench.lab.flags import Flags, kind_of
-from rlvrambench.lab.headers import Role, meaning_of
-from rlvrambench.lab.layout import Layout, is_empty
-from rlvrambench.lab.models import Models
-from rlvrambench.lab.verl_keys import translate
+from rlvrambench.files.values import is_blank, parse
+from rlvrambench.lab.columns import (
+    Columns,
+    Flags,
+    Headers,
+    Values,
+    is_ours,
+    is_same,
+    kind_of,
+    log_rows,
+    merge_columns,
+    plain_text,
+    read_column,
+)
 from rlvrambench.problems import announce
 from rlvrambench.suite.columns import CONFIG_KINDS, FULL, LORA, narrow
-from rlvrambench.suite.models import bundled_models
-from rlvrambench.text import listing, plural
+from rlvrambench.suite.models import Model, bundled_models, by_name, find_model
+from rlvrambench.text import listing, plural, printable, quote
 from rlvrambench.verl import keys
 from rlvrambench.verl.keys import KEYS
-
-Columns = dict[str, Values]
+from rlvrambench.verl.settings import columns_of, with_verl_defaults
 
 _SPELLINGS = {"algorithm": ("GRPO", "PPO"), "adaptation": (LORA, FULL)}  # those of the bundled suites
 
 
-def read_configurations(table: Table, layout: Layout, flags: Flags, models: Models) -> tuple[pd.DataFrame, Columns]:
-    """Read what each run was launched with.
+class ModelFinder:
+    """Finds each model once, and says how, unless it was by its id."""
 
-    Args:
-        table: The runs. Bad cells and contradictions are logged.
-        layout: Its columns.
-        flags: --set, and --hold-out.
-        models: Finds the models that are given as paths.
+    def __init__(self) -> None:
+        self._found: dict[str, Model | None] = {}
 
-    Returns:
-        The configuration columns that the file or the flags give, typed as in a suite. And, by modelled key, the
-        values that bear on memory and that those columns do not show.
-    """
-    own = {name: _own_claims(table, name, layout, models) for name in CONFIG_KINDS if name in layout.read}
-    given = _read_keys(table, layout, flags)
-    unexpressed = _settle_model_paths(given, own, models)
-    counts = {name: _own_count(table, name, own, flags) for name in ("node_count", "gpu_count")}
-    from_keys = translate(given, counts, len(table.lines))
+    def find(self, name: str) -> Model | None:
+        """The model of an id or a path, or None if its shapes are unknown."""
+        if name not in self._found:
+            self._found[name] = _find_and_announce(name)
+        return self._found[name]
+
+    def ids_of(self, paths: Values) -> Values:
+        """Each path as the id of the bundled model that it holds; as it is, if that is unknown."""
+        return [model.id if path and (model := self.find(path)) else path for path in paths]
+
+
+def _find_and_announce(name: str) -> Model | None:
+    try:
+        model = find_model(name)
+    except RlvrambenchError as error:  # its runs can still be scored, by a predictor that needs no shapes
+        announce(str(error))
+        return None
+    if model is None or model.found_by == "id":
+        return model
+    bundled = by_name(name)
+    if model.found_by == "config" and bundled and bundled.shape == model.shape:
+        model = replace(bundled, source=f"{quote(name, 200)} is {printable(bundled.id)}, by its name and config.json.")
+    announce(" ".join([model.source, *model.caveats]))
+    return model
+
+
+def read_configurations(
+    table: Table, headers: Headers, flags: Flags, models: ModelFinder
+) -> tuple[pd.DataFrame, Columns]:
+    """The runs' configuration columns, and the values of modelled keys that those columns do not show."""
+    own = {name: _read_own(table, name, headers.read[name], models) for name in CONFIG_KINDS if name in headers.read}
+    given = _read_keys(table, headers, flags)
+    other_paths = _resolve_model_paths(given, own.get("model_id", {}), models)
+    nodes, gpus = (_own_count(table, name, own.get(name, {}), flags) for name in ("node_count", "gpu_count"))
+    from_keys, from_defaults, unshown = _translate_runs(given, nodes, gpus)
 
     columns: Columns = {}
-    for name, kind in CONFIG_KINDS.items():
-        claims = own.get(name, [])
-        if name in from_keys.stated:
-            origin = listing(key for key in given if KEYS[key].column == name)
-            claims = [*claims, Claim(origin, from_keys.stated[name])]
-        if claims or name in flags.constants:
-            columns[name] = agreed(table, name, claims)
-        if name in flags.constants:
-            columns[name] = with_constant(table, name, columns[name], flags.constants[name], kind)
+    for name in CONFIG_KINDS:
+        by_header = own.get(name, {})
+        if name in from_keys:
+            by_header[listing(key for key in given if KEYS[key].column == name)] = from_keys[name]
+        if by_header or name in flags.constants:
+            columns[name] = _with_constant(table, name, merge_columns(table, name, by_header), flags)
     if not table.log.counts:  # a bad cell reads as blank, and must not be said to get a default
-        _assume_defaults(columns, from_keys.assumed)
+        _assume_defaults(columns, from_defaults)
     _add_adaptation(columns, flags)
     _check_ranks(table, columns)
     frame = pd.DataFrame({name: _typed(name, values) for name, values in columns.items()}, range(len(table.lines)))
-    return frame, unexpressed | from_keys.unexpressed
+    return frame, other_paths | unshown
 
 
-def _own_claims(table: Table, name: str, layout: Layout, models: Models) -> list[Claim]:
-    claims = []
-    for header in layout.read[name]:
-        values = read_claim(table, header, kind_of(name)).values
-        if name == "model_id" and meaning_of(header).role is not Role.OURS:  # only a model_id is kept as it is typed
+def _read_own(table: Table, name: str, headers: list[str], models: ModelFinder) -> Columns:
+    """By header, the values of the columns that hold one of our own."""
+    by_header = {}
+    for header in headers:
+        values = read_column(table, header, kind_of(name))
+        if name == "model_id" and not is_ours(header):  # only a model_id is kept as it is typed
             values = models.ids_of(values)
         if name == "model_dtype":
             values = [value and keys.parse_value(keys.MODEL_DTYPE, value) for value in values]
-        claims.append(Claim(header, values))
-    return claims
+        by_header[header] = values
+    return by_header
 
 
-def _own_count(table: Table, name: str, own: dict[str, list[Claim]], flags: Flags) -> Values:
-    """The nodes or GPUs as our own column or --set gives them, which some keys are counted by."""
-    values: Values = [None] * len(table.lines)
-    if name in flags.constants:
-        values = with_constant(table, name, values, flags.constants[name], kind_of(name))
-    for claim in own.get(name, []):
-        values = [claimed or value for claimed, value in zip(claim.values, values, strict=True)]
-    return values
-
-
-def _read_keys(table: Table, layout: Layout, flags: Flags) -> Columns:
+def _read_keys(table: Table, headers: Headers, flags: Flags) -> Columns:
     """The modelled keys that some run has a value for."""
     given = {}
     for name, key in KEYS.items():
-        headers = [header for header in layout.read.get(name, []) if not is_empty(table, header)]
-        if not headers and name not in flags.constants:
-            continue
-        source = _without_references(table, headers) if key.follows else table
-        given[name] = agreed(table, name, [read_claim(source, header, key.kind) for header in headers])
-        if name in flags.constants:
-            given[name] = with_constant(table, name, given[name], flags.constants[name], key.kind)
+        filled = [header for header in headers.read.get(name, []) if not all(map(is_blank, set(table.columns[header])))]
+        if filled or name in flags.constants:
+            source = _without_references(table, filled) if key.follows else table
+            values = merge_columns(table, name, {header: read_column(source, header, key.kind) for header in filled})
+            given[name] = _with_constant(table, name, values, flags)
     return given
 
 
 def _without_references(table: Table, headers: list[str]) -> Table:
     """In an unresolved config, a key that follows another holds '${the other}', which is as good as unset."""
-    return replace(table, columns={h: ["" if c.startswith("${") else c for c in table.cells(h)] for h in headers})
+    columns = {header: ["" if cell.startswith("${") else cell for cell in table.cells(header)] for header in headers}
+    return replace(table, columns=columns)
 
 
-def _settle_model_paths(given: Columns, own: dict[str, list[Claim]], models: Models) -> Columns:
-    """Turn VERL's model paths into ids, and return those that cannot be compared with the file's own model_id."""
+def _with_constant(table: Table, name: str, values: Values, flags: Flags) -> Values:
+    """Fill the blanks with the value of a --set, which never overrules the file."""
+    if name not in flags.constants:
+        return values
+    text, kind = flags.constants[name], kind_of(name)
+    constant = plain_text(text) if kind is None else parse(text, kind)
+    others = sum(value is not None and not is_same(value, constant) for value in values)
+    if others and None not in values:
+        why = f"--set {name} fills blanks only, and the file gives every run a value, {others:,} of them another"
+        table.log.add("two_values", None, why)
+    elif others:
+        announce(f"--set {name} filled only the blanks: the file gives another value for {plural(others, 'run')}")
+    return [constant if value is None else value for value in values]
+
+
+def _resolve_model_paths(given: Columns, own_ids: Columns, models: ModelFinder) -> Columns:
+    """Turn VERL's model paths into ids, and take out those that cannot be compared with the file's own model_id."""
     if keys.MODEL not in given:
         return {}
     paths = given[keys.MODEL] = models.ids_of(given[keys.MODEL])
-    set_aside: Values = [None] * len(paths)
-    for claim in own.get("model_id", []):
-        for row, (name, path) in enumerate(zip(claim.values, paths, strict=True)):
+    taken_out: Values = [None] * len(paths)
+    for names in own_ids.values():
+        for row, (name, path) in enumerate(zip(names, paths, strict=True)):
             if name and path and not (name in bundled_models() and path in bundled_models()):
-                set_aside[row], paths[row] = path, None
-    return {keys.MODEL: set_aside} if any(set_aside) else {}
+                taken_out[row], paths[row] = path, None
+    return {keys.MODEL: taken_out} if any(taken_out) else {}
 
 
-def _assume_defaults(columns: Columns, assumed: Columns) -> None:
+def _own_count(table: Table, name: str, by_header: Columns, flags: Flags) -> Values:
+    """The nodes or GPUs as our own column or --set gives them."""
+    counts = _with_constant(table, name, [None] * len(table.lines), flags)
+    for values in by_header.values():
+        counts = [value or count for value, count in zip(values, counts, strict=True)]
+    return counts
+
+
+def _translate_runs(given: Columns, nodes: Values, gpus: Values) -> tuple[Columns, Columns, Columns]:
+    """The columns that the keys give, the same with VERL's default for each blank key, and the keys not shown."""
+    runs = list(zip(nodes, gpus, *given.values(), strict=True))
+    from_keys, from_defaults, unshown = {}, {}, {}
+    for run in dict.fromkeys(runs):  # most runs repeat another, and translating is slow
+        node_count, gpu_count, *cells = run
+        values = {
+            key: keys.parse_value(key, cell) if isinstance(cell, str) else cell
+            for key, cell in zip(given, cells, strict=True)
+            if cell is not None
+        }
+        defaults = {key: KEYS[key].default for key in given}
+        from_keys[run] = _translate(values, node_count, gpu_count)
+        from_defaults[run] = _translate(defaults | values, node_count, gpu_count)
+        unshown[run] = _unshown_keys(values, from_keys[run])
+
+    def as_columns(by_run: dict[Any, dict[str, Any]]) -> Columns:
+        names = dict.fromkeys(name for values in by_run.values() for name in values)
+        rows = [by_run[run] for run in runs]
+        return {name: [row.get(name) for row in rows] for name in names}
+
+    return as_columns(from_keys), as_columns(from_defaults), as_columns(unshown)
+
+
+def _translate(run: dict[str, Any], node_count: float | None, gpu_count: float | None) -> dict[str, Any]:
+    """One run's columns. The file's own counts of nodes and GPUs stand in for keys that it lacks."""
+    nodes = run.get(keys.NODES) or node_count
+    per_node = run.get(keys.GPUS) or (gpu_count and gpu_count / (nodes or 1))
+    columns = columns_of(run | {keys.NODES: nodes, keys.GPUS: per_node})
+    if not run.get(keys.GPUS):
+        columns.pop("gpu_count", None)
+    columns.pop("adaptation", None)  # it follows from lora_rank, however that is given
+    if columns.get("algorithm") == "gae":
+        columns["algorithm"] = "PPO"
+    values = with_verl_defaults(run)
+    for batching in keys.PASSES:
+        if values[batching.dynamic]:  # VERL then ignores the micro-batch
+            columns.pop(KEYS[batching.per_gpu].column, None)
+    return columns
+
+
+def _unshown_keys(run: dict[str, Any], columns: dict[str, Any]) -> dict[str, Any]:
+    """The keys of one run that VERL acts on, and whose values its columns do not show."""
+
+    def differs_from_its_column(key: str) -> bool:
+        return bool(run.get(key) != columns.get(KEYS[key].column))
+
+    # Where several keys share a column, it has only the largest of them.
+    names = list(
+        filter(differs_from_its_column, (keys.PROMPT, keys.ROLLOUT_PROMPT, keys.RESPONSE, keys.ROLLOUT_RESPONSE))
+    )
+    switches = {}
+    values = with_verl_defaults(run)
+    for batching in keys.PASSES:
+        is_dynamic = values[batching.dynamic]
+        size = batching.tokens if is_dynamic else batching.per_gpu
+        if differs_from_its_column(size):
+            names.append(size)
+        if is_dynamic:
+            continue
+        if KEYS[batching.tokens].column in columns:  # that budget is the other log-prob pass's
+            switches[batching.dynamic] = False
+        older_spelling_is_shown = KEYS[batching.per_gpu].column in columns and batching.per_gpu not in run
+        if not older_spelling_is_shown:
+            names.append(batching.overall)
+        if batching.dynamic not in run and keys.UPDATE.dynamic not in run:  # the export may just lack the switch
+            names.append(batching.tokens)
+    return switches | {name: run[name] for name in names if name in run}
+
+
+def _assume_defaults(columns: Columns, from_defaults: Columns) -> None:
     filled = []
-    for name, defaults in assumed.items():
+    for name, defaults in from_defaults.items():
         pairs = list(zip(columns.get(name, [None] * len(defaults)), defaults, strict=True))
         if gains := [default for value, default in pairs if value is None and default is not None]:
             columns[name] = [default if value is None else value for value, default in pairs]
             filled.append(f"{name}={gains[0]} in {plural(len(gains), 'run')}")
     if filled:
         announce(f"keys that were left blank got VERL's defaults: {listing(filled, len(filled))}")
+
+
+def _add_adaptation(columns: Columns, flags: Flags) -> None:
+    """Spell out what the ranks imply. A file of LoRA runs alone is left as it is, and so keeps its ids."""
+    ranks = columns.get("lora_rank", [])
+    if 0 in ranks or (ranks and flags.hold_out == "adaptation"):
+        stated = columns.get("adaptation", [None] * len(ranks))
+        implied = [None if rank is None else LORA if rank else FULL for rank in ranks]
+        columns["adaptation"] = [word or other for word, other in zip(stated, implied, strict=True)]
 
 
 def _check_ranks(table: Table, columns: Columns) -> None:
@@ -145,16 +266,8 @@ def _check_ranks(table: Table, columns: Columns) -> None:
     log_rows(table, "two_values", clashes)
 
 
-def _add_adaptation(columns: Columns, flags: Flags) -> None:
-    """Spell out what the ranks imply. A file of LoRA runs alone is left as it is, and so keeps its ids."""
-    ranks = columns.get("lora_rank", [])
-    if 0 in ranks or (ranks and flags.hold_out == "adaptation"):
-        stated = columns.get("adaptation", [None] * len(ranks))
-        implied = [None if rank is None else LORA if rank else FULL for rank in ranks]
-        columns["adaptation"] = [word or other for word, other in zip(stated, implied, strict=True)]
-
-
 def _typed(name: str, values: Values) -> pd.Series:
+    """A column as a suite holds it. Text that differs only in case gets the bundled spelling, or the commonest."""
     if kind := CONFIG_KINDS[name]:
         return pd.Series(narrow(np.array(values, dtype=np.float64), kind))
     texts = [value or "" for value in values]

@@ -1,24 +1,36 @@
-"""Turn a lab's flat file of runs into a suite folder."""
+"""Turn a lab's runs into a suite's folder, whole or not at all."""
 
+import re
+import tempfile
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import PathLike, shown
-from rlvrambench.lab import tasks
-from rlvrambench.lab.bundled_sources import CREDIT, add_bundled_runs
-from rlvrambench.lab.caveats import announce_caveats
-from rlvrambench.lab.flags import Flags
-from rlvrambench.lab.grouping import group_runs
-from rlvrambench.lab.models import Models
+from rlvrambench.files.writing import check_outputs, spreadsheet_text, write_files
+from rlvrambench.lab import tables
+from rlvrambench.lab.columns import Flags
+from rlvrambench.lab.configurations import ModelFinder
 from rlvrambench.lab.runs import read_runs
-from rlvrambench.lab.saving import ARCHITECTURES, own_architectures, save_suite
 from rlvrambench.problems import announce
 from rlvrambench.suite.columns import OBSERVED
-from rlvrambench.suite.models import Shape, by_name
+from rlvrambench.suite.folder import MANIFEST, open_table, read_manifest, unchecked
+from rlvrambench.suite.loading import build_manifest
+from rlvrambench.suite.models import SHAPES, Shape, by_name, load_architectures
 from rlvrambench.text import listing, quote
+
+_CREDIT = (
+    "The sources were measured by Ondřej Kobza and Jan Šedivý, and published as RLVRAMBench under the MIT licence."
+)
+_PROVENANCE = "Made from a flat file of runs by rlvrambench import-runs."
+_ARCHITECTURES = "architectures.csv"
+
+_SCOPED_ID = re.compile(r"@[\w.-]+/[\w./-]+")  # it starts as a formula does, but can call nothing
 
 
 @dataclass(frozen=True)
@@ -45,33 +57,20 @@ class Imported:
 
 
 def import_runs(path: PathLike, output: Path, flags: Flags) -> Imported:
-    """Make a suite from a file of runs, announcing all that is left out or assumed.
-
-    Args:
-        path: A CSV file with one row for each run, or '-' for standard input.
-        output: The suite's folder: a new one, or that of an earlier import.
-        flags: What the user says about the file.
-
-    Returns:
-        The counts.
-
-    Raises:
-        RlvrambenchError: The file has problems, or the folder cannot take the suite. Nothing was written.
-    """
-    models = Models()
+    """Make a suite from a file of runs, announcing all that is left out or assumed."""
+    models = ModelFinder()
     runs = read_runs(path, flags, models)
-    announce_caveats(runs, flags)
-    lab_configurations, lab_outcomes = group_runs(runs, flags.hold_out)
+    lab_configurations, lab_outcomes = tables.group_runs(runs, flags.hold_out)
     shapes, new_shapes = _find_shapes(lab_configurations, models, output)
 
     if flags.hold_out:
         configurations, outcomes = lab_configurations, lab_outcomes
-        queries, sources = tasks.hold_out_tasks(configurations, flags.hold_out)
+        queries, sources = tables.hold_out_tasks(configurations, flags.hold_out)
         scope = f"A lab's own runs, with each {flags.hold_out} held out in turn."
     else:
-        configurations, outcomes = add_bundled_runs(lab_configurations, lab_outcomes)
-        queries, sources = tasks.task_from_bundled(configurations, len(lab_configurations), shapes)
-        scope = f"A lab's own runs, predicted from the bundled ones. {CREDIT}"
+        configurations, outcomes = tables.add_bundled_runs(lab_configurations, lab_outcomes)
+        queries, sources = tables.task_from_bundled(configurations, len(lab_configurations), shapes)
+        scope = f"A lab's own runs, predicted from the bundled ones. {_CREDIT}"
 
     imported = Imported(
         runs=len(runs.failed),
@@ -84,21 +83,21 @@ def import_runs(path: PathLike, output: Path, flags: Flags) -> Imported:
     )
     notes = {
         "scope": scope,
-        "omitted_fields": [*runs.layout.left_out, *runs.layout.other_keys],
+        "omitted_fields": [*runs.headers.left_out, *runs.headers.other_keys],
         "runs": imported.runs,
         "runs_left_out": imported.left_out,
         "single_run_configurations": imported.single_runs,
     }
-    tables = {"configurations": configurations, "outcomes": outcomes, "queries": queries, "sources": sources}
-    save_suite(output, {f"{name}.csv": table for name, table in tables.items()}, new_shapes, notes, path)
+    frames = {"configurations": configurations, "outcomes": outcomes, "queries": queries, "sources": sources}
+    _save_suite(output, {f"{name}.csv": table for name, table in frames.items()}, new_shapes, notes, path)
     return imported
 
 
 def _find_shapes(
-    configurations: pd.DataFrame, models: Models, output: Path
+    configurations: pd.DataFrame, models: ModelFinder, output: Path
 ) -> tuple[dict[str, Shape], dict[str, Shape]]:
     """By model id: the shapes that predictors will be given, and those of them that the folder must be told."""
-    own, file = own_architectures(output), shown(output / ARCHITECTURES)
+    own, file = _own_architectures(output), shown(output / _ARCHITECTURES)
     shapes, new_shapes, unknown = {}, {}, []
     for name in sorted(set(configurations.get("model_id", [])) - {""}):
         found, listed = models.find(name), by_name(name, own)
@@ -116,3 +115,42 @@ def _find_shapes(
     if unknown:
         announce(f"most predictors need the shapes of {listing(unknown)}: give them in {file}")
     return shapes, new_shapes
+
+
+def _own_architectures(output: Path) -> dict[str, Shape]:
+    """The shapes that are in a folder already, by model id. Raises SuiteError if their file is damaged."""
+    return load_architectures(output, unchecked()) if (output / _ARCHITECTURES).exists() else {}
+
+
+def _save_suite(
+    output: Path, frames: Mapping[str, pd.DataFrame], shapes: Mapping[str, Shape], notes: dict[str, Any], runs: PathLike
+) -> None:
+    """Write a suite."""
+    texts = {name: _table_text(table) for name, table in frames.items()}
+    with tempfile.TemporaryDirectory() as scratch:
+        write_files({Path(scratch, name): text for name, text in texts.items()})
+        texts[MANIFEST] = build_manifest(Path(scratch), {"provenance": _PROVENANCE} | notes)
+    taken = [name for name in texts if (output / name).exists()]
+    if shapes:
+        texts[_ARCHITECTURES] = _table_text(_architectures_with(output, shapes))
+    check_outputs([output / name for name in texts], [runs])
+    if taken and read_manifest(output).get("provenance") != _PROVENANCE:
+        raise RlvrambenchError(f"{shown(output)} has its own {listing(taken)}; choose another folder")
+    write_files({output / name: text for name, text in texts.items()}, make_folders=True)
+
+
+def _table_text(table: pd.DataFrame) -> str:
+    """Text that no spreadsheet runs, in which a model such as '@org/model' keeps its id."""
+    text = spreadsheet_text(table)
+    for model_id in filter(_SCOPED_ID.fullmatch, set(table.get("model_id", []))):
+        text = re.sub(rf"(?<=[,\n])'(?={re.escape(model_id)}[,\n])", "", text)
+    return text
+
+
+def _architectures_with(output: Path, shapes: Mapping[str, Shape]) -> pd.DataFrame:
+    rows = []
+    if (output / _ARCHITECTURES).exists():
+        columns = open_table(output, _ARCHITECTURES, unchecked(), ("model_id", *SHAPES)).columns
+        rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+    rows += [{"model_id": model_id, **shape} for model_id, shape in sorted(shapes.items())]
+    return pd.DataFrame(rows, dtype=object)

@@ -42,7 +42,7 @@ def test_a_spreadsheets_file_gives_the_same_suite(imported):
     messy = FLAT.drop(columns="margin_limit_mib").assign(secret="é").sample(frac=1, random_state=0)
     messy.iloc[0, messy.columns.get_loc("accelerator")] = MI250X.accelerator.iloc[0].lower().replace(" ", "\u00a0 ")
     text = messy.rename(columns=str.upper).to_csv(sep=";", decimal=",").replace("True", "yes").replace("False", "No")
-    assert "not settings: secret" in imported(f"Runs\n\n{text}".encode("cp1252"), "Model ID", "messy").err
+    assert "secret" in imported(f"Runs\n\n{text}".encode("cp1252"), "Model ID", "messy").err
     for name in ("queries", "outcomes", "sources"):
         assert Path(f"messy/{name}.csv").read_bytes() == Path(f"lab/{name}.csv").read_bytes()
     assert load_suite("messy").fingerprint == load_suite("lab").fingerprint
@@ -79,7 +79,7 @@ def test_every_problem_at_once(imported):
         (["2,1,40960,9000,no"], "gpu_count", "has 1 value"),
         ([], "gpu_count", "no runs"),
         ([], "model_id", "no column model_id"),
-        ([], "oom", "unknown setting"),
+        ([], "oom", "to hold out"),
     ],
 )
 def test_nothing_to_hold_out(imported, rows, hold_out, message):

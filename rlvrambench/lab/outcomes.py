@@ -9,10 +9,7 @@ import numpy as np
 from rlvrambench.files.reading import MIB
 from rlvrambench.files.table import Table, trim
 from rlvrambench.files.values import Kind, is_blank, parse, parse_column
-from rlvrambench.lab.claims import Claim, agreed, log_rows, read_claim
-from rlvrambench.lab.flags import Flags, PeakUnit
-from rlvrambench.lab.headers import OOM, PEAK, dotted
-from rlvrambench.lab.layout import Layout
+from rlvrambench.lab.columns import OOM, PEAK, Flags, Headers, PeakUnit, dotted, log_rows, merge_columns, read_column
 from rlvrambench.problems import announce
 from rlvrambench.states import DEFAULT_MARGIN_MIB, MIB_PER_GIB, Bools, Floats
 from rlvrambench.suite.columns import CAPACITY, MARGIN_LIMIT
@@ -38,36 +35,27 @@ class Ending(Enum):
 
     FITTED = auto()
     OUT_OF_MEMORY = auto()
-    NOTHING = auto()  # it ended for another reason, or is still going
+    OTHER = auto()  # it ended for another reason, or is still going
 
 
-def read_endings(table: Table, layout: Layout, flags: Flags) -> tuple[list[Ending], Counter[str]]:
-    """Decide how each run ended.
-
-    Args:
-        table: The runs. A cell that should be a switch and is none is logged.
-        layout: Its columns. Beside the oom column, a tracker's own State or status is heeded.
-        flags: --failed and --set oom.
-
-    Returns:
-        Each run's ending, and the runs that say NOTHING, counted by the word that the file has for them.
-    """
-    headers = layout.read.get(OOM, [])
-    cells = _oom_cells(table, headers, flags)
+def read_endings(table: Table, headers: Headers, flags: Flags) -> tuple[list[Ending], Counter[str]]:
+    """Decide how each run ended."""
+    names = headers.read.get(OOM, [])
+    cells = _oom_cells(table, names, flags)
     failed = {_word(value) for value in flags.failed}
     words = {_word(cell) for cell in set(cells)}
     if unused := [value for value in flags.failed if _word(value) not in words]:
         found = listing(map(quote, sorted(set(cells))))
         announce(f"--failed {listing(map(quote, unused))} matches no run; the oom column has {found}")
 
-    states = _tracker_states(table, layout)
+    states = _tracker_states(table, headers)
     holds_states = bool(failed) or not words.isdisjoint((*_FINISHED, *_UNFINISHED, *_STILL_GOING))
     if not holds_states:
         _require_switches(table, cells, states)
     decided = {pair: _ending(*pair, failed) for pair in set(zip(cells, states, strict=True))}
     endings = [decided[pair] for pair in zip(cells, states, strict=True)]
-    silent = [row for row, ending in enumerate(endings) if ending is Ending.NOTHING]
-    return endings, Counter(_reason(cells[row], states[row]) for row in silent)
+    others = [row for row, ending in enumerate(endings) if ending is Ending.OTHER]
+    return endings, Counter(_reason(cells[row], states[row]) for row in others)
 
 
 def _word(cell: str) -> str:
@@ -83,18 +71,21 @@ def _switch(cell: str) -> bool | None:
     return None if np.isnan(value) else bool(value)
 
 
-def _oom_cells(table: Table, headers: list[str], flags: Flags) -> list[str]:
-    claims = [read_claim(table, header, None) for header in headers]
-    if len(claims) > 1:  # so that 1.0 and True agree
-        spelt = {value: _switch(value) for claim in claims for value in set(claim.values) - {None}}
-        spellings = {value: str(switch) for value, switch in spelt.items() if switch is not None}
-        claims = [Claim(claim.origin, [spellings.get(value, value) for value in claim.values]) for claim in claims]
-    return [flags.constants.get(OOM, "") if value is None else value for value in agreed(table, OOM, claims)]
+def _oom_cells(table: Table, names: list[str], flags: Flags) -> list[str]:
+    by_header = {header: read_column(table, header, None) for header in names}
+    if len(by_header) > 1:  # so that 1.0 and True agree
+        by_header = {header: list(map(_one_spelling, values)) for header, values in by_header.items()}
+    return [cell or flags.constants.get(OOM, "") for cell in merge_columns(table, OOM, by_header)]
 
 
-def _tracker_states(table: Table, layout: Layout) -> list[str]:
+def _one_spelling(cell: str | None) -> str | None:
+    switch = _switch(cell or "")
+    return cell if switch is None else str(switch)
+
+
+def _tracker_states(table: Table, headers: Headers) -> list[str]:
     """Each run's state in a column other than the oom one; empty where that has no state that we know."""
-    header = next((header for header in layout.left_out if dotted(header) in _STATE_COLUMNS), None)
+    header = next((header for header in headers.left_out if dotted(header) in _STATE_COLUMNS), None)
     cells = table.cells(header) if header else [""] * len(table.lines)
     known = {cell for cell in set(cells) if _word(cell) in (*_FINISHED, *_UNFINISHED, *_STILL_GOING)}
     return [cell if cell in known else "" for cell in cells]
@@ -111,18 +102,20 @@ def _require_switches(table: Table, cells: list[str], states: list[str]) -> None
 
 
 def _ending(cell: str, state: str, failed: set[str]) -> Ending:
+    """How one run ended, from its oom cell, its tracker's state, and the words of --failed."""
     word, switch = _word(cell), _switch(cell)
     if word in failed:
         return Ending.OUT_OF_MEMORY
-    if switch is not None and any(_switch(value) is False for value in failed):  # a column such as 'succeeded'
-        switch = not switch
-    # Among exit codes, 1 is no switch.
-    if switch and not (failed and word == "1"):
+    is_column_of_successes = any(_switch(value) is False for value in failed)  # as with --failed false
+    is_other_exit_code = bool(failed) and word == "1"
+    if switch is True and not is_column_of_successes and not is_other_exit_code:
         return Ending.OUT_OF_MEMORY
     if state and _word(state) not in _FINISHED:
-        return Ending.NOTHING
-    fitted = switch is False or word in _WENT_WELL or (not word and bool(state))
-    return Ending.FITTED if fitted else Ending.NOTHING
+        return Ending.OTHER
+    if not word:
+        return Ending.FITTED if state else Ending.OTHER
+    says_fitted = switch is is_column_of_successes or word in _WENT_WELL
+    return Ending.FITTED if says_fitted else Ending.OTHER
 
 
 def _reason(cell: str, state: str) -> str:
@@ -130,24 +123,14 @@ def _reason(cell: str, state: str) -> str:
     return state if state and says_nothing else cell
 
 
-def read_peaks(table: Table, layout: Layout, fitted: Bools, unit: PeakUnit) -> Floats:
-    """Read the peaks of the runs that fitted. That of any other is not used, whatever its cell holds.
-
-    Args:
-        table: The runs. A bad or missing peak is logged.
-        layout: Its columns.
-        fitted: For each run, whether it fitted.
-        unit: The unit of the cells.
-
-    Returns:
-        Each run's peak in MiB, or NaN.
-    """
+def read_peaks(table: Table, headers: Headers, fitted: Bools, unit: PeakUnit) -> Floats:
+    """Read the peaks of the runs that fitted. That of any other is not used, whatever its cell holds."""
     kind, mib_per_unit = _UNITS[unit]
     rows = np.flatnonzero(fitted).tolist()
-    headers = layout.read[PEAK]
-    completed = replace(table, columns={header: table.columns[header] for header in headers}).select(rows)
-    values = agreed(completed, PEAK, [read_claim(completed, header, kind) for header in headers])
-    cells = completed.columns[headers[0]]
+    names = headers.read[PEAK]
+    completed = replace(table, columns={header: table.columns[header] for header in names}).select(rows)
+    values = merge_columns(completed, PEAK, {header: read_column(completed, header, kind) for header in names})
+    cells = completed.columns[names[0]]
     blank = [row for row, value in enumerate(values) if value is None and is_blank(cells[row])]
     messages = {row: f"{PEAK} {quote(cells[row])} has no value, but the run completed" for row in blank}
     log_rows(completed, "empty_cell", messages)
@@ -157,15 +140,7 @@ def read_peaks(table: Table, layout: Layout, fitted: Bools, unit: PeakUnit) -> F
 
 
 def check_sizes(table: Table, peak: Floats, capacity: Floats, given_limit: Floats, unit: PeakUnit) -> None:
-    """Log the sizes that cannot be, which are mostly in the wrong unit.
-
-    Args:
-        table: The runs.
-        peak: Each run's peak, in MiB.
-        capacity: That of its device.
-        given_limit: Its margin limit, or NaN if the file gives none.
-        unit: The unit that the peaks were read in.
-    """
+    """Log the sizes that cannot be, which are mostly in the wrong unit."""
 
     def report(name: str, values: Floats, faulty: Bools, why: str) -> None:
         rows = np.flatnonzero(faulty).tolist()
