@@ -1,4 +1,4 @@
-"""The columns of the page's tables: which a scope has, which show at first, and what their cells say."""
+"""The columns of the page's tables: which a scope has, what their cells say, and what their words mean."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -9,12 +9,13 @@ from rlvrambench.render.board import MARK
 from rlvrambench.render.document import span
 from rlvrambench.scoring.block import Block
 from rlvrambench.scoring.metrics import METRICS, SORTS, Metric
-from rlvrambench.states import ABOVE, FAILURE, STATES, WITHIN
+from rlvrambench.scoring.resampling import ALPHA, MIN_DIFFERING, MIN_SETTINGS
+from rlvrambench.states import ABOVE, DEFAULT_MARGIN_MIB, FAILURE, STATES, WITHIN
 
 SuiteStandings = Mapping[str, Mapping[str, Standing]]  # by suite and entry
 
 _UNSAFE_SETTINGS = replace(METRICS["approved_memory_failure_settings"], better="lower")
-SHOWN_METRICS = SORTS | {_UNSAFE_SETTINGS.name: _UNSAFE_SETTINGS}
+_SHOWN_METRICS = SORTS | {_UNSAFE_SETTINGS.name: _UNSAFE_SETTINGS}
 
 _SHOWN_FIRST = ("macro_f1", "approved_memory_failure", "rejected_within_margin")
 # The metrics that count some of the queries of one label.
@@ -70,20 +71,13 @@ def p_text(p_value: float) -> str:
 def columns_of(
     rows: list[Standing], sort: str, by_suite: SuiteStandings, *, separates: bool
 ) -> tuple[list[Column], list[Column]]:
-    """The columns of one scope.
+    """The columns of one scope: those that show at first, and those that show on request.
 
-    Args:
-        rows: Its standings; at least one.
-        sort: The metric that ranks them.
-        by_suite: For the overall result, the standings on each suite; otherwise empty.
-        separates: Whether any entry is shown to differ from the leader.
-
-    Returns:
-        The columns that show at first, starting with macro-F1, and those that show on request.
+    `by_suite` is empty but for the overall result. `separates` says that some entry is shown to differ from the leader.
     """
     metrics = {
         name: _metric_column(metric, rows[0].score)
-        for name, metric in SHOWN_METRICS.items()
+        for name, metric in _SHOWN_METRICS.items()
         if name == sort or _means_something(name, rows)
     }
     metrics["macro_f1"] = replace(metrics["macro_f1"], cell=lambda row: _macro_f1_cell(row, marked=separates))
@@ -140,3 +134,76 @@ def _label_use_cell(row: Standing, by_suite: SuiteStandings) -> Cell:
     order = STRONGEST_CLAIM_FIRST.index(row.label_use) * (len(by_suite) + 1) - len(blind_on)
     is_partly_blind = bool(blind_on) and row.label_use != LabelUse.blind
     return Cell(order, row.label_use, f"blind on {', '.join(blind_on)}" if is_partly_blind else "")
+
+
+@dataclass(frozen=True)
+class Term:
+    """A word as the page shows it, and what it means."""
+
+    name: str
+    meaning: str
+
+
+_WORDS = {
+    "run": Term(
+        "run",
+        "One training job that improves a language model by reinforcement learning. The VERL library trains the "
+        "model, and vLLM generates its answers on the same GPUs.",
+    ),
+    "label": Term(
+        "label",
+        "What happened to a run. Within margin: it finished with the safety margin free, and is called usable. "
+        "Above margin: it finished with less. Memory failure: it ran out of memory. "
+        f"The margin is {DEFAULT_MARGIN_MIB:,} MiB unless a suite sets another.",
+    ),
+    "approve": Term("approve", "To predict that a run fits, with the safety margin free."),
+    "peak": Term("peak", "The most memory that a run used on any one GPU. 1,024 MiB are 1 GiB."),
+    "query": Term(
+        "query",
+        "One question: given some measured runs, called its sources, will this other run fit? A run can be asked "
+        "about from several sources, and counts of runs count it each time.",
+    ),
+    "setting": Term(
+        "setting",
+        "A group of runs so alike that they are one piece of evidence: the same model, GPUs, batch and memory "
+        "options. Intervals and tests rest on settings, not on queries.",
+    ),
+    "suite": Term("suite", "A set of queries with measured answers. Its tracks each test one kind of prediction."),
+    "rank": Term(
+        "rank",
+        "1 is best. Ties go to the higher macro-F1, then to fewer failures approved, then to accuracy; entries that "
+        "are still equal share a rank. A pooled entry has none, nor has one without the figure that ranks.",
+    ),
+    "entry": Term(
+        "entry",
+        "One way of predicting. Those marked ours were made by the project that keeps this board. Where they were "
+        "tuned with the labels in view, expect them to do worse on new runs.",
+    ),
+    "interval": Term(
+        "95% interval",
+        "How far a score could move with another choice of settings. It says nothing about a new model or device, "
+        f"and takes at least {MIN_SETTINGS} settings.",
+    ),
+    "p_value": Term(
+        "p against the leader",
+        "How often chance alone would open so wide a gap in macro-F1 between this entry and the leader. "
+        f"Under {ALPHA}, with at least {MIN_DIFFERING} settings answered differently, the two are shown to differ. "
+        "A higher p does not show them to be equal.",
+    ),
+    "label_use": Term(
+        "label use",
+        "What the author declares, strongest claim first. blind: made without seeing the suite's labels. "
+        "post_hoc: the labels may have been seen while making it. undeclared: a loose file. "
+        "pooled: fitted on outcomes from outside the task, so never ranked. Overall, the weakest claim counts.",
+    ),
+}
+_HOLM = Term(
+    "p against the leader, overall",
+    _WORDS["p_value"].meaning + " It is corrected for the number of entries, by Holm's method.",
+)
+_METRICS = {
+    name: Term(metric.title, f"{metric.meaning} {str(metric.better).capitalize()} is better.")
+    for name, metric in _SHOWN_METRICS.items()
+}
+
+TERMS = _WORDS | {"p_value_holm": _HOLM} | _METRICS

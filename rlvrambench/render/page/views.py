@@ -5,6 +5,7 @@ import urllib.parse
 from dataclasses import dataclass
 
 from rlvrambench.ranking.board import Board, Standing
+from rlvrambench.ranking.entries import LabelUse
 from rlvrambench.render.board import OVERALL
 from rlvrambench.render.document import shorten
 from rlvrambench.render.page.columns import Cell, Column, SuiteStandings, columns_of
@@ -70,6 +71,21 @@ class View:
         """The standings that have a rank."""
         return [row.standing for row in self.rows if row.standing.rank]
 
+    @property
+    def leaders(self) -> list[Standing]:
+        """Those in first place. The others are tested against the first of them."""
+        return [row for row in self.ranked if row.rank == 1]
+
+    @property
+    def close_followers(self) -> list[Standing]:
+        """Those below first place that are not shown to differ from the leader."""
+        return [row for row in self.ranked if row.rank != 1 and row.not_shown_to_differ]
+
+    @property
+    def best_blind(self) -> Standing | None:
+        """The best blind entry, if any is ranked."""
+        return next((row for row in self.ranked if row.label_use == LabelUse.blind), None)
+
 
 def views_of(board: Board) -> list[View]:
     """A board's views: the overall result if it has one, then each suite, followed by its tracks."""
@@ -112,20 +128,20 @@ def _view(
     separates = any(row.p_value is not None and not row.not_shown_to_differ for row in standings)
     first, on_request = columns_of(standings, board.sort, by_suite, separates=separates) if standings else ([], [])
     columns = first + on_request
-    rows = [_row(standing, columns) for standing in standings]
+    rows = [_row(list(board.entries).index(standing.name), standing, columns) for standing in standings]
     present = {standing.name for standing in standings}
     absent = [name for name in board.entries if name not in present]
     return View(suite, track, title, about, signature, rows, columns, len(first), separates, absent)
 
 
-def _row(standing: Standing, columns: list[Column]) -> Row:
+def _row(entry_number: int, standing: Standing, columns: list[Column]) -> Row:
     """scripts/board.js reads `numbers`, in this order."""
     score = standing.score
     cells = [column.cell(standing) for column in columns]
     values = [_rounded(value) for value in (standing.rank, *(cell.value for cell in cells))]
     interval = [_rounded(end) for end in score.intervals["macro_f1"]] if score.intervals else []
-    confusion = [count for predicted in score.confusion.values() for count in predicted.values()]
-    return Row(standing, cells, json.dumps([values, interval, confusion], separators=(",", ":")))
+    confusion = [list(counts.values()) for counts in score.confusion.values()]
+    return Row(standing, cells, json.dumps([entry_number, values, interval, confusion], separators=(",", ":")))
 
 
 def _rounded(value: float | None) -> float | None:

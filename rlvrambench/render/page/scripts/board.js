@@ -1,3 +1,25 @@
+// Making elements. Text only ever becomes a text node, so nothing that a user wrote can become markup.
+
+const byId = (id) => document.getElementById(id);
+
+function filled(made, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}
+
+function element(tag, attributes, ...children) {
+  return filled(document.createElement(tag), attributes, children);
+}
+
+function shape(tag, attributes, ...children) {
+  return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+function copyOf(node) {
+  return [...node.childNodes].map((child) => child.cloneNode(true));
+}
+
 // The board, read from the page's own tables. A view is the overall result, a suite or a track.
 
 const ALL = "all";
@@ -28,21 +50,16 @@ function readView(section) {
   return { section, table, suite, track, columns, rows, title: section.querySelector("h2").textContent };
 }
 
+// `_row` of views.py writes the numbers. `confusion` is indexed [observed][predicted].
 function readRow(tr, place, columns) {
-  const [number, [[rank, ...figures], interval, counts]] = JSON.parse(`[${tr.dataset.row}]`);
-  const entry = entries[number];
-  const byKey = (list) => Object.fromEntries(columns.map((column, index) => [column.key, list[index]]));
-  const cells = byKey(tr.cells);
-  return {
-    tr,
-    place,
-    entry,
-    cells,
-    interval,
-    values: byKey([rank, entry.name, ...figures]),
-    labelUse: cells.label_use.firstChild.textContent.trim(),
-    confusion: [counts.slice(0, 3), counts.slice(3, 6), counts.slice(6)], // [observed][predicted]
-  };
+  const [entryNumber, sortValues, interval, confusion] = JSON.parse(tr.dataset.row);
+  const [rank, ...figures] = sortValues;
+  const entry = entries[entryNumber];
+  const byColumn = (list) => Object.fromEntries(columns.map((column, index) => [column.key, list[index]]));
+  const cells = byColumn(tr.cells);
+  const values = byColumn([rank, entry.name, ...figures]);
+  const labelUse = cells.label_use.firstChild.textContent.trim();
+  return { tr, place, entry, cells, values, interval, confusion, labelUse };
 }
 
 const findView = (suite, track) => views.find((view) => view.suite === suite && view.track === track);
@@ -51,3 +68,56 @@ const firstViewWith = (entry) => [mainView, ...views].find((view) => findRow(vie
 const observed = (row, label) => row.confusion[label].reduce((sum, count) => sum + count);
 const failuresApproved = (row) => row.confusion[FAILURE][WITHIN];
 const usableRejected = (row) => row.confusion[WITHIN][ABOVE] + row.confusion[WITHIN][FAILURE];
+
+// All that a visitor has chosen lives in the address, after the #. So reloading, sharing and Back need nothing more.
+
+const SWITCHES = ["safe", "blind", "more"];
+
+// `unknown` lists what the address names and this board does not have.
+function readState() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  const entry = entries.find((each) => each.name === given.get("entry"));
+  const usual = entry ? firstViewWith(entry) : mainView;
+  const suite = given.get("suite") ?? usual.suite;
+  const track = given.get("track") ?? (given.has("suite") ? ALL : usual.track);
+  const view = findView(suite, track) ?? findView(suite, ALL) ?? usual;
+  const column = view.columns.find((each) => each.key === given.get("sort"));
+  const order = ["ascending", "descending"].find((each) => each === given.get("order"));
+  const found = { suite: view.suite, track: view.track, sort: column?.key, entry: entry?.name };
+  return {
+    view,
+    entry,
+    sort: column?.key ?? "rank",
+    order: order ?? column?.bestOrder ?? "ascending",
+    safe: given.get("safe") === "1",
+    blind: given.get("blind") === "1",
+    more: given.get("more") === "1" || Boolean(column?.onRequest),
+    unknown: [...given].filter(([name, value]) => Object.hasOwn(found, name) && found[name] !== value),
+  };
+}
+
+function addressOf(state) {
+  const parts = new URLSearchParams({ suite: state.view.suite });
+  if (state.view.track !== ALL) parts.set("track", state.view.track);
+  const canSort = state.view.columns.some((column) => column.key === state.sort);
+  if (canSort && (state.sort !== "rank" || state.order !== "ascending")) {
+    parts.set("sort", state.sort);
+    parts.set("order", state.order);
+  }
+  for (const name of SWITCHES) if (state[name]) parts.set(name, "1");
+  if (state.entry) parts.set("entry", state.entry.name);
+  return `#${parts}`;
+}
+
+function go(address) {
+  if (address !== location.hash) history.pushState(null, "", address);
+  dispatchEvent(new Event("addresschange"));
+}
+
+function change(choices) {
+  go(addressOf({ ...readState(), ...choices }));
+}
+
+function entryLink(entry, state) {
+  return element("a", { href: addressOf({ ...state, entry }) }, ...entry.nameNodes());
+}

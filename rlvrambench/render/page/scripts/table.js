@@ -77,3 +77,64 @@ function showTable(state) {
   count.classList.toggle("hint", !state.safe && !state.blind);
   showScrollHint(view);
 }
+
+// The pickers and the switches above the table.
+
+function showControls(state) {
+  const { suite, track } = state.view;
+  const suites = views.filter((view) => view.track === ALL);
+  const tracks = views.filter((view) => view.suite === suite);
+  const trackName = (view) => (view.track === ALL ? "All tracks" : view.track);
+  byId("suite").replaceChildren(...suites.map((view) => new Option(view.title, view.suite)));
+  byId("track").replaceChildren(...tracks.map((view) => new Option(trackName(view), view.track)));
+  byId("suite").value = suite;
+  byId("track").value = track;
+  byId("track").disabled = tracks.length === 1;
+  for (const name of SWITCHES) byId(name).checked = state[name];
+  byId("download").disabled = !state.view.table;
+
+  const missing = state.unknown.map(([name, value]) => `${name} “${value}”`).join(" and no ");
+  byId("unknown").textContent = `This board has no ${missing}, which the address asks for.`;
+  byId("unknown").hidden = !missing;
+}
+
+// A table is never sorted by a column that is out of sight.
+function showMoreColumns(more) {
+  const { view, sort } = readState();
+  const hidesTheSort = !more && view.columns.some((column) => column.key === sort && column.onRequest);
+  change(hidesTheSort ? { more, sort: "rank", order: "ascending" } : { more });
+}
+
+byId("suite").addEventListener("change", ({ target }) => change({ view: findView(target.value, ALL) }));
+byId("track").addEventListener("change", ({ target }) => change({ view: findView(byId("suite").value, target.value) }));
+byId("safe").addEventListener("change", ({ target }) => change({ safe: target.checked }));
+byId("blind").addEventListener("change", ({ target }) => change({ blind: target.checked }));
+byId("more").addEventListener("change", ({ target }) => showMoreColumns(target.checked));
+
+// The table as CSV: the rows that are shown, in their order, with every column.
+
+// Text that a spreadsheet would run as a formula gets a leading apostrophe, as in leaderboard.csv.
+function csvCell(value) {
+  if (typeof value !== "string") return String(value ?? "");
+  const inert = /^\s*[=+\-@]/.test(value) ? `'${value}` : value;
+  return /[",;]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
+}
+
+function csvText(state) {
+  const { suite, track, columns } = state.view;
+  const keys = ["suite", "track", ...columns.map((column) => column.key), "macro_f1_low", "macro_f1_high", "ours"];
+  function line(row) {
+    const [macro_f1_low, macro_f1_high] = row.interval;
+    const more = { suite, track, macro_f1_low, macro_f1_high, label_use: row.labelUse, ours: row.entry.ours };
+    const record = { ...row.values, ...more };
+    return keys.map((key) => csvCell(record[key])).join(",");
+  }
+  return [keys.join(","), ...shownRows(state).map(line), ""].join("\n");
+}
+
+byId("download").addEventListener("click", () => {
+  const state = readState();
+  const name = `rlvrambench-${state.view.title.toLowerCase().replace(/\W+/g, "-")}.csv`;
+  const file = new Blob([csvText(state)], { type: "text/csv;charset=utf-8" });
+  element("a", { href: URL.createObjectURL(file), download: name }).click();
+});

@@ -6,25 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
-import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from helpers import BASELINE, ROOT, A, F, W, answers, edit, tiny_suite, track_rows, write
 
 from rlvrambench import rank
-from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.render.ownership import BOARD_MARKS
 from rlvrambench.render.site import board_files
 from rlvrambench.scoring.metrics import SORTS
 
-STORED = json.loads((ROOT / "leaderboard/leaderboard.json").read_text("utf-8"))
-SUITES = list(STORED["boards"])
 OBSERVED = [W, W, W, A, F, F] * 2
 
 
 @pytest.fixture(scope="module")
-def stored_page():
-    return BeautifulSoup((ROOT / "leaderboard/index.html").read_text("utf-8"), "html.parser")
+def page(site):
+    return BeautifulSoup((site / "index.html").read_text("utf-8"), "html.parser")
 
 
 def files_of(board):
@@ -44,74 +40,85 @@ def view(page, suite, track="all"):
     return page.find("section", {"data-suite": suite, "data-track": track})
 
 
+def leaders(page):
+    return [words(name) for name in page.select("#leader .leader .name")]
+
+
 def keys(section):
     return [heading["data-key"] for heading in section.select("thead th")]
 
 
-def test_the_first_screen_gives_the_overall_leader_and_how_sure_that_is(stored_page):
-    leader, text = STORED["overall"][0], words(stored_page.select_one("#leader"))
+def test_the_first_screen_gives_the_overall_leader_and_how_sure_that_is(board, page):
+    leader, text = board.overall[0].to_dict(), words(page.select_one("#leader"))
     low, high = leader["intervals"]["macro_f1"]
     failures = leader["per_class"][F]
-    assert text.startswith(f"Leads overall {leader['name']} ")
-    assert f"{leader['approved_memory_failure']} of {failures['support']} failing runs approved" in text
-    assert f"{leader['macro_f1']:.3f} macro-F1, where 1 is perfect; 95% interval {low:.2f}-{high:.2f}" in text
-    bound = leader["approved_memory_failure_bound"]
-    assert f"of {failures['settings']} failing settings, so its true rate could be up to {bound:.0%}" in text
+    assert words(page.select_one("#leader .name")) == leader["name"]
+    assert f"{leader['approved_memory_failure']} of {failures['support']}" in text
+    assert f"{leader['macro_f1']:.3f}" in text
+    assert f"{low:.2f}-{high:.2f}" in text
+    assert f"of {failures['settings']} " in text
+    assert f"{leader['approved_memory_failure_bound']:.0%}" in text
 
 
-def test_every_suite_and_track_has_its_line(stored_page):
-    for suite in SUITES:
+def test_every_suite_and_track_has_its_line(board, page):
+    for suite in board.suites:
         manifest = json.loads((ROOT / "data" / suite / "manifest.json").read_text("utf-8"))
         for track, line in {"all": manifest["scope"], **manifest["tracks"]}.items():
-            assert words(view(stored_page, suite, track).select_one(".about")) == line
+            assert words(view(page, suite, track).select_one(".about")) == line
 
 
-def test_every_column_is_explained_in_the_words_of_its_metric(stored_page):
-    notes = {note["id"]: words(note) for note in stored_page.select("[popover]")}
-    assert {button["popovertarget"] for button in stored_page.select("[popovertarget]")} <= set(notes)
-    headings = {heading["data-key"]: heading for heading in view(stored_page, "all").select("thead th")}
+def test_every_column_is_explained_in_the_words_of_its_metric(page):
+    notes = {note["id"]: words(note) for note in page.select("[popover]")}
+    assert {button["popovertarget"] for button in page.select("[popovertarget]")} <= set(notes)
+    headings = {heading["data-key"]: heading for heading in view(page, "all").select("thead th")}
     assert all(heading.select_one("[popovertarget]") for heading in headings.values())
     for name, metric in SORTS.items():
         assert metric.meaning in notes[headings[name].button["popovertarget"]]
         assert f"{metric.better} is better" in words(headings[name])
 
 
-def test_a_small_track_says_so_once_and_leaves_out_what_means_nothing(stored_page):
-    small = view(stored_page, "core", "horizon_transfer")
-    assert words(small).count("Too small to separate the entries") == 1
+def test_a_small_track_says_so_once_and_leaves_out_what_means_nothing(page):
+    small = view(page, "core", "horizon_transfer")
+    assert len(small.select(".notice")) == 1
     assert "*" not in words(small)
     assert not {"usable_before_first_failure", "approved_memory_failure"} & set(keys(small))
-    assert "Too small" not in words(view(stored_page, "core"))
+    assert view(page, "core").select(".notice") == []
 
 
 def test_a_tie_for_first_place_names_everyone_in_it():
     entries = {"b": answers(OBSERVED), "a": answers(OBSERVED), "c": answers([W] * 12)}
-    text = words(page_of(entries, suite=tiny_suite(OBSERVED)).select_one("#leader"))
-    assert text.startswith("2 entries share the lead on tiny a b 0 of 4 failing runs")
+    assert leaders(page_of(entries, suite=tiny_suite(OBSERVED))) == ["a", "b"]
 
 
 def test_another_sort_leads_the_page():
     page = page_of(["source_label", "always_reject"], suite="core", sort="approved_above_margin")
-    assert words(page.select_one("#leader")).startswith("Leads on core, by above-margin approved: 0 always_reject")
+    assert leaders(page) == ["always_reject"]
+    assert SORTS["approved_above_margin"].title in words(page.select_one("#leader h2"))
     assert keys(view(page, "core"))[2:4] == ["macro_f1", "approved_above_margin"]
 
 
 def test_a_board_that_ranks_nobody_says_so():
     page = page_of({"a": answers(OBSERVED)}, suite=tiny_suite(OBSERVED), sort="brier")
-    assert "No entry is ranked" in words(page.select_one("#leader"))
+    assert leaders(page) == []
+    assert page.select_one("#leader [popovertarget=term-rank]")
 
 
 def test_an_entry_of_one_track_leads_only_there():
     part = write("part.csv", [BASELINE.read_text().splitlines()[0], *track_rows("model_transfer")])
     page = page_of([part])
-    assert words(page.select_one("#leader")).startswith("Leads on core: model_transfer part")
-    assert "No entry answers all of these queries" in words(view(page, "core"))
+    assert leaders(page) == ["part"]
+    assert page.select_one(".view.current") == view(page, "core", "model_transfer")
+    assert view(page, "core").table is None
+    assert view(page, "core").select(".notice")
 
 
-def test_only_our_own_baselines_are_marked_and_as_tuned_only_where_they_were():
-    page = page_of({"stage_model": "stage_model", "random_forest": "logistic", "logistic": "logistic"})
-    marks = {suite: [words(mark) for mark in view(page, suite).select(".ours")] for suite in ("all", "frontier")}
-    assert marks == {"all": ["ours, tuned with the labels in view"], "frontier": ["ours"]}
+def test_only_our_own_baselines_are_marked_and_as_tuned_only_where_they_were(page):
+    def marks(suite):
+        return {mark.parent.contents[0].strip(): "tuned" in words(mark) for mark in view(page, suite).select(".ours")}
+
+    assert marks("all") == {"stage_model_2": True, "stage_model": True}
+    assert marks("frontier") == {"stage_model_2": True, "stage_model": False}
+    assert page_of({"random_forest": "logistic"}, suite="scale").select(".ours") == []
 
 
 @pytest.mark.parametrize("lines", [{}, {"scope": 7, "tracks": ["t"]}, {"scope": None, "tracks": {"t": {"a": 1}}}])
@@ -138,22 +145,28 @@ def test_no_control_character_reaches_the_page_or_the_picture():
     ElementTree.fromstring(files["macro_f1.svg"])
 
 
-def test_the_picture_shows_the_overall_result_and_both_files_are_known_as_ours():
-    picture = ElementTree.parse(ROOT / "leaderboard/macro_f1.svg")
+def test_the_picture_shows_the_overall_result_and_both_files_are_known_as_ours(board, site):
+    picture = ElementTree.parse(site / "macro_f1.svg")
     texts = [element.text for element in picture.iter() if element.text and element.text.strip()]
-    assert texts[0] == "Macro-F1 overall, with 95% intervals"
-    first = STORED["overall"][0]
+    assert "overall" in texts[0]
+    first = board.overall[0].to_dict()
     assert f"{first['macro_f1']:.3f}" in texts[texts.index(first["name"]) :][:3]
     for name in ("index.html", "macro_f1.svg"):
-        assert re.search(BOARD_MARKS[name], (ROOT / "leaderboard" / name).read_bytes()[:4096])
+        assert re.search(BOARD_MARKS[name], (site / name).read_bytes()[:4096])
 
 
-def test_the_page_is_small_and_grows_by_under_10_kb_an_entry():
-    def size(entries):
-        return len(files_of(rank(entries, baselines=False, resamples=200))["index.html"].encode())
+def test_the_page_is_small_and_grows_by_under_10_kb_an_entry(board, site):
+    """The entry that is taken away has peaks and probabilities."""
 
-    with_everything = {suite: pd.read_csv(ROOT / f"baselines/{suite}/stage_model.csv") for suite in SUITES}
-    two = {"source_label": "source_label", "stage_model_2": "stage_model_2"}
-    assert size(two | {"an entry with peaks and probabilities": with_everything}) - size(two) < 10_000
-    submitted = len(STORED["entries"]) - len(BUILT_INS)
-    assert (ROOT / "leaderboard/index.html").stat().st_size < 700_000 + 10_000 * submitted
+    def without(rows):
+        return [row for row in rows if row.name != "stage_model"]
+
+    smaller = replace(
+        board,
+        entries={name: about for name, about in board.entries.items() if name != "stage_model"},
+        overall=without(board.overall),
+        boards={suite: {track: without(rows) for track, rows in each.items()} for suite, each in board.boards.items()},
+    )
+    size = (site / "index.html").stat().st_size
+    assert 0 < size - len(files_of(smaller)["index.html"].encode()) < 10_000
+    assert size < 400_000

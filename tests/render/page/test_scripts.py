@@ -2,8 +2,8 @@
 
 import csv
 import itertools
-import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -14,16 +14,14 @@ from helpers import BASELINE, ROOT, A, F, W, answers, edit, tiny_suite
 from rlvrambench import rank
 from rlvrambench.files.writing import write_files
 from rlvrambench.render.site import board_files
+from rlvrambench.scoring.metrics import METRICS
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 if not os.environ.get("RLVRAMBENCH_REQUIRE_BROWSER"):
     pytest.importorskip("playwright")
     pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
 
-PAGE = ROOT / "leaderboard/index.html"
-STORED = json.loads((ROOT / "leaderboard/leaderboard.json").read_text("utf-8"))
-OVERALL, SCALE = STORED["overall"], STORED["boards"]["scale"]["all"]
-PHONE = {"width": 390, "has_touch": True}
+PHONE_WIDTH, HEIGHT = 390, 844
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -35,25 +33,43 @@ def browser():
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*OFFLINE, "--disable-gpu", "--no-first-run"])
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """Starting a tab takes longer than most tests, so they share one."""
+    return browser.new_page(offline=True, has_touch=True)
+
+
 @pytest.fixture
-def visit(browser):
-    """Open a file, and fail the test on any console message, dialog or other request."""
-    events, pages = [], []
+def visit(tab, site):
+    """Load a file afresh, and fail the test on any console message, dialog or other request."""
+    surprises = []
 
-    def open_page(address="", path=PAGE, width=1280, **options):
-        page = browser.new_page(viewport={"width": width, "height": 844}, offline=True, **options)
-        url = path.resolve().as_uri()
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda what: events.append(what))
-        page.on("request", lambda request: request.url.partition("#")[0] == url or events.append(request.url))
-        page.goto(url + address)
-        pages.append(page)
-        return page
+    def note(event):
+        surprises.append(event)
 
-    yield open_page
-    for page in pages:
-        page.close()
-    assert events == []
+    def note_request(request):
+        if not request.is_navigation_request():
+            surprises.append(request.url)
+
+    def load(address="", folder=site, width=1280, color_scheme="light"):
+        tab.goto("about:blank")
+        tab.set_viewport_size({"width": width, "height": HEIGHT})
+        tab.emulate_media(media="screen", color_scheme=color_scheme)
+        tab.goto((folder / "index.html").as_uri() + address)
+        return tab
+
+    listeners = {"console": note, "pageerror": note, "dialog": note, "request": note_request}
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield load
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert surprises == []
+
+
+@pytest.fixture(scope="module")
+def scale(board):
+    return [row.to_dict() for row in board.boards["scale"]["all"]]
 
 
 def title(page):
@@ -81,12 +97,12 @@ def downloaded(page):
 
 def written(entries, **options):
     write_files(board_files(rank(entries, baselines=False, resamples=100, **options), Path()))
-    return Path("index.html")
+    return Path.cwd()
 
 
-def test_the_address_holds_every_choice(visit):
+def test_the_address_holds_every_choice(visit, board):
     page = visit()
-    assert (title(page), names(page)) == ("Overall", names_of(OVERALL))
+    assert (title(page), names(page)) == ("Overall", [row.name for row in board.overall])
     page.select_option("#suite", "scale")
     page.select_option("#track", "replication")
     page.check("#blind")
@@ -96,15 +112,13 @@ def test_the_address_holds_every_choice(visit):
     shown = names(page)
     page.click(".view:visible tbody a >> nth=0")
 
-    shared = visit("#" + page.url.partition("#")[2])
-    page.reload()
-    for each in (page, shared):
-        assert each.inner_text("#entry-name") == shown[0]
-        each.click("#entry-back")
-        assert (title(each), names(each)) == ("scale: replication", shown)
-        assert (each.input_value("#track"), each.is_checked("#blind")) == ("replication", True)
-        assert each.get_attribute(".view:visible [data-key=accuracy]", "aria-sort") == "ascending"
-        assert each.evaluate("document.activeElement.textContent") == shown[0]
+    visit("#" + page.url.partition("#")[2])
+    assert page.inner_text("#entry-name") == shown[0]
+    page.click("#entry-back")
+    assert (title(page), names(page)) == ("scale: replication", shown)
+    assert (page.input_value("#track"), page.is_checked("#blind")) == ("replication", True)
+    assert page.get_attribute(".view:visible [data-key=accuracy]", "aria-sort") == "ascending"
+    assert page.evaluate("document.activeElement.textContent") == shown[0]
 
 
 def test_back_restores_the_table_with_its_pickers(visit):
@@ -125,7 +139,7 @@ def test_links_within_the_page_keep_or_change_the_view(visit):
     page = visit("#suite=scale&safe=1")
     page.click(".masthead >> text=Cite")
     assert page.url.endswith("#suite=scale&safe=1")
-    assert 0 <= page.locator("#cite").bounding_box()["y"] < 844
+    assert 0 <= page.locator("#cite").bounding_box()["y"] < HEIGHT
     page.click("#suites >> text=replication")
     assert title(page) == "scale: replication"
 
@@ -133,20 +147,20 @@ def test_links_within_the_page_keep_or_change_the_view(visit):
 def test_an_address_that_names_nothing_here_says_so(visit):
     page = visit("#suite=scale&track=gone&entry=nobody&__proto__=1&%")
     assert title(page) == "scale"
-    assert "no track “gone” and no entry “nobody”" in page.inner_text("#stray")
+    assert re.findall("“(.*?)”", page.inner_text("#unknown")) == ["gone", "nobody"]
 
 
-def test_ties_stay_in_rank_order_and_blanks_stay_last(visit):
+def test_ties_stay_in_rank_order_and_blanks_stay_last(visit, scale):
     page = visit("#suite=scale&more=1")
     sort_by(page, "name")
     for sign in (1, -1):
         sort_by(page, "approved_memory_failure")
-        assert names(page) == names_of(sorted(SCALE, key=lambda row: sign * row["approved_memory_failure"]))
+        assert names(page) == names_of(sorted(scale, key=lambda row: sign * row["approved_memory_failure"]))
     for sign in (1, -1):
         sort_by(page, "brier")
-        assert names(page) == names_of(sorted(SCALE, key=lambda row: (not row["brier"], sign * (row["brier"] or 0))))
+        assert names(page) == names_of(sorted(scale, key=lambda row: (not row["brier"], sign * (row["brier"] or 0))))
     page.uncheck("#more")
-    assert names(page) == names_of(SCALE)
+    assert names(page) == names_of(scale)
 
 
 def test_label_use_sorts_by_the_strength_of_the_claim(visit):
@@ -155,10 +169,10 @@ def test_label_use_sorts_by_the_strength_of_the_claim(visit):
     assert order.index(blind_everywhere) < order.index(blind_on_one) < order.index(never_blind)
 
 
-def test_the_filters_and_the_download_agree_with_the_board(visit):
+def test_the_filters_and_the_download_agree_with_the_board(visit, scale):
     page = visit("#suite=scale")
     page.check("#safe")
-    safe = [row for row in SCALE if not row["approved_memory_failure"]]
+    safe = [row for row in scale if not row["approved_memory_failure"]]
     assert names(page) == names_of(safe)
     assert page.locator(".mark").count() == len(safe)
     lines = downloaded(page)
@@ -172,22 +186,22 @@ def test_the_filters_and_the_download_agree_with_the_board(visit):
     assert names(page) == names_of(row for row in safe if row["label_use"] == "blind")
 
 
-def test_an_entry_has_its_own_view(visit):
+def test_an_entry_has_its_own_view(visit, board):
     page = visit("#suite=core&entry=source_label")
-    assert "Copies the label" in page.inner_text("#entry-profile")
+    assert board.entries["source_label"]["description"] in page.inner_text("#entry-profile")
     counts = page.locator("#confusion tbody td").all_inner_texts()
     assert counts == ["235", "12", "2", "12", "25", "10", "2", "10", "92"]
-    assert page.locator("#entry-scores tbody th").all_inner_texts() == ["Overall", *STORED["boards"]]
+    assert page.locator("#entry-scores tbody th").all_inner_texts() == ["Overall", *board.suites]
     assert page.is_hidden("#peaks")
 
 
 def test_an_entry_without_an_overall_result_opens_on_a_suite_that_it_has(visit):
-    page = visit(path=written({"stage_model": "stage_model", "core only": BASELINE}))
+    page = visit(folder=written({"stage_model": "stage_model", "core only": BASELINE}))
     assert names(page) == ["stage_model"]
     page.click("#entries summary")
     page.click("#entries >> text=core only")
-    assert page.inner_text("#entry-scope") == "core, in detail"
-    assert page.locator("#entry-scores >> text=not answered in full").count() == len(STORED["boards"])
+    assert page.inner_text("#entry-scores [aria-current]") == "core"
+    assert page.locator("#entry-scores td[colspan]").count() == 4  # overall, and the other suites
 
 
 def test_the_peak_plot_has_each_query_of_the_track_in_its_place(visit):
@@ -208,9 +222,9 @@ def test_the_peak_plot_has_each_query_of_the_track_in_its_place(visit):
 
 
 def test_a_phone_has_the_headline_on_its_first_screen_and_names_that_stay(visit):
-    page = visit(**PHONE)
+    page = visit(width=PHONE_WIDTH)
     card = page.locator("#leader").bounding_box()
-    assert card["y"] + card["height"] < 844
+    assert card["y"] + card["height"] < HEIGHT
     for control in page.locator("#controls :is(select, button, .switches label)").all():
         assert control.bounding_box()["height"] >= 44
     page.check("#more")
@@ -231,16 +245,16 @@ def test_a_phone_never_scrolls_the_whole_page_sideways(visit, address):
     assert visit(address, width=320).evaluate("document.documentElement.scrollWidth") == 320
 
 
-def test_words_and_marks_explain_themselves_by_touch_and_by_keyboard(visit):
-    page = visit("#suite=core", **PHONE)
+def test_words_and_marks_explain_themselves_by_touch_and_by_keyboard(visit, board):
+    page = visit("#suite=core", width=PHONE_WIDTH)
     page.tap(".view:visible [data-key=approved_memory_failure] .help")
-    assert "Lower is better" in page.inner_text(":popover-open")
+    assert METRICS["approved_memory_failure"].meaning in page.inner_text(":popover-open")
     page.keyboard.press("Escape")
     page.press(".view:visible [data-key=macro_f1] .help", "Enter")
-    assert "Higher is better" in page.inner_text(":popover-open")
+    assert METRICS["macro_f1"].meaning in page.inner_text(":popover-open")
     page.keyboard.press("Escape")
 
-    core, marks = names_of(STORED["boards"]["core"]["all"]), page.locator(".mark")
+    core, marks = [row.name for row in board.boards["core"]["all"]], page.locator(".mark")
     marks.nth(1).tap()
     assert page.text_content(".tag") == page.text_content("#safety-readout a") == core[1]
     page.keyboard.press("Tab")
@@ -258,13 +272,14 @@ def test_a4_has_every_column(visit):
     assert last["x"] + last["width"] <= 680.5
 
 
-def test_without_javascript_every_table_reads_and_no_dead_control_shows(visit):
-    page = visit(java_script_enabled=False)
-    assert page.locator(".view:visible").count() == 1 + sum(map(len, STORED["boards"].values()))
+def test_without_javascript_every_table_reads_and_no_dead_control_shows(browser, board, site):
+    page = browser.new_page(offline=True, java_script_enabled=False)
+    page.goto((site / "index.html").as_uri())
+    assert page.locator(".view:visible").count() == 1 + sum(map(len, board.boards.values()))
     assert page.locator("select:visible, #download:visible, #entry:visible").count() == 0
     first = page.locator(".view tbody tr").first
     few = first.locator("td:visible").count()
-    assert f"{OVERALL[0]['macro_f1']:.3f}" in first.inner_text()
+    assert f"{board.overall[0].score.macro_f1:.3f}" in first.inner_text()
     page.check("#more")
     assert first.locator("td:visible").count() > few + 5
 
@@ -272,7 +287,7 @@ def test_without_javascript_every_table_reads_and_no_dead_control_shows(visit):
 def test_hostile_names_are_inert(visit):
     hostile = ["<img src=x onerror=alert(1)>", "</script><script>alert(1)</script>", '"><b>x</b>', "{{ 7 * 7 }}"]
     hostile += ["a&entry=b#c 100%", "__proto__"]
-    page = visit(path=written(dict.fromkeys(hostile, BASELINE)))
+    page = visit(folder=written(dict.fromkeys(hostile, answers([W, A, F])), suite=tiny_suite([W, A, F])))
     assert names(page) == sorted(hostile)
     for place, name in enumerate(sorted(hostile)):
         page.click(f".view:visible tbody a >> nth={place}")
@@ -285,7 +300,7 @@ def test_users_text_stays_text_in_the_download(visit):
     suite = tiny_suite([W, A, F], folder="=suite")
     edit(suite / "queries.csv", lambda frame: frame.assign(track="@a & b"))
     entries = dict.fromkeys(["=1+1", '-a,"b"', "c\x1b\nd"], answers([W, A, F]))
-    page = visit(path=written(entries, suite=suite))
+    page = visit(folder=written(entries, suite=suite))
     page.click("#suites li a")
     lines = downloaded(page)
     assert names_of(lines) == ['\'-a,"b"', "'=1+1", r"c\x1b\nd"]
@@ -293,7 +308,7 @@ def test_users_text_stays_text_in_the_download(visit):
 
 
 @pytest.mark.skipif("AXE_CORE" not in os.environ, reason="AXE_CORE does not give the path of axe.min.js")
-@pytest.mark.parametrize("options", [{}, {"color_scheme": "dark", **PHONE}])
+@pytest.mark.parametrize("options", [{}, {"color_scheme": "dark", "width": PHONE_WIDTH}])
 @pytest.mark.parametrize("address", ["", "#suite=core&track=horizon_transfer&more=1", "#entry=stage_model"])
 def test_axe_finds_nothing(visit, address, options):
     page = visit(address, **options)
