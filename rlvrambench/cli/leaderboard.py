@@ -18,17 +18,15 @@ from rlvrambench.cli.common import (
     progress,
     show,
 )
-from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.drift import check_fresh
 from rlvrambench.files.reading import shown
 from rlvrambench.files.writing import check_outputs, write_files
 from rlvrambench.problems import announce
-from rlvrambench.ranking.board import Board, build_board
+from rlvrambench.ranking.board import build_board
 from rlvrambench.ranking.entries import SUBMISSIONS
-from rlvrambench.render.board import credits_parts, main_table, overall_report, suite_report, suite_table
-from rlvrambench.render.document import document
+from rlvrambench.render.board import printed_board
 from rlvrambench.render.ownership import BOARD_MARKS, check_ours
-from rlvrambench.scoring.evidence import Scope, load_scope
+from rlvrambench.scoring.evidence import load_scope
 from rlvrambench.scoring.metrics import SORTS
 from rlvrambench.scoring.resampling import RESAMPLES
 from rlvrambench.suite.folder import ALL, BUNDLED
@@ -86,7 +84,7 @@ def leaderboard(
         check_fresh(files, "rlvrambench leaderboard")
         show(f"{shown(folder)} is up to date\n")
         return
-    text = _printed_board(board, printed, style, asked_for_all=which == ALL)
+    text = printed_board(board, printed, style, every_suite=which == ALL)
     if folder:
         check_outputs(files, entries or [])
         check_ours(folder, files, BOARD_MARKS, "leaderboard")
@@ -101,17 +99,3 @@ def _running_baselines(names: list[str], suite: str) -> Iterable[str]:
     if names:
         note(f"running {plural(len(names), 'baseline')} on {shown(suite)}")
     return progress(names, "baselines")
-
-
-def _printed_board(board: Board, scope: Scope, style: BoardFormat, asked_for_all: bool) -> str:
-    """The chosen suite or track. Without one: the overall result if there is any, and else the first suite."""
-    suite = next(iter(board.boards)) if scope.is_overall else scope.name
-    if suite not in board.boards:
-        raise RlvrambenchError(f"no entry answers {suite}; say which suite's track it is with --suite")
-    shows_all = scope.is_overall and asked_for_all
-    if style is BoardFormat.latex:
-        return main_table(board) if shows_all else suite_table(board, suite, scope.track)
-    parts = overall_report(board) if scope.is_overall and len(board.boards) > 1 else []
-    if not shows_all and not (scope.is_overall and board.overall):
-        parts += suite_report(board, suite, scope.track)
-    return document(parts + (credits_parts(board) if style is BoardFormat.markdown else []), style)

@@ -29,7 +29,7 @@ from rlvrambench.ranking.entries import (
 )
 from rlvrambench.ranking.lookup import EntryLike, baseline_entry, find_entry
 from rlvrambench.scoring import resampling
-from rlvrambench.scoring.block import Block, measure
+from rlvrambench.scoring.block import RELEASED_COLUMNS, Block, measure
 from rlvrambench.scoring.counts import Counts
 from rlvrambench.scoring.evidence import Scope, load_scope
 from rlvrambench.scoring.metrics import SORTS
@@ -46,6 +46,10 @@ _Submissions = dict[Entry, dict[str, Submission]]  # each entry's valid submissi
 
 TIE_BREAKS = ("macro_f1", "approved_memory_failure", "accuracy")
 
+# These columns of leaderboard.csv never move. Those of a later metric follow them.
+_FACTS = ("name", "rank", "label_use", "predictions_sha256", "p_value", "not_shown_to_differ", "p_value_holm")
+_COLUMNS = ("suite", "track", *_FACTS, *RELEASED_COLUMNS, "has_code")
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -57,10 +61,12 @@ class Standing:
         label_use: What its author declared.
         score: Its figures.
         predictions_sha256: The start of a hash of its labels.
-        p_value: That of its macro-F1 against the leader's, uncorrected.
+        p_value: That of its macro-F1 against the leader's, uncorrected; None if there was no test.
         not_shown_to_differ: Whether the test fails to tell it from the leader: by `p_value_holm` on the overall
             board, and by `p_value` on any other.
         p_value_holm: `p_value`, corrected by Holm's method for the number of entries tested on this board.
+        p_values: As `p_value`, for each score of the labels, such as 'net_benefit'.
+        has_code: Whether it is a baseline, or is stored with the code that made it.
     """
 
     name: str
@@ -71,14 +77,12 @@ class Standing:
     p_value: float | None = None
     not_shown_to_differ: bool = False
     p_value_holm: float | None = None
-
-    def facts(self) -> dict[str, Any]:
-        """Everything but its figures."""
-        return {key: value for key, value in vars(self).items() if key != "score"}
+    p_values: dict[str, float] = field(default_factory=dict)
+    has_code: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """The standing as JSON."""
-        return self.facts() | self.score.to_dict()
+        return {key: value for key, value in vars(self).items() if key != "score"} | self.score.to_dict()
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,7 +92,7 @@ class Board:
     Attributes:
         overall: The standings, best first, of the entries that answer every bundled suite; otherwise empty.
         boards: `boards[suite][track]` lists standings, best first. The track 'all' is the whole suite.
-        entries: By name: description, authors, link, and whether it is a baseline.
+        entries: By name: description, authors, link, whether it is a baseline, and whether it has code.
         signatures: By suite and track.
         overall_signature: That of `overall`, if the board covers every bundled suite.
         sort: The metric that ranks.
@@ -127,12 +131,15 @@ class Board:
         """The board as a table.
 
         Returns:
-            A row for each `suite`, `track` and entry (`name`), with its `rank`, `label_use`, p-values, metrics and
-            the ends of their intervals. The overall result comes last, as the suite 'all'.
+            A row for each `suite`, `track` and entry (`name`), with its `rank`, `label_use`, p-values, metrics, the
+            ends of their intervals and `has_code`. The overall result comes last, as the suite 'all'.
         """
         scopes = [(suite, track, rows) for suite, tracks in self.boards.items() for track, rows in tracks.items()]
         records = [
-            {"suite": suite, "track": track, **row.facts(), **row.score.to_row()}
+            dict.fromkeys(_COLUMNS)
+            | {"suite": suite, "track": track}
+            | {key: getattr(row, key) for key in (*_FACTS, "has_code")}
+            | row.score.to_row()
             for suite, track, rows in [*scopes, (ALL, ALL, self.overall)]
             for row in rows
         ]
@@ -140,7 +147,7 @@ class Board:
 
     def _summary(self) -> pd.DataFrame:
         frame = self.to_frame()
-        return frame.loc[frame["track"] == ALL, ["suite", "rank", "name", *TIE_BREAKS, "label_use"]]
+        return frame.loc[frame["track"] == ALL, ["suite", "rank", "name", *TIE_BREAKS, "net_benefit", "label_use"]]
 
     def __repr__(self) -> str:
         return self._summary().to_string(index=False)
@@ -167,7 +174,7 @@ def rank(
             file answers core.
         baselines: True for all of them, False for none, or the names of some.
         sort: The metric that ranks, such as 'peak_mae_mib'.
-        resamples: How many random draws the intervals and tests take.
+        resamples: How many random draws the intervals and tests take; 0 skips them.
         seed: The seed of those draws.
 
     Returns:
@@ -189,10 +196,11 @@ def build_board(
     progress: Progress,
 ) -> Board:
     """As `rank`, with a way to show how far the baselines have run."""
-    resampling.check_options(resamples, seed, least=1)
+    resampling.check_options(resamples, seed)
     if sort not in SORTS:
         raise RlvrambenchError(unknown("column", sort, SORTS))
     whole = load_scope(ALL if suite is None else suite)
+    whole.require_labels()
     submissions = _read_entries(entries, whole.suites)
     suites = whole.suites
     if suite is None and entries is not None and submissions:
@@ -342,8 +350,8 @@ def _standings(submissions: _Submissions, scope: Scope, sort: str, resamples: in
     for entry, its in submissions.items():
         if evidence := scope.evidence(its):
             digest = hashlib.sha256(evidence.predicted.astype("u1").tobytes()).hexdigest()[:12]
-            label_use = entry.label_use_on(list(scope.suites))
-            rows.append(Standing(entry.name, None, label_use, measure(evidence, resamples, seed), digest))
+            label_use, block = entry.label_use_on(list(scope.suites)), measure(evidence, resamples, seed)
+            rows.append(Standing(entry.name, None, label_use, block, digest, has_code=entry.has_code))
             counts[entry.name] = evidence.weighted_by_setting
     rows.sort(key=lambda row: _sort_key(row.score, sort))
 
@@ -354,7 +362,9 @@ def _standings(submissions: _Submissions, scope: Scope, sort: str, resamples: in
             unranked.append(row)
         else:
             ranked.append(replace(row, rank=first_place.setdefault(_sort_key(row.score, sort), len(ranked) + 1)))
-    return ranked[:1] + _against_the_leader(ranked, counts, scope, resamples, seed) + unranked
+    if resamples:
+        ranked[1:] = _against_the_leader(ranked, counts, scope, resamples, seed)
+    return ranked + unranked
 
 
 def _sort_key(block: Block, sort: str) -> tuple[float, ...]:
@@ -368,9 +378,11 @@ def _against_the_leader(
 ) -> list[Standing]:
     """Every standing but the first, with its paired test against that one."""
     pairs = [(counts[ranked[0].name], counts[row.name]) for row in ranked[1:]]
-    p_values = [resampling.p_values(*pair, resamples, seed)["macro_f1"] for pair in pairs]
-    tested = []
-    for row, pair, p_value, holm in zip(ranked[1:], pairs, p_values, resampling.holm(p_values), strict=True):
-        differs = resampling.shown_to_differ(holm if scope.is_overall else p_value, *pair)
-        tested.append(replace(row, p_value=p_value, p_value_holm=holm, not_shown_to_differ=not differs))
-    return tested
+    tests = [resampling.p_values(*pair, resamples, seed) for pair in pairs]
+    corrected = resampling.holm([p_values["macro_f1"] for p_values in tests])
+    rows = []
+    for row, pair, p_values, holm in zip(ranked[1:], pairs, tests, corrected, strict=True):
+        differs = resampling.shown_to_differ(holm if scope.is_overall else p_values["macro_f1"], *pair)
+        tested = replace(row, p_value=p_values["macro_f1"], p_value_holm=holm, p_values=p_values)
+        rows.append(replace(tested, not_shown_to_differ=not differs))
+    return rows

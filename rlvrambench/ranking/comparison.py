@@ -40,14 +40,14 @@ class Difference:
         b: B's value.
         difference: A minus B.
         interval: Its 95% interval, for settings like these; None under 10 settings.
-        p_value: The paired test's, on these settings.
+        p_value: The paired test's, on these settings; None without resamples.
     """
 
     a: float
     b: float
     difference: float
     interval: Interval | None
-    p_value: float
+    p_value: float | None
 
     def outcome(self, shown_to_differ: bool) -> Outcome:
         """How strong the lead is, given the paired test's result."""
@@ -70,7 +70,8 @@ class Comparison:
         b: The second's.
         signature: The version, suite, track, fingerprint, resamples and seed.
         verdict: The result for macro-F1, as a sentence.
-        outcome: The same as a word: ahead, ahead_here, not_shown_to_differ or identical.
+        outcome: The same as a word: ahead, ahead_here, not_shown_to_differ or identical. Without
+            resamples, it is None unless identical.
         differences: By metric that has a paired test, such as 'macro_f1' or 'peak_mae_mib': both values, their
             difference, its interval and its p-value. Each is also an attribute, which is None unless both entries
             have that figure.
@@ -150,7 +151,7 @@ def compare(
         b: Likewise. Differences are A minus B.
         suite: A bundled suite's name, a suite's folder, a `Suite`, or 'all' for the overall result.
         track: Compare only this track's queries.
-        resamples: How many random draws the intervals and tests take.
+        resamples: How many random draws the intervals and tests take; 0 skips them.
         seed: The seed of those draws.
 
     Returns:
@@ -159,8 +160,9 @@ def compare(
     Raises:
         SubmissionError: Either entry's predictions are not valid. Its report covers both.
     """
-    resampling.check_options(resamples, seed, least=1)
+    resampling.check_options(resamples, seed)
     scope = load_scope(suite, track)
+    scope.require_labels()
     side_a, side_b = _read_sides(a, b, scope)
 
     def on_each(scopes: Mapping[str, Scope]) -> dict[str, Comparison]:
@@ -201,8 +203,12 @@ def _compare(side_a: _Side, side_b: _Side, scope: Scope, resamples: int, seed: i
 
     differences = _differences(a, b, resamples, seed)
     macro_f1, differing = differences["macro_f1"], resampling.settings_differing(a.by_setting, b.by_setting)
-    shown_to_differ = resampling.shown_to_differ(macro_f1.p_value, a.by_setting, b.by_setting)
-    outcome = Outcome.identical if (a.predicted == b.predicted).all() else macro_f1.outcome(shown_to_differ)
+    shown_to_differ, outcome = None, None
+    if macro_f1.p_value is not None:
+        shown_to_differ = resampling.shown_to_differ(macro_f1.p_value, a.by_setting, b.by_setting)
+        outcome = macro_f1.outcome(shown_to_differ)
+    if (a.predicted == b.predicted).all():
+        outcome = Outcome.identical
     ids = np.concatenate([np.array(part.suite.query_set.ids)[part.rows] for part in scope.parts(answers_a)])
     right_a, right_b = a.predicted == a.observed, b.predicted == b.observed
     return Comparison(
@@ -240,12 +246,14 @@ def _differences(a: Evidence, b: Evidence, resamples: int, seed: int) -> dict[st
             interval = resampling.loss_difference_interval(totals_a, totals_b, loss.most, resamples, seed)
             p_value = resampling.loss_p_value(totals_a, totals_b, resamples, seed)
         else:
-            interval, p_value = label_intervals.get(name), label_p_values[name]
+            interval, p_value = label_intervals.get(name), label_p_values.get(name)
         differences[name] = Difference(of_a, of_b, of_a - of_b, interval, p_value)
     return differences
 
 
-def _verdict(outcome: Outcome, a: str, b: str, macro_f1: Difference, differing: int, settings: int) -> str:
+def _verdict(outcome: Outcome | None, a: str, b: str, macro_f1: Difference, differing: int, settings: int) -> str:
+    if outcome is None:
+        return f"{a} and {b} were not tested, since there were no resamples."
     if outcome is Outcome.identical:
         return f"{a} and {b} give identical labels."
     evidence = f"p = {macro_f1.p_value:.2g}; they differ on {differing} of {plural(settings, 'setting')}"

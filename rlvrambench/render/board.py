@@ -1,73 +1,183 @@
 """The board as tables, for a terminal, Markdown or LaTeX."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from rlvrambench.ranking.board import TIE_BREAKS, Board, Standing
-from rlvrambench.render.document import Grid, Heading, Link, Part, Verbatim, failures, span
-from rlvrambench.scoring.metrics import LOSSES, METRICS, SORTS, Metric
+from rlvrambench.errors import RlvrambenchError
+from rlvrambench.ranking.board import Board, Standing
+from rlvrambench.ranking.entries import LabelUse
+from rlvrambench.render.document import Grid, Heading, Link, Part, Verbatim, document, failures, figure, span
+from rlvrambench.scoring.evidence import Scope
+from rlvrambench.scoring.metrics import LABEL_SCORES, LOSSES, METRICS, TESTED, Metric
+from rlvrambench.scoring.resampling import ALPHA
+from rlvrambench.states import FAILURE, STATES
 from rlvrambench.suite.folder import ALL
 from rlvrambench.text import printable
 
-MARK = "*"
-SUITE_MARK_NOTE = (
-    f"{MARK} Not shown to differ from the suite's leader in macro-F1 (paired test by setting, p of 0.05 or more, "
-    "uncorrected for the many comparisons)."
-)
-OVERALL_MARK_NOTE = (
-    f"{MARK} Not shown to differ from the leader in macro-F1 (paired test by setting, p of 0.05 or more after "
-    "Holm's correction)."
-)
-FAILURES_NOTE = "Failures approved are in queries, with settings in brackets."
-LEGEND = f"{SUITE_MARK_NOTE} {FAILURES_NOTE}"
-LABEL_USE = (
-    "label_use: blind was fixed without seeing the suite's labels; post_hoc is not known to have been; "
-    "pooled was fitted on outcomes from outside the task, and is never ranked; undeclared is a loose file."
-)
+MARK = "~"  # 'about the same as the leader', in a character that every terminal has
 OVERALL = "All suites together, with each setting counted once."
-OVERVIEW = "A suite's cell is its macro-F1, then its failures approved."
 
-# The metrics that can rank a board, beyond those that every table shows.
-EXTRA_COLUMNS = {name: metric for name, metric in SORTS.items() if name not in TIE_BREAKS}
+_LABEL_USE = (
+    "Label use: blind was fixed without seeing the suite's labels; post_hoc is not known to have been; "
+    "pooled was fitted on outcomes from outside the task, and is never ranked; undeclared is a loose file. "
+    "An entry with code can be checked by rlvrambench rerun."
+)
+_IS_BLIND: dict[str, str] = {LabelUse.blind: "yes", LabelUse.post_hoc: "no", LabelUse.pooled: "no, fitted on them"}
+_MACRO_F1, _FAILURES = METRICS["macro_f1"], METRICS["approved_memory_failure"]
 
-
-def sorted_metrics(board: Board) -> list[Metric]:
-    """The metric that ranks the board, unless every table shows it anyway."""
-    return [EXTRA_COLUMNS[board.sort]] if board.sort in EXTRA_COLUMNS else []
-
-
-def _marked(row: Standing) -> str:
-    return METRICS["macro_f1"].text(row.score.macro_f1) + MARK * row.not_shown_to_differ
+_Rows = Sequence[Standing | None]  # None where an entry does not answer a scope
 
 
-def _interval(row: Standing) -> str:
-    return span((row.score.intervals or {}).get("macro_f1"))
+def mark(row: Standing) -> str:
+    """MARK for an entry that is not shown to differ from the leader, unless it shares first place; or nothing."""
+    return MARK if row.not_shown_to_differ and row.rank != 1 else ""
 
 
-def _suite_cell(row: Standing | None) -> str:
-    return f"{_marked(row)}, {failures(row.score)}" if row else "-"
+def mark_note(overall: bool) -> str:
+    """What MARK stands for on the overall board, or on any other."""
+    return f"{MARK} Not shown to differ from the leader in macro-F1: {_test(overall)}."
 
 
-def standings_grid(rows: list[Standing], extra: Sequence[Metric]) -> Grid:
-    """One scope's standings, with some further metrics."""
-    cells = [
+def _test(overall: bool) -> str:
+    correction = "after Holm's correction" if overall else "uncorrected"
+    return f"a paired permutation test by setting gives p of {ALPHA} or more, {correction} for the number of entries"
+
+
+def _note_if_marked(rows: Iterable[Standing | None], *, overall: bool) -> str:
+    return mark_note(overall) if any(row and mark(row) for row in rows) else ""
+
+
+SUITE_MARK_NOTE, OVERALL_MARK_NOTE = mark_note(overall=False), mark_note(overall=True)
+
+
+def printed_board(board: Board, scope: Scope, style: str, *, every_suite: bool) -> str:
+    """A scope's standings as 'table', 'markdown' or 'latex'.
+
+    Where the scope is all the suites, LaTeX has them in one table only with `every_suite`, and otherwise the first.
+    """
+    suite = next(iter(board.boards)) if scope.is_overall else scope.name
+    if suite not in board.boards:
+        raise RlvrambenchError(f"no entry answers {suite}; say which suite's track it is with --suite")
+    if style == "latex":
+        return _latex_of_all(board) if every_suite else _latex_of_suite(board, suite, scope.track)
+
+    parts: list[Part] = []
+    if scope.is_overall and board.overall:
+        parts += [Heading(f"Overall, ranked on {board.sort}"), OVERALL]
+        parts += _standings(board.overall, board.overall_signature, [board.sort], overall=True)
+    if scope.is_overall and len(board.boards) > 1:
+        parts += _each_suite(board)
+    if not (every_suite or (scope.is_overall and board.overall)):
+        where = suite if scope.track == ALL else f"{suite} ({scope.track})"
+        parts += [Heading(f"{where}, ranked on {board.sort}")]
+        parts += _standings(board.boards[suite][scope.track], board.signatures[suite][scope.track], [board.sort])
+    return document(parts + (_credits(board) if style == "markdown" else []), style)
+
+
+def readme_text(board: Board) -> str:
+    """The whole board, as its README.md."""
+    parts: list[Part] = [
+        Heading("Leaderboard", 1),
+        f"Written by rlvrambench leaderboard, and ranked on {board.sort}; do not edit. Open index.html to sort and "
+        "filter the tables, and to see each entry in detail.",
+        board.warnings,
+    ]
+    in_detail = ["net_benefit", board.sort]
+    if board.overall:
+        parts += [Heading("Overall"), OVERALL, _summary(board), f"A gap could be noise if {_test(overall=True)}."]
+    if len(board.boards) > 1:
+        parts += _each_suite(board)
+    parts += [*_credits(board), _LABEL_USE]
+    if board.overall:
+        parts += [Heading("Overall, in detail")]
+        parts += _standings(board.overall, board.overall_signature, in_detail, LOSSES, overall=True)
+    for suite, tracks in board.boards.items():
+        for track, rows in tracks.items():
+            parts += [Heading(suite) if track == ALL else Heading(f"{suite}: {track}", 3)]
+            parts += _standings(rows, board.signatures[suite][track], in_detail, LOSSES)
+    return document(parts, "markdown")
+
+
+def _metrics(*further: str) -> list[Metric]:
+    """Those that every table of standings has, and then some further ones."""
+    return [METRICS[name] for name in dict.fromkeys(("macro_f1", "accuracy", "net_benefit", _FAILURES.name, *further))]
+
+
+def _text(row: Standing | None, metric: Metric) -> str:
+    if row is None:
+        return "-"
+    return failures(row.score) if metric is _FAILURES else metric.text(getattr(row.score, metric.name))
+
+
+def _marked_macro_f1(row: Standing | None) -> str:
+    return _text(row, _MACRO_F1) + (mark(row) if row else "")
+
+
+def _yes_or_no(value: bool) -> str:
+    return "yes" if value else "no"
+
+
+def _summary(board: Board) -> Grid:
+    """The overall standings, in words that need no legend."""
+
+    def gap(row: Standing) -> str:
+        if row.rank == 1 or row.p_value is None:
+            return "-"
+        return "could be noise" if row.not_shown_to_differ else "more than noise"
+
+    metrics = [
+        METRICS[name] for name in dict.fromkeys(("net_benefit", _FAILURES.name, board.sort)) if name != "macro_f1"
+    ]
+    failing = board.overall[0].score.per_class[STATES[FAILURE]]["support"]
+    headings = [f"{metric.title}, of {failing}" if metric is _FAILURES else metric.title for metric in metrics]
+    rows = [
         [
             row.rank or "-",
             row.name,
-            _marked(row),
-            _interval(row),
-            METRICS["accuracy"].text(row.score.accuracy),
-            failures(row.score),
-            *(metric.text(getattr(row.score, metric.name)) for metric in extra),
-            row.label_use,
+            _text(row, _MACRO_F1),
+            gap(row),
+            *(metric.text(getattr(row.score, metric.name)) for metric in metrics),
+            _IS_BLIND.get(row.label_use, row.label_use),
+            _yes_or_no(row.has_code),
         ]
-        for row in rows
+        for row in board.overall
     ]
-    headers = ["rank", "entry", "macro-F1", "95%\ninterval", "accuracy", "failures\napproved"]
-    headers += [metric.heading for metric in extra]
-    return Grid([*headers, "label_use"], cells, "rllrrr" + "r" * len(extra) + "l")
+    headers = ["rank", "entry", "macro-F1", "gap to the leader", *headings, "blind to the labels", "has code"]
+    return Grid(headers, rows, "rlrl" + "r" * len(metrics) + "ll")
 
 
-def across_suites(board: Board) -> dict[str, list[Standing | None]]:
+def _standings(
+    rows: list[Standing],
+    signature: str | None,
+    in_detail: Collection[str],
+    further: Iterable[str] = (),
+    *,
+    overall: bool = False,
+) -> list[Part]:
+    """One scope's table and its notes. The metrics `in_detail` have their interval and their test beside them."""
+    columns: list[tuple[str, str, list[object]]] = [
+        ("rank", "r", [row.rank or "-" for row in rows]),
+        ("entry", "l", [row.name for row in rows]),
+        ("macro-F1", "l", [_marked_macro_f1(row) for row in rows]),
+        ("95%\ninterval", "r", [span(row.score.interval("macro_f1")) for row in rows]),
+    ]
+    for metric in _metrics(*further, *in_detail)[1:]:
+        heading = metric.heading + "\n(settings)" * (metric is _FAILURES)
+        columns.append((heading, "r", [_text(row, metric) for row in rows]))
+        if metric.name in in_detail and metric.name in TESTED:
+            spec = metric.format.replace(".3f", ".2f")
+            columns.append(("its 95%\ninterval", "r", [span(row.score.interval(metric.name), spec) for row in rows]))
+        if metric.name in in_detail and metric.name in LABEL_SCORES:
+            p_values: list[object] = [figure(row.p_values.get(metric.name), ".2g") for row in rows]
+            columns.append(("its p against\nthe leader,\nuncorrected", "r", p_values))
+    columns.append(("label\nuse", "l", [row.label_use for row in rows]))
+    columns.append(("has\ncode", "l", [_yes_or_no(row.has_code) for row in rows]))
+
+    headers, sides, cells = zip(*columns, strict=True)
+    grid = Grid(headers, list(zip(*cells, strict=True)), "".join(sides))
+    return [grid, _note_if_marked(rows, overall=overall), Verbatim([signature or ""])]
+
+
+def _across_suites(board: Board) -> dict[str, _Rows]:
     """Each entry's standing on each whole suite, in the overall order. Then come the others, by their worst suite."""
     by_name = [{row.name: row for row in tracks[ALL]} for tracks in board.boards.values()]
     table = {name: [rows.get(name) for rows in by_name] for name in board.entries}
@@ -80,33 +190,17 @@ def across_suites(board: Board) -> dict[str, list[Standing | None]]:
     return {name: table[name] for name in sorted(table, key=order) if any(table[name])}
 
 
-def label_uses(rows: list[Standing | None]) -> str:
-    """An entry's label use across the suites: one word, or one for each suite."""
-    uses = [row.label_use for row in rows if row]
-    return uses[0] if len(set(uses)) == 1 else " / ".join(row.label_use if row else "-" for row in rows)
+def _each_suite(board: Board) -> list[Part]:
+    by_entry = _across_suites(board)
+    cells = [[name, *map(_marked_macro_f1, rows)] for name, rows in by_entry.items()]
+    return [
+        Heading("Macro-F1 on each suite"),
+        Grid(["entry", *board.boards], cells, "l" * (len(board.boards) + 1)),
+        _note_if_marked((row for rows in by_entry.values() for row in rows), overall=False),
+    ]
 
 
-def overview_grid(board: Board) -> Grid:
-    """Each entry on each suite."""
-    rows = [[name, *map(_suite_cell, rows)] for name, rows in across_suites(board).items()]
-    return Grid(["entry", *board.boards], rows, "l" * (len(board.boards) + 1))
-
-
-def overall_grid(board: Board) -> Grid:
-    """The overall standings, with each suite beside them. An entry that lacks a suite has only the others."""
-    overall = {row.name: row for row in board.overall}
-    rows = []
-    for name, suites in across_suites(board).items():
-        row = overall.get(name)
-        figures = [_marked(row), _interval(row), failures(row.score)] if row else ["-"] * 3
-        rank = row.rank if row and row.rank else "-"
-        rows.append([rank, name, *figures, *map(_suite_cell, suites), label_uses(suites)])
-    headers = ["rank", "entry", "macro-F1", "95% interval", "failures approved", *board.boards, "label_use"]
-    return Grid(headers, rows, "rllrr" + "l" * (len(board.boards) + 1))
-
-
-def credits_parts(board: Board) -> list[Part]:
-    """What each entry is, and whose."""
+def _credits(board: Board) -> list[Part]:
     rows = [
         [
             name,
@@ -120,58 +214,6 @@ def credits_parts(board: Board) -> list[Part]:
     return [Heading("Entries"), Grid(["entry", "description", "authors", "link"], rows, "llll")] if rows else []
 
 
-def overall_report(board: Board) -> list[Part]:
-    """The overall standings, and then each suite: side by side they would not fit a terminal."""
-    parts: list[Part] = []
-    if board.overall:
-        parts += [
-            Heading(f"Overall, ranked on {board.sort}"),
-            OVERALL,
-            standings_grid(board.overall, sorted_metrics(board)),
-            f"{OVERALL_MARK_NOTE} {FAILURES_NOTE}",
-        ]
-    parts += [Heading("Each suite"), OVERVIEW, overview_grid(board), SUITE_MARK_NOTE]
-    return [*parts, Verbatim([board.overall_signature])] if board.overall and board.overall_signature else parts
-
-
-def suite_report(board: Board, suite: str, track: str) -> list[Part]:
-    """The standings on one suite, or on one track of it."""
-    return [
-        Heading(f"{suite}{'' if track == ALL else f' ({track})'}, ranked on {board.sort}"),
-        standings_grid(board.boards[suite][track], sorted_metrics(board)),
-        LEGEND,
-        Verbatim([board.signatures[suite][track]]),
-    ]
-
-
-def readme_parts(board: Board) -> list[Part]:
-    """The whole board, as its README.md."""
-    parts: list[Part] = [
-        Heading("Leaderboard", 1),
-        f"Written by rlvrambench leaderboard, and ranked on {board.sort}; do not edit. Open index.html to sort and "
-        "filter the tables, and to see each entry in detail.",
-        LABEL_USE,
-        board.warnings,
-    ]
-    extra = list(dict.fromkeys([*(METRICS[name] for name in LOSSES), *sorted_metrics(board)]))
-    if board.overall:
-        parts += [Heading("Overall"), f"{OVERALL} {OVERVIEW} {FAILURES_NOTE}", overall_grid(board)]
-        parts += [f"Overall: {OVERALL_MARK_NOTE}", f"On a suite: {SUITE_MARK_NOTE}"]
-        parts += [Heading("Overall: more figures", 3), standings_grid(board.overall, extra)]
-        parts += [Verbatim([board.overall_signature or ""])]
-    elif len(board.boards) > 1:
-        parts += [Heading("Each suite"), OVERVIEW, overview_grid(board), LEGEND]
-    else:
-        parts += [LEGEND]
-    parts += credits_parts(board)
-    for suite, tracks in board.boards.items():
-        for track, rows in tracks.items():
-            heading = Heading(suite) if track == ALL else Heading(f"{suite}: {track}", 3)
-            parts += [heading, standings_grid(rows, extra), Verbatim([board.signatures[suite][track]])]
-    return parts
-
-
-_WIDTH_NOTE = r"About 15 cm wide at 10 pt: in a narrower column, use \footnotesize or table*."
 _LATEX_ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "^": r"\^{}",
@@ -182,6 +224,52 @@ _LATEX_ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "[": "{[}",  # after a row's end, these two would be read as its option
     "*": "{*}",
 }
+_LATEX_MARK = r"$\sim$"
+
+
+def _latex_of_suite(board: Board, suite: str, track: str) -> str:
+    """The standings on one suite, or on one track of it."""
+    rows, others = board.boards[suite][track], _metrics(board.sort)[1:]
+    head = ["rank", "entry", "macro-F1", "95% interval", *(metric.title for metric in others), "label use"]
+    body = [
+        _latex_row(
+            str(row.rank or "--"),
+            _latex(row.name),
+            _latex_figure(row, _MACRO_F1, rows),
+            _latex_interval(row),
+            *(_latex_figure(row, metric, rows) for metric in others),
+            _latex(row.label_use),
+        )
+        for row in rows
+    ]
+    note = _note_if_marked(rows, overall=False)
+    return _tabular("rlrr" + "r" * len(others) + "l", head, body, note, board.signatures[suite][track])
+
+
+def _latex_of_all(board: Board) -> str:
+    """A column for each suite and for the overall result, and a few lines for each entry."""
+    overall = {row.name: row for row in board.overall}
+    by_entry = {name: [*rows, overall.get(name)] for name, rows in _across_suites(board).items()}
+    columns = list(zip(*by_entry.values(), strict=True))
+
+    def figures(rows: _Rows, metric: Metric) -> list[str]:
+        cells = [_latex_figure(row, metric, column) for row, column in zip(rows, columns, strict=True)]
+        return [_latex(metric.title), *cells]
+
+    others = [metric for metric in _metrics(board.sort)[1:] if metric.name != "accuracy" or board.sort == "accuracy"]
+    body: list[str] = []
+    for name, rows in by_entry.items():
+        body += [r"\addlinespace"] if body else []
+        body += [
+            _latex_row(_latex(name), *figures(rows, _MACRO_F1)),
+            _latex_row("", r"95\% interval", *map(_latex_interval, rows)),
+            *(_latex_row("", *figures(rows, metric)) for metric in others),
+            _latex_row("", "label use", *(_latex(row.label_use) if row else "--" for row in rows)),
+        ]
+    note = _note_if_marked((row for column in columns for row in column), overall=False)
+    note += " Overall, p is corrected by Holm's method." if note else ""
+    head = ["entry", "", *board.boards, "overall"]
+    return _tabular("ll" + "c" * (len(head) - 2), head, body, note, board.overall_signature or "")
 
 
 def _latex(text: str) -> str:
@@ -189,96 +277,40 @@ def _latex(text: str) -> str:
     return escaped.replace("--", "-{}-")  # not a dash
 
 
-def _latex_row(cells: Sequence[str]) -> str:
+def _latex_row(*cells: str) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _latex_figure(row: Standing | None, metric: Metric, rivals: Sequence[Standing | None]) -> str:
-    """One cell. Entries that are not ranked are never the best."""
+def _latex_figure(row: Standing | None, metric: Metric, column: _Rows) -> str:
+    """One cell, in bold if it is the best of its column. An entry that is not ranked is never the best."""
     value = getattr(row.score, metric.name) if row else None
     if row is None or value is None:
         return "--"
-    text = _latex(metric.text(value))
-    if metric.name == "approved_memory_failure":
-        text += f" ({row.score.approved_memory_failure_settings})"
-    values = [getattr(rival.score, metric.name) for rival in rivals if rival and rival.rank]
+    text = _latex(_text(row, metric)).replace("-", "$-$")
+    values = [getattr(other.score, metric.name) for other in column if other and other.rank]
     best = (max if metric.better == "higher" else min)((other for other in values if other is not None), default=None)
     if row.rank and best is not None and abs(value - best) < 1e-12:
         text = rf"\textbf{{{text}}}"
-    return text + (rf"\rlap{{$^{MARK}$}}" if metric.name == "macro_f1" and row.not_shown_to_differ else "")
+    return text + (rf"\rlap{{{_LATEX_MARK}}}" if metric is _MACRO_F1 and mark(row) else "")
 
 
 def _latex_interval(row: Standing | None) -> str:
     return span(row.score.intervals["macro_f1"], between="--") if row and row.score.intervals else "--"
 
 
-def _tabular(notes: Sequence[str], columns: str, head: Sequence[str], body: Sequence[str]) -> str:
-    comments = [f"% {printable(note)}" for note in (r"Needs \usepackage{booktabs}.", *notes)]
+def _tabular(sides: str, head: Sequence[str], body: Sequence[str], note: str, signature: str) -> str:
+    """A booktabs table, with the note on its marks under it."""
+    footnote = f"Failures approved are queries, with settings in brackets. {note.replace(MARK, _LATEX_MARK)}".strip()
     lines = [
-        rf"\begin{{tabular}}{{{columns}}}",
+        r"% Needs \usepackage{booktabs}. In a narrow column, use \footnotesize or table*.",
+        f"% {printable(signature)}",
+        rf"\begin{{tabular}}{{{sides}}}",
         r"\toprule",
-        *head,
+        _latex_row(*map(_latex, head)),
         r"\midrule",
         *body,
         r"\bottomrule",
+        rf"\multicolumn{{{len(sides)}}}{{p{{12cm}}}}{{\footnotesize {footnote}}}",
         r"\end{tabular}",
     ]
-    return "\n".join([*comments, *lines]) + "\n"
-
-
-def suite_table(board: Board, suite: str, track: str) -> str:
-    """The standings on one suite, or on one track of it."""
-    rows = board.boards[suite][track]
-    others = [METRICS["accuracy"], METRICS["approved_memory_failure"], *sorted_metrics(board)]
-    headings = [metric.title for metric in others]
-    head = _latex_row([_latex(name) for name in ("rank", "entry", "macro-F1", "95% interval", *headings, "label use")])
-    body = [
-        _latex_row(
-            [
-                str(row.rank or "--"),
-                _latex(row.name),
-                _latex_figure(row, METRICS["macro_f1"], rows),
-                _latex_interval(row),
-                *(_latex_figure(row, metric, rows) for metric in others),
-                _latex(row.label_use),
-            ]
-        )
-        for row in rows
-    ]
-    notes = [SUITE_MARK_NOTE, FAILURES_NOTE, board.signatures[suite][track]]
-    return _tabular(notes, "rlrr" + "r" * len(others) + "l", [head], body)
-
-
-def main_table(board: Board) -> str:
-    """Every suite and the overall result. Each takes three lines: macro-F1, its interval, and failures approved."""
-    overall = {row.name: row for row in board.overall}
-    by_entry = {name: [*rows, overall.get(name)] for name, rows in across_suites(board).items()}
-    rivals = list(zip(*by_entry.values(), strict=True))
-
-    def figures(rows: list[Standing | None], metric: Metric) -> list[str]:
-        return [_latex_figure(row, metric, others) for row, others in zip(rows, rivals, strict=True)]
-
-    body: list[str] = []
-    for name, rows in by_entry.items():
-        body += [r"\addlinespace"] if body else []
-        body += [
-            _latex_row([_latex(name), "macro-F1", *figures(rows, METRICS["macro_f1"])]),
-            _latex_row(["", r"95\% interval", *map(_latex_interval, rows)]),
-            _latex_row(["", "failures approved", *figures(rows, METRICS["approved_memory_failure"])]),
-        ]
-        for metric in sorted_metrics(board):
-            body.append(_latex_row(["", _latex(metric.title), *figures(rows, metric)]))
-    head = _latex_row(["entry", "", *map(_latex, board.boards), "overall"])
-    uses = [
-        f"{name}: label use {' / '.join(row.label_use if row else '-' for row in rows)}"
-        for name, rows in by_entry.items()
-    ]
-    notes = [
-        _WIDTH_NOTE,
-        SUITE_MARK_NOTE,
-        f"Overall: {OVERALL_MARK_NOTE}",
-        FAILURES_NOTE,
-        *uses,
-        board.overall_signature or "",
-    ]
-    return _tabular(notes, "ll" + "c" * (len(board.boards) + 1), [head], body)
+    return "\n".join(lines) + "\n"

@@ -17,6 +17,7 @@ from rlvrambench.suite.columns import CONFIG_COLUMNS, KEY
 from rlvrambench.text import printable
 
 WIDTH = 80
+_MOST_DECIMALS = 5
 
 _ADDRESS_MARKS = ":/?#@!$&'()*+,;=%~"  # any other could end the link or its cell
 
@@ -124,8 +125,15 @@ def figure(value: float | None, spec: str = ".3f") -> str:
 
 
 def span(interval: Interval | None, spec: str = ".2f", between: str = "-") -> str:
-    """An interval, or a dash for none."""
-    return "-" if interval is None else between.join(format(end, spec) for end in interval)
+    """An interval, or a dash for none. Where ends have signs, one that is near zero gets the decimals to show it."""
+    if interval is None:
+        return "-"
+    sign, decimals = "+" * spec.startswith("+"), int(spec[-2])
+    if sign or interval[0] < 0:
+        between = " to "
+        while decimals < _MOST_DECIMALS and any(end and not round(end, decimals) for end in interval):
+            decimals += 1
+    return between.join(f"{end:{sign}z,.{decimals}f}" for end in interval)
 
 
 def failures(block: Block) -> str:

@@ -6,11 +6,21 @@ from typing import Any
 
 from rlvrambench.scoring import counts, resampling
 from rlvrambench.scoring.evidence import Evidence
-from rlvrambench.scoring.metrics import LABEL_SCORES, LOSSES, METRICS
+from rlvrambench.scoring.metrics import LOSSES, METRICS, TESTED
 from rlvrambench.scoring.resampling import Interval
 from rlvrambench.states import STATES
 
 _HEADLINE = ("correct", "accuracy", "macro_f1")  # these lead the JSON
+
+# Scripts and spreadsheets find a table's columns by their place, so these never move.
+RELEASED_COLUMNS = (
+    *("queries", "settings", *_HEADLINE, "approved", "approved_memory_failure", "approved_above_margin"),
+    *("rejected_within_margin", "approved_memory_failure_settings", "approved_memory_failure_bound", "peak_queries"),
+    *("peak_mae_mib", "peak_bias_mib", "peak_worst_under_mib", "failure_worst_under_mib", "brier"),
+    *("usable_before_first_failure", "accuracy_low", "accuracy_high", "macro_f1_low", "macro_f1_high"),
+    *("peak_mae_mib_low", "peak_mae_mib_high", "brier_low", "brier_high"),
+    *("net_benefit", "net_benefit_low", "net_benefit_high"),
+)
 
 
 class Block(SimpleNamespace):
@@ -28,6 +38,7 @@ class Block(SimpleNamespace):
     settings: int
     accuracy: float
     macro_f1: float
+    net_benefit: float | None
     intervals: dict[str, Interval] | None
     per_class: dict[str, dict[str, Any]]
     confusion: dict[str, dict[str, int]]
@@ -42,10 +53,12 @@ class Block(SimpleNamespace):
         return {**vars(self), "intervals": ends or None}
 
     def to_row(self) -> dict[str, Any]:
-        """The block as one row of a table: its single figures, then the low and high end of each interval."""
-        row = {name: value for name, value in vars(self).items() if name in ("queries", "settings", *METRICS)}
-        for name in (*LABEL_SCORES, *LOSSES):
-            row[f"{name}_low"], row[f"{name}_high"] = self.interval(name) or (None, None)
+        """The block as one row of a table: `RELEASED_COLUMNS`, then each later metric and its interval's ends."""
+        row = dict.fromkeys(RELEASED_COLUMNS) | {"queries": self.queries, "settings": self.settings}
+        for name in METRICS:
+            row[name] = getattr(self, name)
+            if name in TESTED:
+                row[f"{name}_low"], row[f"{name}_high"] = self.interval(name) or (None, None)
         return row
 
 

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlvrambench.states import Bools, Floats, Ints
+from rlvrambench.states import ABOVE, FAILURE, WITHIN, Bools, Floats, Ints
 
 Counts = NDArray[Any]
+
+FAILURE_COST = 5  # of approving a failure, in usable runs. It is our choice, and no measurement.
 
 
 def confusion_by(group: Ints, observed: Ints, predicted: Ints) -> Ints:
@@ -71,6 +73,13 @@ def macro_f1(counts: Counts, labels: Bools) -> Floats:
     """The mean F1 over `labels`: those observed in the scope. One that a resample lacks scores 0."""
     zero_for_nan = np.fmax(f1(counts), 0)
     return np.asarray(_sum_over_labels(zero_for_nan * labels) / labels.sum())
+
+
+def net_benefit(counts: Counts) -> Floats:
+    """(...): what the approvals gain, less what the wrong ones cost, for each usable run (Vickers and Elkin 2006)."""
+    approved, usable = counts[..., WITHIN], _observed(counts)[..., WITHIN]
+    benefit = approved[..., WITHIN] - approved[..., ABOVE] - FAILURE_COST * approved[..., FAILURE]
+    return _ratio(benefit, np.where(usable > 0, usable, np.nan))
 
 
 @lru_cache(maxsize=1024)

@@ -155,6 +155,11 @@ class Scope:
         """The suite's name, or 'all'."""
         return ALL if self.is_overall else next(iter(self.suites))
 
+    def require_labels(self) -> None:
+        """Refuse a scope that cannot be scored, since a suite's labels are withheld."""
+        for suite in self.suites.values():
+            suite.require_labels()
+
     def signature(self, resamples: int, seed: int) -> str:
         """All that a score depends on, beside the predictions."""
         fingerprint = "".join(suite.fingerprint for suite in self.suites.values())

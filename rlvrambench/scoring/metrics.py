@@ -118,6 +118,7 @@ def _usable_before_first_failure(evidence: Evidence) -> float | None:
     return evidence.mean(np.where(evidence.observed == WITHIN, confidence > most_trusted_failure, np.nan))
 
 
+# A new metric goes last, since the columns of our tables follow this order and must not move.
 _DECLARED = (
     Metric(
         "correct",
@@ -201,7 +202,7 @@ _DECLARED = (
         "peak bias\n(MiB)",
         "The mean of the predicted less the measured peak; below zero is optimistic.",
         lambda evidence: evidence.mean(evidence.peak_errors),
-        "+,.0f",
+        "+z,.0f",
     ),
     Metric(
         "peak_worst_under_mib",
@@ -234,6 +235,16 @@ _DECLARED = (
         "failure is.",
         _usable_before_first_failure,
         ".0%",
+        "higher",
+    ),
+    Metric(
+        "net_benefit",
+        "net\nbenefit",
+        "The worth of the decision to approve, as a share of the usable runs: each usable run approved gains 1, "
+        f"each above the margin costs 1, and each failure costs {counts.FAILURE_COST}. "
+        "A perfect file has 1, and refusing everything has 0.",
+        LabelScore(lambda confusion, _: counts.net_benefit(confusion)),
+        "z.3f",
         "higher",
     ),
 )

@@ -31,10 +31,10 @@ _BEYOND_THE_WORST = 3  # times the worst setting's error; at 2, some intervals o
 _NOISE = 1e-9  # in a setting's summed error
 
 
-def check_options(resamples: int, seed: int, least: int = 0) -> None:
-    """Refuse a count of resamples under `least` or past the limit, and a negative seed."""
-    if not isinstance(resamples, int | np.integer) or not least <= resamples <= _MAX_RESAMPLES:
-        raise RlvrambenchError(f"resamples must be a whole number from {least} to {_MAX_RESAMPLES:,}")
+def check_options(resamples: int, seed: int) -> None:
+    """Refuse a count of resamples that is negative or past the limit, and a negative seed."""
+    if not isinstance(resamples, int | np.integer) or not 0 <= resamples <= _MAX_RESAMPLES:
+        raise RlvrambenchError(f"resamples must be a whole number from 0 to {_MAX_RESAMPLES:,}")
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise RlvrambenchError("seed must be a whole number, 0 or more")
 
@@ -46,7 +46,7 @@ def intervals(counts: Counts, resamples: int, seed: int) -> dict[str, Interval]:
     labels, drawn = observed_labels(counts), _bootstrap_sums(counts, resamples, seed)
     wrong, right = _padding(counts, labels, resamples, seed)
     low, high = _scores(drawn + wrong, labels), _scores(drawn + right, labels)
-    return _by_score(low, high, _scores(counts.sum(axis=0), labels))
+    return _by_score(low, high, _scores(counts.sum(axis=0), labels), _scores(drawn, labels))
 
 
 def difference_intervals(a: Counts, b: Counts, resamples: int, seed: int) -> dict[str, Interval]:
@@ -59,20 +59,23 @@ def difference_intervals(a: Counts, b: Counts, resamples: int, seed: int) -> dic
     wrong, right = _padding(a, labels, resamples, seed)
     worst_for_a = _scores(drawn_a + wrong, labels) - _scores(drawn_b + right, labels)
     best_for_a = _scores(drawn_a + right, labels) - _scores(drawn_b + wrong, labels)
-    return _by_score(worst_for_a, best_for_a, _scores(a.sum(axis=0), labels) - _scores(b.sum(axis=0), labels))
+    gap = _scores(a.sum(axis=0), labels) - _scores(b.sum(axis=0), labels)
+    return _by_score(worst_for_a, best_for_a, gap, _scores(drawn_a, labels))
 
 
 def p_values(a: Counts, b: Counts, resamples: int, seed: int) -> dict[str, float]:
     """By label score, two-sided: how often swapping the entries' answers, setting by setting, opens so wide a gap."""
-    changes = (b - a)[_differs(a, b)]
-    if not len(changes):
-        return dict.fromkeys(LABEL_SCORES, 1.0)
+    if not resamples:
+        return {}
     labels, total_a, total_b = observed_labels(a), a.sum(axis=0), b.sum(axis=0)
-    gap = _scores(total_a, labels) - _scores(total_b, labels)
-
-    middle, shifts = (total_a + total_b) / 2, _swap_shifts(changes, resamples, seed)
+    gaps = _scores(total_a, labels) - _scores(total_b, labels)
+    middle, shifts = (total_a + total_b) / 2, _swap_shifts((b - a)[_differs(a, b)], resamples, seed)
     shuffled_gaps = _scores(middle + shifts, labels) - _scores(middle - shifts, labels)
-    return {name: _share_as_extreme(shuffled_gaps[n], float(gap[n])) for n, name in enumerate(LABEL_SCORES)}
+    return {
+        name: _share_as_extreme(shuffled, float(gap))
+        for name, shuffled, gap in zip(LABEL_SCORES, shuffled_gaps, gaps, strict=True)
+        if not np.isnan(gap)
+    }
 
 
 def settings_differing(a: Counts, b: Counts) -> int:
@@ -103,8 +106,13 @@ def _scores(counts: Counts, labels: Bools) -> Floats:
     return np.stack([score.of_counts(counts, labels) for score in LABEL_SCORES.values()])
 
 
-def _by_score(low: Floats, high: Floats, point: Floats) -> dict[str, Interval]:
-    return {name: _percentile_interval(low[n], high[n], float(point[n])) for n, name in enumerate(LABEL_SCORES)}
+def _by_score(low: Floats, high: Floats, point: Floats, unpadded: Floats) -> dict[str, Interval]:
+    """A resample in which a score is undefined, as net benefit is without a usable run, takes no part."""
+    return {
+        name: _percentile_interval(low[n][defined], high[n][defined], float(point[n]))
+        for n, (name, defined) in enumerate(zip(LABEL_SCORES, ~np.isnan(unpadded), strict=True))
+        if defined.any()
+    }
 
 
 def _padding(counts: Counts, labels: Bools, resamples: int, seed: int) -> tuple[Floats, Floats]:
@@ -160,12 +168,12 @@ def loss_difference_interval(a: Floats, b: Floats, most: float | None, resamples
     return _padded_interval(gaps, drawn_gaps, (-widest, widest), seed)
 
 
-def loss_p_value(a: Floats, b: Floats, resamples: int, seed: int) -> float:
-    """Two-sided: how often swapping the entries' errors, setting by setting, opens so wide a gap."""
+def loss_p_value(a: Floats, b: Floats, resamples: int, seed: int) -> float | None:
+    """As `p_values`, by swapping the entries' errors."""
+    if not resamples:
+        return None
     changes = b[:, [0]] - a[:, [0]]
     changes = changes[np.abs(changes[:, 0]) > _NOISE]
-    if not len(changes):
-        return 1.0
     shuffled_gaps = 2 * _swap_shifts(changes, resamples, seed)[:, 0]
     return _share_as_extreme(shuffled_gaps, float(changes.sum()))
 
@@ -229,6 +237,8 @@ def _swap_shifts(changes: Counts, resamples: int, seed: int) -> Floats:
     `changes` has one entry's figures less the other's, for each setting in which they differ. A coin decides
     which entry gets which answers, so each setting adds half of its change or takes half of it away.
     """
+    if not len(changes):
+        return np.zeros((resamples, *changes.shape[1:]))
     patterns, repeats = _patterns(_with_one_sign(changes))
     random, limit = _random_state(seed, _Stream.SWAPS), _takes_the_normal_limit(patterns, repeats)
     few = repeats[~limit]

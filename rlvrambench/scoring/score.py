@@ -27,13 +27,18 @@ _FEW_SETTINGS = 3
 
 @dataclass(frozen=True)
 class Reference:
-    """How copying each query's matched source does, and whether the submission's macro-F1 differs."""
+    """How copying each query's matched source does, and whether the submission differs from that.
+
+    `p_value` and `shown_to_differ` are of macro-F1. `p_values` has the paired test of each score of the labels.
+    """
 
     accuracy: float
     macro_f1: float
     approved_memory_failure: int
     p_value: float | None
     shown_to_differ: bool | None
+    net_benefit: float | None
+    p_values: dict[str, float]
 
 
 class Score:
@@ -82,6 +87,11 @@ class Score:
     def macro_f1(self) -> float:
         """The mean F1 over the observed labels."""
         return self._whole()[1].macro_f1
+
+    @property
+    def net_benefit(self) -> float | None:
+        """The worth of its approvals: 1 at best, and 0 for refusing everything. None if no run is usable."""
+        return self._whole()[1].net_benefit
 
     @property
     def confusion(self) -> pd.DataFrame:
@@ -140,13 +150,17 @@ class Score:
         ours, copied = self._evidence, self._scope.evidence(copies)
         if ours is None or copied is None:
             return None
-        (resamples, seed), block = self._resampling, measure(copied)
-        p_value, differs = None, None
-        if resamples:
-            counts = ours.weighted_by_setting, copied.weighted_by_setting
-            p_value = resampling.p_values(*counts, resamples, seed)["macro_f1"]
-            differs = resampling.shown_to_differ(p_value, *counts)
-        return Reference(block.accuracy, block.macro_f1, block.approved_memory_failure, p_value, differs)
+        block, counts = measure(copied), (ours.weighted_by_setting, copied.weighted_by_setting)
+        p_values = resampling.p_values(*counts, *self._resampling)
+        return Reference(
+            accuracy=block.accuracy,
+            macro_f1=block.macro_f1,
+            approved_memory_failure=block.approved_memory_failure,
+            p_value=p_values.get("macro_f1"),
+            shown_to_differ=resampling.shown_to_differ(p_values["macro_f1"], *counts) if p_values else None,
+            net_benefit=block.net_benefit,
+            p_values=p_values,
+        )
 
     def _main_blocks(self) -> dict[str, Block]:
         """The whole scope's block, and those of its suites or else of its tracks."""
@@ -225,8 +239,9 @@ class Score:
         for scope, block in self._main_blocks().items():
             row: dict[str, Any] = {"queries": block.queries}
             for name in LABEL_SCORES:
-                ends = " ({:.2f}-{:.2f})".format(*block.intervals[name]) if block.intervals else ""
-                row[name] = f"{getattr(block, name):.4f}{ends}"
+                value, interval = getattr(block, name), block.interval(name)
+                ends = " ({:z.2f} to {:z.2f})".format(*interval) if interval else ""
+                row[name] = "-" if value is None else f"{value:z.4f}{ends}"
             rows[scope] = row | {"approved_memory_failure": block.approved_memory_failure}
         return [pd.DataFrame.from_dict(rows, orient="index"), *([self.confusion] if self.overall else [])]
 
