@@ -58,9 +58,9 @@ def _on_device(judge: Judge, judged: Judgement) -> Iterator[str]:
 def _on_release(judge: Judge, judged: Judgement) -> Iterator[str]:
     """No override helps with this one, so it is not among the pins."""
     longest = judge.model.max_position_embeddings
-    if longest is None or judged.starved or judged.values[keys.MODEL_LENGTH] >= longest:
+    if longest is None or judged.share_too_small or judged.values[keys.MODEL_LENGTH] >= longest:
         return
-    if judge.judge([changed(judged.launch, {keys.MODEL_LENGTH: longest})])[0].starved:
+    if judge.judge([changed(judged.launch, {keys.MODEL_LENGTH: longest})])[0].share_too_small:
         yield f"VERL 0.7.0 alone replaces max_model_len by the model's {longest:,}, which this share cannot hold."
 
 

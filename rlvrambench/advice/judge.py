@@ -9,7 +9,7 @@ from rlvrambench.advice.devices import Device
 from rlvrambench.advice.limits import Limits
 from rlvrambench.advice.rows import Row, Values, row_of, values_of
 from rlvrambench.predictors.builtin.stage_model_2 import LIKE_DEVICE, StageModel2
-from rlvrambench.predictors.builtin.staged.estimate import Estimate
+from rlvrambench.predictors.builtin.staged.model import Estimate
 from rlvrambench.states import STATES, WITHIN
 from rlvrambench.suite.columns import CAPACITY
 from rlvrambench.suite.models import Model
@@ -64,9 +64,9 @@ class Judgement:
         return float(self.estimate.least_share[self.place])
 
     @property
-    def starved(self) -> bool:
+    def share_too_small(self) -> bool:
         """Whether the launch's share is below that."""
-        return bool(self.estimate.starved[self.place])
+        return bool(self.estimate.share_too_small[self.place])
 
 
 class Judge:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.advice.rows import Row, Values, has_critic, length_of
-from rlvrambench.predictors.builtin.staged.budget import tokens_per_sequence
-from rlvrambench.predictors.builtin.staged.recipe import Recipe
+from rlvrambench.predictors.builtin.staged.budget import typical_tokens
+from rlvrambench.predictors.builtin.staged.runs import Runs
 from rlvrambench.states import FAILURE, STATES
 from rlvrambench.suite.columns import OBSERVED
 from rlvrambench.suite.models import Model
@@ -40,13 +40,13 @@ class Limits:
 
     def __init__(self, sources: pd.DataFrame) -> None:
         completed = sources[sources[OBSERVED] != STATES[FAILURE]]
-        self.runs = runs = Recipe(completed[~Recipe(completed).has_critic])
+        self.runs = runs = Runs(completed[~Runs(completed).has_critic])
         self._largest_model = {full: runs.P[runs.full_training == full].max(initial=0) for full in (False, True)}
         self._tensor_parallel, self._nodes = set(runs.tensor_parallel), set(runs.nodes)
         self._length = runs.S.max()
-        fixed = Recipe(sources[~Recipe(sources).dynamic_batching])
+        fixed = Runs(sources[~Runs(sources).dynamic_batching])
         self._micro_batch = fixed.b.max()
-        self._batch_tokens = (fixed.b * tokens_per_sequence(fixed.S)).max()
+        self._batch_tokens = (fixed.b * typical_tokens(fixed.S)).max()
         self.unmeasured_savings: dict[str, Any] = {}
         if not runs.optimizer_offload.any():
             self.unmeasured_savings["optimizer_offload"] = False

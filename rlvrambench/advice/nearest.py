@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.advice.rows import Row
-from rlvrambench.predictors.builtin.staged.budget import tenfolds
-from rlvrambench.predictors.builtin.staged.recipe import Recipe
+from rlvrambench.predictors.builtin.staged.budget import log10_steps
+from rlvrambench.predictors.builtin.staged.runs import Runs
 from rlvrambench.predictors.builtin.terms import column
 from rlvrambench.states import Floats
 from rlvrambench.suite.columns import CAPACITY, KEY, MEASURED_PEAK, OBSERVED
@@ -46,7 +46,7 @@ def nearest_run(sources: pd.DataFrame, row: Row) -> dict[str, Any]:
 
 def _coordinates(runs: pd.DataFrame) -> Floats:
     """Sizes count by their ratio. The weights put the device first, and then the model and how it is trained."""
-    r = Recipe(runs)
+    r = Runs(runs)
     weighted = [
         (8, np.log(r.C)),
         (6, np.log(r.P)),
@@ -58,6 +58,6 @@ def _coordinates(runs: pd.DataFrame) -> Floats:
         (10, r["vllm_gpu_memory_utilization"]),
         (0.5, np.log(column(runs, "actor_micro_batch", 1))),
         (0.25, np.log(r.S)),
-        (0.05, tenfolds(runs)),
+        (0.05, log10_steps(runs)),
     ]
     return np.column_stack([weight * values for weight, values in weighted])

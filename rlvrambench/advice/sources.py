@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import SuiteError
+from rlvrambench.predictors.builtin import stage_model_2
 from rlvrambench.predictors.builtin.stage_model_2 import StageModel2
-from rlvrambench.predictors.builtin.staged import full_budget
-from rlvrambench.predictors.builtin.staged.recipe import Recipe
+from rlvrambench.predictors.builtin.staged.runs import Runs
 from rlvrambench.suite.columns import CONFIG_KINDS, KEY, MEASURED_PEAK, OBSERVED, VARIANT
 from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.loading import resolve
@@ -104,8 +104,8 @@ def _complete_runs(runs: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     incomplete, first_lack = [], ""
     for _, group in runs.groupby(blanks, sort=False):
         try:
-            full_budget.stages(Recipe(group))
-            full_budget.least_share(Recipe(group))
+            stage_model_2.stages(Runs(group))
+            stage_model_2.least_share(Runs(group))
         except SuiteError as error:
             incomplete += list(group.index)
             first_lack = first_lack or str(error)

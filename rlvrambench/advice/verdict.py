@@ -172,21 +172,21 @@ def _changes(question: Question, limit: float) -> tuple[list[dict[str, Any]], di
     approved = question.suggestions(is_approved)
     if judged.verdict != CANNOT_VOUCH:
         return approved, None
-    if judged.starved or judged.peak > limit:
+    if judged.share_too_small or judged.peak > limit:
         return approved or question.suggestions(seems_to_fit), None
     return [], approved[0] if approved else None
 
 
 def _outlook(judged: Judgement, limit: float) -> str:
     capacity = judged.row[CAPACITY]
-    if judged.starved or judged.peak > capacity:
+    if judged.share_too_small or judged.peak > capacity:
         return OVER
     return WELL_UNDER if judged.peak <= min(NEAR_FROM * capacity, limit) else NEAR
 
 
 def _reasons(judged: Judgement, limit: float) -> list[str]:
-    if judged.starved:
-        return [_why_starved(judged), *judged.obstacles]
+    if judged.share_too_small:
+        return [_why_vllm_cannot_start(judged), *judged.obstacles]
     if judged.obstacles:
         return judged.obstacles
     if judged.verdict == APPROVED:
@@ -198,7 +198,7 @@ def _reasons(judged: Judgement, limit: float) -> list[str]:
     return [f"The estimated peak {where}; the chance of a memory failure is {risk:.0%}."]
 
 
-def _why_starved(judged: Judgement) -> str:
+def _why_vllm_cannot_start(judged: Judgement) -> str:
     least, length = math.ceil(100 * judged.least_share) / 100, judged.values[keys.MODEL_LENGTH]
     is_unset = keys.MODEL_LENGTH not in judged.launch.given and length > length_of(judged.row)
     return (

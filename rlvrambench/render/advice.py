@@ -31,8 +31,8 @@ def advice_report(advice: Advice, *, verbose: bool = False) -> list[Part]:
 def _verdict(advice: Advice, verbose: bool) -> Part:
     headline = f"Verdict: {advice.verdict}"
     if advice.verdict == CANNOT_VOUCH:
-        is_starved = advice.outlook == OVER and advice.peak_mib <= advice.device_mib
-        size = "vLLM's share" if is_starved else "the device's size"
+        is_share_too_small = advice.outlook == OVER and advice.peak_mib <= advice.device_mib
+        size = "vLLM's share" if is_share_too_small else "the device's size"
         headline += f"; the rough estimate is {_OUTLOOKS[advice.outlook]} {size}"
     reasons = advice.reasons if verbose else _first(advice.reasons, _REASONS_SHOWN, "reason")
     return [headline, *reasons, *advice.caveats[: len(advice.pins)]]

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.files.reading import MIB
-from rlvrambench.predictors.builtin.staged.budget import VISIBLE, Part, tenfolds, tokens_per_sequence
+from rlvrambench.predictors.builtin.staged.budget import VISIBLE, Allocation, log10_steps, typical_tokens
 from rlvrambench.predictors.builtin.staged.fit import Prior
 from rlvrambench.predictors.builtin.staged.model import StagedModel
 from rlvrambench.predictors.builtin.terms import Terms, column
@@ -22,13 +22,13 @@ PRIORS: Mapping[str, Prior] = {
     "sequence": Prior(5, 2, 2),  # MiB for each sequence that vLLM may run at once
     "residue": Prior(8, 1, 1),  # copies of one layer that loading leaves in the allocator
     "buffers": Prior(6500, 1000, 4000),  # MiB in flight while weights go from trainer to vLLM
-    "drift": Prior(300, 150, 150),  # MiB of fragmentation for each tenfold in steps
+    "drift": Prior(300, 150, 150),  # MiB of fragmentation for each factor of ten in steps
     "batch": Prior(1, 0.1, 0.2),  # training memory, as a multiple of its formula
     "held": Prior(1, 0, 1),  # the share of the trainer's memory that it has not given back when vLLM wakes
 }
 
 RECIPE = ("algorithm", "adaptation", "rollout_tp_size")
-RECIPE_DOUBT = 0.25  # of the capacity, if no source shares the target's recipe
+RECIPE_UNCERTAINTY = 0.25  # of the capacity, if no source shares the target's recipe
 
 
 class StageModel(StagedModel):
@@ -36,44 +36,47 @@ class StageModel(StagedModel):
 
     PRIORS = PRIORS
 
-    def _stages(self, runs: pd.DataFrame) -> dict[str, list[Part]]:
+    def _stages(self, runs: pd.DataFrame) -> dict[str, list[Allocation]]:
         t = Terms(runs)
-        tokens = tokens_per_sequence(t.S)
+        tokens = typical_tokens(t.S)
         batch = t.activations(t.b * tokens) + t.logits((t.b + t.c / 2) * tokens)  # to train on one, and score one
         engine = VISIBLE * t.reservation
         layer = 4 * t["largest_layer_parameters"] / MIB
-        resident_shards = Part("shards", np.where(t.parameter_offload, 0, t.shards))
-        held_batch = Part("batch", batch, "held", follows_lengths=True)
-        context = Part("context", 1, "context")
+        resident_shards = Allocation("shards", np.where(t.parameter_offload, 0, t.shards))
+        held_batch = Allocation("batch", batch, "held", follows_lengths=True)
+        context = Allocation("context", 1, "context")
         stages = {
             "vllm_start": [
-                Part("engine", engine),
+                Allocation("engine", engine),
                 resident_shards,
-                Part("residue", np.where(t.parameter_offload, 0, layer), "residue"),
+                Allocation("residue", np.where(t.parameter_offload, 0, layer), "residue"),
             ],
             "generation": [
-                Part("engine", engine),
+                Allocation("engine", engine),
                 resident_shards,
-                Part("shards", np.where(t.parameter_offload, t.shards, 0), "held"),
+                Allocation("shards", np.where(t.parameter_offload, t.shards, 0), "held"),
                 held_batch,
                 context,
             ],
             "weight_sync": [
-                Part("engine", np.where(t.free_cache_engine, 2 * t.P / MIB, engine)),
-                Part("shards and their bf16 copy", 1.5 * t.shards),
-                Part("buffers", 1, "buffers"),
+                Allocation("engine", np.where(t.free_cache_engine, 2 * t.P / MIB, engine)),
+                Allocation("shards and their bf16 copy", 1.5 * t.shards),
+                Allocation("buffers", 1, "buffers"),
                 held_batch,
             ],
             "actor_update": [
-                Part("engine", np.where(t.free_cache_engine, 0, engine)),
-                Part("shards", t.shards),
-                Part("optimizer", t.adam),
-                Part("batch", batch, "batch", follows_lengths=True),
-                Part("gathered layers", 2 * layer, "batch"),
+                Allocation("engine", np.where(t.free_cache_engine, 0, engine)),
+                Allocation("shards", t.shards),
+                Allocation("optimizer", t.adam),
+                Allocation("batch", batch, "batch", follows_lengths=True),
+                Allocation("gathered layers", 2 * layer, "batch"),
                 context,
             ],
         }
-        in_every_stage = [Part("sequences", t["max_num_seqs"], "sequence"), Part("drift", tenfolds(runs), "drift")]
+        in_every_stage = [
+            Allocation("sequences", t["max_num_seqs"], "sequence"),
+            Allocation("drift", log10_steps(runs), "drift"),
+        ]
         return {stage: parts + in_every_stage for stage, parts in stages.items()}
 
     def _least_share(self, runs: pd.DataFrame) -> Floats:
@@ -82,8 +85,8 @@ class StageModel(StagedModel):
         cache = 4 * t.L * t["kv_heads"] * t["head_dim"] * column(runs, "max_model_len", t.S)
         return (2 * t.P + cache) / t["rollout_tp_size"] / MIB / (VISIBLE * t.C)
 
-    def _recipe_doubt(self, targets: pd.DataFrame) -> Floats:
-        return np.where(self._approvable(targets), 0, RECIPE_DOUBT * Terms(targets).C)
+    def _recipe_uncertainty(self, targets: pd.DataFrame) -> Floats:
+        return np.where(self._approvable(targets), 0, RECIPE_UNCERTAINTY * Terms(targets).C)
 
     def _approvable(self, targets: pd.DataFrame) -> Bools:
         """Whether some source shares the run's algorithm, adaptation and tensor parallelism."""
@@ -98,12 +101,5 @@ def _recipes(cells: pd.DataFrame) -> list[tuple[str, ...]]:
 
 
 def predict(task: Task) -> pd.DataFrame:
-    """Fit the model to a task's sources, and estimate its targets.
-
-    Args:
-        task: The task.
-
-    Returns:
-        The label, peak, probabilities and limiting stage of each target.
-    """
+    """The label, peak, probabilities and limiting stage of each target, from a fit to the task's sources."""
     return StageModel(task.sources).estimate(task.targets).answers()

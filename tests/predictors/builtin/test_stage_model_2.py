@@ -116,14 +116,14 @@ def test_without_layered_summon_a_lora_sync_gathers_the_whole_model():
 
 def test_the_least_share_holds_more_than_the_weights():
     barely = estimate(vllm_gpu_memory_utilization=0.36)  # 72 MiB more than the weights
-    assert (barely.starved[0], barely.states[0], STAGES[barely.stage[0]]) == (True, FAILURE, "vllm_start")
+    assert (barely.share_too_small[0], barely.states[0], STAGES[barely.stage[0]]) == (True, FAILURE, "vllm_start")
     assert estimate(enforce_eager=True).least_share < estimate().least_share < estimate(max_num_seqs=1024).least_share
     longer = estimate(max_model_len=1024 + 2**15).least_share - estimate().least_share
     assert longer[0] * 0.99 * A100 == pytest.approx(1792)  # 28 layers of 4 heads of 128, keys and values, in bf16
 
 
 def test_no_completed_run_is_starved():
-    assert not fitted().estimate(measured()[measured().observed_state != F]).starved.any()
+    assert not fitted().estimate(measured()[measured().observed_state != F]).share_too_small.any()
 
 
 def test_a_token_budget_stands_for_the_micro_batch():

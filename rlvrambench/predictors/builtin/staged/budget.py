@@ -1,4 +1,4 @@
-"""Each stage's memory on one GPU, as a sum of named parts. Sizes are MiB, with one value for each run."""
+"""Each stage's memory on one GPU, as a sum of named allocations. Sizes are MiB, with one value for each run."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ VISIBLE = 0.99  # of the capacity, which is what vLLM takes its share of
 
 
 @dataclass(frozen=True)
-class Part:
+class Allocation:
     """One use of memory within a stage.
 
     Attributes:
-        name: What it holds. Parts of one stage that share a name are reported as one.
+        name: What it holds. Those of one stage that share a name are reported as one part.
         size: Its MiB, or the amount that `term` multiplies.
         term: The fitted term that scales it; None if the size is known outright.
         follows_lengths: Whether it depends on real sequence lengths, which no configuration gives.
@@ -30,21 +30,16 @@ class Part:
 
 
 class Budget:
-    """The parts of every stage of some runs. A stage's total is linear in the terms.
+    """The allocations of every stage of some runs. A stage's total is linear in the terms.
 
     Wherever a method takes `terms`, they are shaped (runs, terms), in the order of `term_names`.
-
-    Args:
-        stages: The parts of each stage, by the stage's name.
-        term_names: The fitted terms, in order.
-        runs: How many runs the parts describe.
 
     Attributes:
         fixed: (runs, stages): the memory that no term scales.
         slopes: (runs, stages, terms): the memory that one unit of each term adds.
     """
 
-    def __init__(self, stages: Mapping[str, Sequence[Part]], term_names: Sequence[str], runs: int) -> None:
+    def __init__(self, stages: Mapping[str, Sequence[Allocation]], term_names: Sequence[str], runs: int) -> None:
         self._stages, self._term_names = stages, list(term_names)
         self.fixed = np.zeros((runs, len(stages)))
         self.slopes = np.zeros((runs, len(stages), len(term_names)))
@@ -56,25 +51,11 @@ class Budget:
                     self.slopes[:, stage, self._term_names.index(part.term)] += part.size
 
     def totals(self, terms: Floats) -> Floats:
-        """Add up each stage.
-
-        Args:
-            terms: Each run's terms.
-
-        Returns:
-            (runs, stages): each stage's peak.
-        """
+        """(runs, stages): each stage's peak."""
         return np.asarray(self.fixed + np.einsum("rst,rt->rs", self.slopes, terms))
 
     def following_lengths(self, terms: Floats) -> Floats:
-        """Add up only the parts that depend on real sequence lengths.
-
-        Args:
-            terms: Each run's terms.
-
-        Returns:
-            (runs, stages): their sum in each stage.
-        """
+        """(runs, stages): the memory that depends on real sequence lengths."""
         sums = np.zeros_like(self.fixed)
         for stage, parts in enumerate(self._stages.values()):
             for part in parts:
@@ -83,44 +64,23 @@ class Budget:
         return sums
 
     def itemised(self, terms: Floats) -> dict[str, dict[str, Floats]]:
-        """List where the memory goes.
-
-        Args:
-            terms: Each run's terms.
-
-        Returns:
-            By stage and then by part name, each run's MiB. A stage's parts add up to its total.
-        """
+        """By stage and then by name, each run's MiB. A stage's parts add up to its total."""
         items: dict[str, dict[str, Floats]] = {stage: {} for stage in self._stages}
         for stage, parts in self._stages.items():
             for part in parts:
                 items[stage][part.name] = items[stage].get(part.name, 0) + self._size(part, terms)
         return items
 
-    def _size(self, part: Part, terms: Floats) -> Floats:
+    def _size(self, part: Allocation, terms: Floats) -> Floats:
         scale = np.ones(len(terms)) if part.term is None else terms[:, self._term_names.index(part.term)]
         return scale * part.size
 
 
-def tokens_per_sequence(cap: Floats) -> Floats:
-    """Guess a sequence's length: padding is removed, and most sequences end well before their cap.
-
-    Args:
-        cap: The longest prompt plus the longest response.
-
-    Returns:
-        A sixth of the cap, but at least 512 tokens, or the whole of a shorter cap.
-    """
+def typical_tokens(cap: Floats) -> Floats:
+    """A sixth of the cap, but at least 512: padding is removed, and most measured sequences ended early."""
     return np.maximum(cap / 6, np.minimum(cap, 512))
 
 
-def tenfolds(runs: pd.DataFrame) -> Floats:
-    """Measure how long each run is.
-
-    Args:
-        runs: One row for each run.
-
-    Returns:
-        0 for one step, 1 for ten, 2 for a hundred.
-    """
+def log10_steps(runs: pd.DataFrame) -> Floats:
+    """0 for a run of one step, 1 for ten, 2 for a hundred."""
     return np.log10(column(runs, "total_training_steps"))

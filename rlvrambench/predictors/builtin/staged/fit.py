@@ -48,16 +48,7 @@ class Measurements:
 
 
 def fit_terms(priors: Mapping[str, Prior], runs: Measurements, devices: int) -> Floats:
-    """Fit the terms to some measured runs.
-
-    Args:
-        priors: Each term's prior, in the order of the budget's terms.
-        runs: The measured runs; there may be none.
-        devices: How many kinds of device they ran on.
-
-    Returns:
-        (devices + 1, terms): the terms of each device, and last those of an unknown one. None is negative.
-    """
+    """(devices + 1, terms): the terms of each device, and last those of an unknown one. None is negative."""
     from scipy.optimize import least_squares
 
     problem = _Problem(priors, runs, devices)

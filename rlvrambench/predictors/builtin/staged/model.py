@@ -2,40 +2,81 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from rlvrambench.files.reading import MIB
-from rlvrambench.predictors.builtin.staged.budget import Budget, Part, tenfolds
-from rlvrambench.predictors.builtin.staged.estimate import Estimate, decide
+from rlvrambench.predictors.builtin.staged.budget import Allocation, Budget, log10_steps
 from rlvrambench.predictors.builtin.staged.fit import NOISE_MIB, Measurements, Prior, fit_terms
 from rlvrambench.predictors.builtin.terms import Terms, column
-from rlvrambench.states import FAILURE, STATES, Bools, Floats, Ints
-from rlvrambench.suite.columns import CONFIG_KINDS, MEASURED_PEAK, OBSERVED
+from rlvrambench.states import ABOVE, FAILURE, STATES, WITHIN, Bools, Floats, Ints, decode
+from rlvrambench.suite.columns import (
+    CONFIG_KINDS,
+    LIMITING_STAGE,
+    MEASURED_PEAK,
+    OBSERVED,
+    PREDICTED,
+    PREDICTED_PEAK,
+    PROBABILITIES,
+)
 
 SAME_DEVICE = 0.02  # capacities this close are one kind of device
 BATCH_NOISE = 0.2  # of the memory that follows real sequence lengths
-SIZE_DOUBT = 0.15  # of the bf16 weights by which a target differs from its nearest source
-SHARD_DOUBT = 0.1  # likewise of the shards, which follow the GPU count
-DEVICE_DOUBT = 0.03  # of the capacity, if that source ran on another device
+SIZE_UNCERTAINTY = 0.15  # of the bf16 weights by which a target differs from its nearest source
+SHARD_UNCERTAINTY = 0.1  # likewise of the shards, which follow the GPU count
+DEVICE_UNCERTAINTY = 0.03  # of the capacity, if that source ran on another device
+MAX_FAILURE_RISK = 0.15  # of an approved run
 
-LIFT = "as much as a failed run"  # the name of the part that `_lift` adds
+
+@dataclass(frozen=True)
+class Estimate:
+    """What a stage model says of some runs. Each array has one value for each run, and sizes are MiB on one GPU.
+
+    Attributes:
+        peak: The largest stage.
+        spread: One standard deviation of the peak.
+        stage: The limiting stage, as a place among the keys of `parts`; the first if the run is `share_too_small`.
+        stage_peaks: (runs, stages): each stage's peak.
+        parts: By stage and then by part name, the memory that adds up to each stage's peak.
+        probabilities: (runs, 3): the chance of each label.
+        states: The label, as a place in `STATES`.
+        least_share: The smallest share in which vLLM can start.
+        share_too_small: Whether the run's share is below that.
+    """
+
+    peak: Floats
+    spread: Floats
+    stage: Ints
+    stage_peaks: Floats
+    parts: dict[str, dict[str, Floats]]
+    probabilities: Floats
+    states: Ints
+    least_share: Floats
+    share_too_small: Bools
+
+    def answers(self) -> pd.DataFrame:
+        """The estimate as a predictor returns it."""
+        return pd.DataFrame(
+            {
+                PREDICTED: decode(self.states),
+                PREDICTED_PEAK: self.peak,
+                **dict(zip(PROBABILITIES, self.probabilities.T, strict=True)),
+                LIMITING_STAGE: np.array(list(self.parts))[self.stage],
+            }
+        )
 
 
 class StagedModel(ABC):
-    """The terms of a budget, fitted to some measured runs.
-
-    Args:
-        sources: The measured runs, with the columns of a task's sources. There may be none.
-        priors: Priors to take in place of the model's own, by term.
+    """The terms of a budget, fitted to a task's sources, of which there may be none. `priors` replace its own.
 
     Attributes:
         sources: Those of the runs that say something about the peak.
         devices: The capacity of each kind of device that they ran on, smallest first.
         terms: (devices + 1, terms): the terms of each device, and last those of an unknown one.
-        misfit: For the same devices, the mean miss on completed sources. An unknown device gets the worst.
+        mean_error: For the same devices, the mean absolute error on completed sources. An unknown one has the worst.
     """
 
     PRIORS: ClassVar[Mapping[str, Prior]]  # of every term that the budget names; one of them is "drift"
@@ -43,7 +84,7 @@ class StagedModel(ABC):
     def __init__(self, sources: pd.DataFrame, priors: Mapping[str, Prior] | None = None) -> None:
         priors = {**self.PRIORS, **(priors or {})}
         self._term_names = list(priors)
-        self.sources = self._informative(_in_own_order(sources))
+        self.sources = self._usable(_sorted_by_content(sources))
         t = Terms(self.sources)
         self.devices = _kinds_of_device(t.C)
         failed = _failed(self.sources)
@@ -56,45 +97,33 @@ class StagedModel(ABC):
         )
         self.terms = fit_terms(priors, self._measured, len(self.devices))
         self._fitted_stages = self._measured.budget.totals(self.terms[self._measured.device])
-        self.misfit = self._misfit()
-        self._source_places = np.unique(self._place(self.sources), axis=0)
+        self.mean_error = self._mean_error()
+        self._source_coordinates = np.unique(self._coordinates(self.sources), axis=0)
 
     def device_of(self, runs: pd.DataFrame) -> Ints:
-        """Find the kind of device that each run is on.
-
-        Args:
-            runs: One row for each run.
-
-        Returns:
-            Each run's place in `devices`; one past the end for a device that no source ran on.
-        """
+        """Each run's place in `devices`; one past the end for a device that no source ran on."""
         return self._device_with(Terms(runs).C)
 
     def estimate(self, targets: pd.DataFrame) -> Estimate:
-        """Estimate some runs.
-
-        Args:
-            targets: One row for each run, with the columns of a task's targets.
-
-        Returns:
-            Their peaks, stages, probabilities and labels.
-        """
+        """The peaks, stages, probabilities and labels of some runs."""
         budget, behaves_as = self._budget(targets), self._behaves_as(targets)
         terms = self.terms[behaves_as]
-        lift = self._lift(budget.totals(terms), self.device_of(targets))
-        parts = {stage: items | {LIFT: lift} for stage, items in budget.itemised(terms).items()}
+        shortfall = self._shortfall(budget.totals(terms), self.device_of(targets))
+        parts = {
+            stage: items | {"as much as a failed run": shortfall} for stage, items in budget.itemised(terms).items()
+        }
 
-        drift = terms[:, self._term_names.index("drift")] * tenfolds(targets)
-        doubts = [self.misfit[behaves_as], drift, self._distance(targets), self._recipe_doubt(targets)]
-        run_variance = NOISE_MIB**2 + np.square(doubts).sum(axis=0)
+        drift = terms[:, self._term_names.index("drift")] * log10_steps(targets)
+        uncertainties = [self.mean_error[behaves_as], drift, self._distance(targets), self._recipe_uncertainty(targets)]
+        run_variance = NOISE_MIB**2 + np.square(uncertainties).sum(axis=0)
         length_variance = (BATCH_NOISE * budget.following_lengths(terms)) ** 2
         spreads = np.sqrt(run_variance[:, None] + length_variance)
-        return decide(targets, parts, spreads, self._least_share(targets), self._approvable(targets))
+        return _decide(targets, parts, spreads, self._least_share(targets), self._approvable(targets))
 
     # What each model supplies.
 
     @abstractmethod
-    def _stages(self, runs: pd.DataFrame) -> dict[str, list[Part]]:
+    def _stages(self, runs: pd.DataFrame) -> dict[str, list[Allocation]]:
         """The parts of each stage. The first stage is vLLM's start."""
 
     @abstractmethod
@@ -102,7 +131,7 @@ class StagedModel(ABC):
         """The share below which vLLM cannot start."""
 
     @abstractmethod
-    def _recipe_doubt(self, targets: pd.DataFrame) -> Floats:
+    def _recipe_uncertainty(self, targets: pd.DataFrame) -> Floats:
         """MiB of spread for training in a way that no source did."""
 
     # What a model may change.
@@ -119,7 +148,7 @@ class StagedModel(ABC):
         """MiB of vLLM's bf16 weights, by which one model is far from another."""
         return 2 * Terms(runs).P / MIB
 
-    def _doubted(self, excess: Floats) -> Floats:
+    def _as_distance(self, excess: Floats) -> Floats:
         """How much counts as distance, of the amount by which a target is larger than a source."""
         return excess
 
@@ -128,10 +157,10 @@ class StagedModel(ABC):
     def _budget(self, runs: pd.DataFrame) -> Budget:
         return Budget(self._stages(runs), self._term_names, len(runs))
 
-    def _informative(self, sources: pd.DataFrame) -> pd.DataFrame:
+    def _usable(self, sources: pd.DataFrame) -> pd.DataFrame:
         """A completed run needs a peak. A run that failed for lack of a share says nothing about the peak."""
-        starved = column(sources, "vllm_gpu_memory_utilization") < self._least_share(sources)
-        return sources[np.where(_failed(sources), ~starved, sources[MEASURED_PEAK].notna())]
+        share_too_small = column(sources, "vllm_gpu_memory_utilization") < self._least_share(sources)
+        return sources[np.where(_failed(sources), ~share_too_small, sources[MEASURED_PEAK].notna())]
 
     def _device_with(self, capacity: Floats) -> Ints:
         gaps = np.abs(self.devices / capacity[:, None] - 1)
@@ -139,7 +168,7 @@ class StagedModel(ABC):
         unknown = np.full(len(capacity), SAME_DEVICE)
         return np.asarray(np.column_stack([gaps, unknown]).argmin(axis=1))
 
-    def _misfit(self) -> Floats:
+    def _mean_error(self) -> Floats:
         peaks = column(self.sources, MEASURED_PEAK, np.nan)
         misses = np.abs(self._fitted_stages.max(axis=1) - peaks)
         means = []
@@ -148,37 +177,75 @@ class StagedModel(ABC):
             means.append(misses[completed_there].mean() if completed_there.any() else 0.0)
         return np.array([*means, max(means, default=0.0)])
 
-    def _lift(self, stages: Floats, device: Ints) -> Floats:
+    def _shortfall(self, stages: Floats, device: Ints) -> Floats:
         """MiB to add to a run that needs as much in every stage as a failed source that the fit puts too low."""
-        measured, lift = self._measured, np.zeros(len(stages))
+        measured, added = self._measured, np.zeros(len(stages))
         shortfall = measured.peak - self._fitted_stages.max(axis=1)
         for source in np.flatnonzero(measured.failed & (shortfall > 0)):
             needs_as_much = (stages >= self._fitted_stages[source] - 1).all(axis=1)  # to within 1 MiB of rounding
             on_its_device = device == measured.device[source]
-            lift = np.maximum(lift, np.where(needs_as_much & on_its_device, shortfall[source], 0))
-        return lift
+            added = np.maximum(added, np.where(needs_as_much & on_its_device, shortfall[source], 0))
+        return added
 
     def _distance(self, targets: pd.DataFrame) -> Floats:
         """MiB of spread for what lies between each target and its nearest source."""
-        weights, shards, device = self._place(targets).T
-        other_device = DEVICE_DOUBT * Terms(targets).C
+        weights, shards, device = self._coordinates(targets).T
+        other_device = DEVICE_UNCERTAINTY * Terms(targets).C
         nowhere = (0, 0, -1)  # an imaginary source, so that there is always one: no model, on no known device
         nearest = np.full(len(targets), np.inf)
-        for its_weights, its_shards, its_device in [*self._source_places, nowhere]:
+        for its_weights, its_shards, its_device in [*self._source_coordinates, nowhere]:
             squared = (
-                (SIZE_DOUBT * self._doubted(weights - its_weights)) ** 2
-                + (SHARD_DOUBT * self._doubted(shards - its_shards)) ** 2
+                (SIZE_UNCERTAINTY * self._as_distance(weights - its_weights)) ** 2
+                + (SHARD_UNCERTAINTY * self._as_distance(shards - its_shards)) ** 2
                 + np.where(device == its_device, 0, other_device) ** 2
             )
             nearest = np.minimum(nearest, squared)
         return np.asarray(np.sqrt(nearest))
 
-    def _place(self, runs: pd.DataFrame) -> Floats:
+    def _coordinates(self, runs: pd.DataFrame) -> Floats:
         """(runs, 3): the bf16 weights, the fp32 shards and the kind of device."""
         return np.column_stack([self._weights_per_gpu(runs), Terms(runs).shards, self.device_of(runs)])
 
 
-def _in_own_order(sources: pd.DataFrame) -> pd.DataFrame:
+def _decide(
+    runs: pd.DataFrame, parts: dict[str, dict[str, Floats]], spreads: Floats, least_share: Floats, approvable: Bools
+) -> Estimate:
+    """Label some runs, taking each stage to be normal around the sum of its parts."""
+    t = Terms(runs)
+    stage_peaks = np.column_stack([np.sum(list(stage.values()), axis=0) for stage in parts.values()])
+    peak, largest = stage_peaks.max(axis=1), stage_peaks.argmax(axis=1)
+    share_too_small = t["vllm_gpu_memory_utilization"] < least_share
+
+    survives = np.where(share_too_small, 0, _chance_under(t.C, stage_peaks, spreads))
+    within = np.minimum(_chance_under(t.M, stage_peaks, spreads), survives)
+    above, fails = survives - within, 1 - survives
+
+    should_fit = (peak <= t.M) & ~share_too_small
+    vouched_for = approvable & (fails <= MAX_FAILURE_RISK)
+    if_it_should_fit = np.where(vouched_for, WITHIN, ABOVE)
+    likelier_refusal = np.where(fails > above, FAILURE, ABOVE)
+    return Estimate(
+        peak=peak,
+        spread=spreads[np.arange(len(runs)), largest],
+        stage=np.where(share_too_small, 0, largest),
+        stage_peaks=stage_peaks,
+        parts=parts,
+        probabilities=np.column_stack([within, above, fails]),
+        states=np.where(should_fit, if_it_should_fit, likelier_refusal),
+        least_share=least_share,
+        share_too_small=share_too_small,
+    )
+
+
+def _chance_under(limit: Floats, stage_peaks: Floats, spreads: Floats) -> Floats:
+    """A run is as safe as its least safe stage."""
+    from scipy.special import ndtr
+
+    room_in_spreads = (limit[:, None] - stage_peaks) / spreads
+    return np.asarray(ndtr(room_in_spreads.min(axis=1)))
+
+
+def _sorted_by_content(sources: pd.DataFrame) -> pd.DataFrame:
     """Sorted by what was run and measured, so that not even the last digit of the fit follows their ids."""
     numbers = [name for name, kind in CONFIG_KINDS.items() if kind]
     facts = [*numbers, "parameters", OBSERVED, MEASURED_PEAK]

@@ -1,4 +1,4 @@
-"""How a run trains, read from optional columns. One that is absent or blank means the measured recipe."""
+"""The optional columns that `stage_model_2` reads. One that is absent or blank is as in the measured runs."""
 
 from functools import cached_property
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import SuiteError
-from rlvrambench.predictors.builtin.staged.budget import tokens_per_sequence
+from rlvrambench.predictors.builtin.staged.budget import typical_tokens
 from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.states import Bools, Floats
 from rlvrambench.suite.models import LORA_RANK
@@ -16,7 +16,7 @@ BATCHED_TOKENS = 8192  # VERL's default for the tokens of one vLLM pass
 FEW_SEQUENCES, MANY_SEQUENCES = 100, 10_000  # the longest of few is typical, and the longest of many fills its cap
 
 
-class Recipe(Terms):
+class Runs(Terms):
     """`Terms`, and the choices that `stage_model_2` reads beside them. Each has one value for each run."""
 
     @cached_property
@@ -111,11 +111,11 @@ class Recipe(Terms):
 
     def _tokens_of(self, sequences: Floats | int) -> Floats:
         """The worst micro-batch of so many sequences: the longest of the whole run, among typical ones."""
-        typical = tokens_per_sequence(self.S)
+        typical = typical_tokens(self.S)
         per_step = column(self.frame, "train_batch_size", 1) * self["rollout_n"]
-        met = self["total_training_steps"] * np.maximum(per_step, FEW_SEQUENCES)
-        toward_cap = np.minimum(np.log(met / FEW_SEQUENCES) / np.log(MANY_SEQUENCES / FEW_SEQUENCES), 1)
-        longest = typical + toward_cap * (self.S - typical)
+        sequences_seen = self["total_training_steps"] * np.maximum(per_step, FEW_SEQUENCES)
+        toward_cap = np.log(sequences_seen / FEW_SEQUENCES) / np.log(MANY_SEQUENCES / FEW_SEQUENCES)
+        longest = typical + np.minimum(toward_cap, 1) * (self.S - typical)
         return np.asarray(longest + (sequences - 1) * typical)
 
     def _text(self, name: str) -> "pd.Series[str]":
