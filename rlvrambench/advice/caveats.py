@@ -14,19 +14,11 @@ from rlvrambench.verl import keys
 
 
 def caveats_of(judge: Judge, judged: Judgement) -> list[str]:
-    """Word the caveats on one launch.
-
-    Args:
-        judge: The judge of its model and device.
-        judged: The launch.
-
-    Returns:
-        Sentences, with those that can move the answer most first.
-    """
+    """Word the caveats on one launch."""
     return [
         *_on_assumptions(judged),
         *_on_device(judge, judged),
-        *judge.model.caveats,
+        *judged.model.caveats,
         *_on_release(judge, judged),
         *_on_recipe(judged),
         *_on_range(judge, judged),
@@ -57,7 +49,7 @@ def _on_device(judge: Judge, judged: Judgement) -> Iterator[str]:
 
 def _on_release(judge: Judge, judged: Judgement) -> Iterator[str]:
     """No override helps with this one, so it is not among the pins."""
-    longest = judge.model.max_position_embeddings
+    longest = judged.model.max_position_embeddings
     if longest is None or judged.share_too_small or judged.values[keys.MODEL_LENGTH] >= longest:
         return
     if judge.judge([changed(judged.launch, {keys.MODEL_LENGTH: longest})])[0].share_too_small:

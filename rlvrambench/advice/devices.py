@@ -36,28 +36,13 @@ class Device:
 
 @cache
 def named_devices() -> tuple[Device, ...]:
-    """Read the table of GPUs.
-
-    Returns:
-        Its rows, in order.
-    """
+    """Read the table of GPUs."""
     rows = csv.DictReader(read_text(DATA / "gpus.csv").splitlines())
     return tuple(Device(float(row["capacity_mib"]), row["name"], row["vendor"]) for row in rows)
 
 
 def choose_device(gpu: str | None, device_mib: float | None) -> Device:
-    """Find the device that a user means.
-
-    Args:
-        gpu: Its name, in any case, or as its driver spells it.
-        device_mib: Its size, in place of a name.
-
-    Returns:
-        The device.
-
-    Raises:
-        RlvrambenchError: Both or neither is given, the name fits no one device, or the size cannot be in MiB.
-    """
+    """Find the device that a user means."""
     if (gpu is None) == (device_mib is None):
         raise RlvrambenchError(f"give either --gpu NAME ({_names(named_devices())}) or --device-mib N")
     if gpu is not None:

@@ -1,4 +1,4 @@
-"""Put the estimate and the limits together, for launches of one model on one device."""
+"""Put the estimate and the limits together, for launches on one device."""
 
 from dataclasses import dataclass
 
@@ -6,20 +6,25 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.advice.devices import Device
-from rlvrambench.advice.limits import Limits
+from rlvrambench.advice.limits import Limits, unknown_keys
 from rlvrambench.advice.rows import Row, Values, row_of, values_of
-from rlvrambench.predictors.builtin.stage_model_2 import LIKE_DEVICE, StageModel2
+from rlvrambench.advice.sources import fit_sources
+from rlvrambench.errors import RlvrambenchError
+from rlvrambench.files.reading import PathLike
+from rlvrambench.predictors.builtin.stage_model_2 import LIKE_DEVICE
 from rlvrambench.predictors.builtin.staged.model import Estimate
-from rlvrambench.states import STATES, WITHIN
+from rlvrambench.states import ABOVE, FAILURE, STATES, WITHIN
 from rlvrambench.suite.columns import CAPACITY
-from rlvrambench.suite.models import Model
-from rlvrambench.text import listing
+from rlvrambench.suite.models import Model, bundled_models, find_model, read_config
+from rlvrambench.suite.suite import Suite
+from rlvrambench.text import did_you_mean, listing, quote
 from rlvrambench.verl import keys
-from rlvrambench.verl.launch import Launch
+from rlvrambench.verl.launch import Launch, Request
 
 APPROVED = STATES[WITHIN]
 CANNOT_VOUCH = "cannot_vouch"
 
+_BEST_TO_WORST = (APPROVED, STATES[ABOVE], CANNOT_VOUCH, STATES[FAILURE])
 _SAVING_KEYS = {"optimizer_offload": keys.OPTIMIZER_OFFLOAD, "model_dtype": keys.MODEL_DTYPE}
 
 
@@ -37,6 +42,7 @@ class Judgement:
     """
 
     launch: Launch
+    model: Model
     values: Values
     row: Row
     obstacles: list[str]
@@ -70,43 +76,33 @@ class Judgement:
 
 
 class Judge:
-    """Judges launches of one model on one device.
+    """Judges the launches of one request, and changes to them, on one device."""
 
-    Args:
-        fitted: stage_model_2, fitted to the measured runs.
-        model: The model that is trained.
-        device: The GPU.
-
-    Attributes:
-        limits: The reach of the measured runs.
-        like_device_mib: The size of the measured device of the same vendor, if the vendor is known and has one.
-    """
-
-    def __init__(self, fitted: StageModel2, model: Model, device: Device) -> None:
-        self.fitted, self.model, self.device = fitted, model, device
-        self.limits = Limits(fitted.sources)
-        self.like_device_mib = _most_measured_of(device.vendor, fitted.sources)
+    def __init__(self, request: Request, device: Device, model_config: PathLike | None, own: Suite | None) -> None:
+        self.request, self.device = request, device
+        self.launches = request.launches()
+        names = dict.fromkeys(launch.given.get(keys.MODEL) for launch in self.launches)
+        self._models = {name: _model_of(name, model_config, own) for name in names}
+        self.sources = fit_sources(own)
+        self.fitted = self.sources.model
+        self.limits = Limits(self.fitted.sources)
+        self.like_device_mib = _most_measured_of(device.vendor, self.fitted.sources)
+        self.beyond_reach = [*request.unseen, *unknown_keys(self.launches, request.keys_added())]
 
     def judge(self, launches: list[Launch]) -> list[Judgement]:
-        """Estimate some launches, and find what prevents their approval.
-
-        Args:
-            launches: At least one launch.
-
-        Returns:
-            A judgement of each, in order.
-        """
-        values = [values_of(launch, self.model) for launch in launches]
-        fixed = self.model.shape | {CAPACITY: self.device.capacity_mib, LIKE_DEVICE: self.like_device_mib or np.nan}
-        rows = [row_of(its_values) | fixed for its_values in values]
+        """Estimate some launches, and find what prevents their approval."""
+        models = [self._models[launch.given.get(keys.MODEL)] for launch in launches]
+        values = [values_of(launch, model) for launch, model in zip(launches, models, strict=True)]
+        device = {CAPACITY: self.device.capacity_mib, LIKE_DEVICE: self.like_device_mib or np.nan}
+        rows = [row_of(its_values) | model.shape | device for its_values, model in zip(values, models, strict=True)]
         estimate = self.fitted.estimate(pd.DataFrame(rows))
         relied_on = self._savings_relied_on(rows, estimate)
         judgements = []
         for place, launch in enumerate(launches):
-            obstacles = self.limits.obstacles(launch, values[place], rows[place], self.model)
+            obstacles = self.beyond_reach + self.limits.obstacles(launch, values[place], rows[place], models[place])
             if place in relied_on:
                 obstacles.append(f"It fits only by a saving that was never measured: {relied_on[place]}.")
-            judgements.append(Judgement(launch, values[place], rows[place], obstacles, estimate, place))
+            judgements.append(Judgement(launch, models[place], values[place], rows[place], obstacles, estimate, place))
         return judgements
 
     def _savings_relied_on(self, rows: list[Row], estimate: Estimate) -> dict[int, str]:
@@ -123,6 +119,27 @@ class Judge:
         return {
             place: savings[place] for place, state in zip(savings, without_them.states, strict=True) if state != WITHIN
         }
+
+
+def worst_of(judged: list[Judgement]) -> Judgement:
+    """The launch with the worst verdict, and among those the highest peak."""
+    return max(judged, key=lambda one: (_BEST_TO_WORST.index(one.verdict), one.peak))
+
+
+def _model_of(name: str | None, config: PathLike | None, own: Suite | None) -> Model:
+    if config is not None:
+        return read_config(config, name)
+    if not name:
+        raise RlvrambenchError(f"name the model: pass {keys.MODEL}=..., or --model-config")
+    own_models = own.architectures if own else {}
+    if model := find_model(name, own_models):
+        return model
+    if "$" in name:
+        raise RlvrambenchError(f"{keys.MODEL} is {quote(name)}; put in its value, since nothing is expanded here")
+    raise RlvrambenchError(
+        f"the model {quote(name, 200)} is not in the table, and is no folder with a config.json. "
+        f"Pass its config.json with --model-config{did_you_mean(name, [*own_models, *bundled_models()], 0.8)}"
+    )
 
 
 def _most_measured_of(vendor: str | None, sources: pd.DataFrame) -> float | None:

@@ -12,16 +12,17 @@ from rlvrambench.predictors.builtin.staged.runs import Runs
 from rlvrambench.states import FAILURE, STATES
 from rlvrambench.suite.columns import OBSERVED
 from rlvrambench.suite.models import Model
-from rlvrambench.text import printable
+from rlvrambench.text import printable, quote
 from rlvrambench.verl import keys
 from rlvrambench.verl.launch import Launch
-from rlvrambench.verl.unmodelled import is_usual, plain_value, rule_for
+from rlvrambench.verl.unmodelled import is_usual, near_miss, plain_value, rule_for
 
 MAX_SIZE_RATIO = 1.5  # to the largest model that was measured with the same adaptation
 MAX_RATIO = 2  # to the longest measured length cap, and to the largest measured micro-batch
 MAX_STEP_TOKENS = 2**24  # on one GPU; a step's ids, masks and log-probabilities then take about 1 GiB
 LARGEST = {keys.LORA_RANK: 256, keys.SEQUENCES: 1024, keys.BATCHED_TOKENS: 32768}
 
+_MOST_UNKNOWN_KEYS_NAMED = 20
 _WEIGHT_TYPES = ("fp32", "bf16", "fp16")
 _SHARD_GROUPS = tuple(f"{worker}.fsdp_config.fsdp_size" for worker in (keys.ACTOR, keys.REF))
 _REFERENCE_ON_CPU = f"{keys.REF}.fsdp_config.forward_only"
@@ -29,9 +30,6 @@ _REFERENCE_ON_CPU = f"{keys.REF}.fsdp_config.forward_only"
 
 class Limits:
     """The reach of some measured runs.
-
-    Args:
-        sources: The runs. A failure shows what a batch size costs, but not that a recipe or model works.
 
     Attributes:
         runs: Those that completed, without a critic, since no run with one is approved.
@@ -54,17 +52,7 @@ class Limits:
             self.unmeasured_savings["model_dtype"] = "fp32"
 
     def obstacles(self, launch: Launch, values: Values, row: Row, model: Model) -> list[str]:
-        """Find why a launch cannot be vouched for.
-
-        Args:
-            launch: The launch.
-            values: The value of each of its typed keys.
-            row: Its columns.
-            model: Its model.
-
-        Returns:
-            A sentence for each reason; none if the estimate may decide.
-        """
+        """Find why a launch cannot be vouched for."""
         unmeasured = [*self._recipe(values), *self._sizes(values, row, model)]
         return [
             *_would_not_start(launch, values, row, model),
@@ -111,6 +99,19 @@ class Limits:
                 largest = f"the largest was {self._micro_batch:.0f}"
                 found.setdefault(f"a micro-batch of {sequences}", f"{batching.per_gpu}; {largest}")
         yield from (f"{what} ({detail})" for what, detail in found.items())
+
+
+def unknown_keys(launches: list[Launch], added: set[str]) -> list[str]:
+    """A sentence on each key that no release of VERL has."""
+    names = sorted({name for launch in launches for name in launch.unknown})
+    sentences = []
+    for name in names[:_MOST_UNKNOWN_KEYS_NAMED]:
+        alike = None if name in added else near_miss(name)
+        resemblance = f", though {alike} is" if alike else ""
+        sentences.append(f"{quote(name, 200)} is not in VERL 0.4 to 0.9.1{resemblance}, so its effect is unknown.")
+    if len(names) > _MOST_UNKNOWN_KEYS_NAMED:
+        sentences.append(f"Nor are {len(names) - _MOST_UNKNOWN_KEYS_NAMED:,} more keys.")
+    return sentences
 
 
 def _would_not_start(launch: Launch, values: Values, row: Row, model: Model) -> Iterator[str]:

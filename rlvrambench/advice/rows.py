@@ -19,15 +19,7 @@ _ENGINE_LENGTH = f"{keys.ROLLOUT}.engine_kwargs.vllm.max_model_len"
 
 
 def values_of(launch: Launch, model: Model) -> Values:
-    """Give every typed key a value.
-
-    Args:
-        launch: The launch.
-        model: Its model, whose longest sequence is what an unset `max_model_len` stands for.
-
-    Returns:
-        Each key's given value, or else VERL 0.9.1's default, or else what is assumed. A micro-batch is per GPU.
-    """
+    """Give every typed key a value."""
     values = {name: key.default for name, key in ADVICE_KEYS.items()} | launch.given | with_verl_defaults(launch.given)
     columns = columns_of(values)
     micro_batch = columns.get("actor_micro_batch", ASSUMED_MICRO_BATCH)
@@ -41,14 +33,7 @@ def values_of(launch: Launch, model: Model) -> Values:
 
 
 def row_of(values: Values) -> Row:
-    """Turn VERL's keys into our columns.
-
-    Args:
-        values: The result of `values_of`.
-
-    Returns:
-        The configuration columns, and the further ones that stage_model_2 reads.
-    """
+    """Turn VERL's keys into our columns."""
     row = columns_of(values)
     for name, key in ADVICE_KEYS.items():
         if key.column and values[name] is not None:
@@ -64,39 +49,17 @@ def row_of(values: Values) -> Row:
 
 
 def has_critic(values: Values) -> bool:
-    """Decide as VERL does whether a run trains a critic.
-
-    Args:
-        values: The result of `values_of`.
-
-    Returns:
-        `critic.enable` if it is set, and otherwise whether the advantage estimator is GAE.
-    """
+    """Decide as VERL does whether a run trains a critic."""
     return bool(values[keys.ALGORITHM] == "gae" if values[keys.CRITIC] is None else values[keys.CRITIC])
 
 
 def length_of(row: Row) -> int:
-    """Measure a run's longest sequence.
-
-    Args:
-        row: Its columns.
-
-    Returns:
-        The cap on a prompt plus the cap on a response.
-    """
+    """Measure a run's longest sequence."""
     return int(row["max_prompt_length"] + row["max_response_length"])
 
 
 def assumed_values(launch: Launch, values: Values) -> Values:
-    """List what an answer took for granted.
-
-    Args:
-        launch: The launch.
-        values: The result of `values_of`.
-
-    Returns:
-        The values that the answer rests on and that the launch neither gives nor takes from another key.
-    """
+    """List what an answer took for granted."""
     unused = {keys.MODEL}
     for batching in keys.PASSES:
         unused.add(batching.overall)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,11 @@ import pandas as pd
 from rlvrambench.errors import SuiteError
 from rlvrambench.predictors.builtin import stage_model_2
 from rlvrambench.predictors.builtin.stage_model_2 import StageModel2
+from rlvrambench.predictors.builtin.staged.budget import log10_steps
 from rlvrambench.predictors.builtin.staged.runs import Runs
-from rlvrambench.suite.columns import CONFIG_KINDS, KEY, MEASURED_PEAK, OBSERVED, VARIANT
+from rlvrambench.predictors.builtin.terms import column
+from rlvrambench.states import Floats
+from rlvrambench.suite.columns import CAPACITY, CONFIG_KINDS, KEY, MEASURED_PEAK, OBSERVED, VARIANT
 from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.loading import resolve
 from rlvrambench.suite.suite import Suite
@@ -19,6 +23,21 @@ from rlvrambench.text import plural, printable
 from rlvrambench.verl.unmodelled import Bearing, classify, is_usual
 
 _BUDGETED = {"algorithm": ("", "grpo", "ppo", "gae"), "adaptation": ("", "lora", "full")}
+_SHOWN = (
+    "suite",
+    KEY,
+    "model_id",
+    CAPACITY,
+    "algorithm",
+    "adaptation",
+    "gpu_count",
+    "vllm_gpu_memory_utilization",
+    "actor_micro_batch",
+    "parameter_offload",
+    "free_cache_engine",
+    OBSERVED,
+    MEASURED_PEAK,
+)
 
 
 @dataclass(frozen=True)
@@ -35,17 +54,7 @@ class Sources:
 
 
 def fit_sources(own: Suite | None) -> Sources:
-    """Fit the model to every bundled run, and to a lab's.
-
-    Args:
-        own: The lab's suite, if there is one.
-
-    Returns:
-        The fit.
-
-    Raises:
-        SuiteError: Every run of the lab's lacks something that the budget needs.
-    """
+    """Fit the model to every bundled run, and to a lab's."""
     if own is None:
         return _bundled_fit()
     runs, name = _runs_of(own), printable(own.name)
@@ -99,10 +108,11 @@ def _sets_unmodelled_key(variant: str) -> bool:
 
 
 def _complete_runs(runs: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """The runs that can be budgeted, and what the first of the others lacks. Runs with the same blanks go together."""
-    blanks = np.array([cells.tobytes().hex() for cells in runs.isna().to_numpy()])
+    """The runs that have every cell that the budget needs, and what the first of the others lacks."""
+    # Runs with the same blank cells lack the same thing, so each such group is tried once.
+    blank_cells = [runs[name].isna() for name in runs]
     incomplete, first_lack = [], ""
-    for _, group in runs.groupby(blanks, sort=False):
+    for _, group in runs.groupby(blank_cells, sort=False):
         try:
             stage_model_2.stages(Runs(group))
             stage_model_2.least_share(Runs(group))
@@ -110,3 +120,29 @@ def _complete_runs(runs: pd.DataFrame) -> tuple[pd.DataFrame, str]:
             incomplete += list(group.index)
             first_lack = first_lack or str(error)
     return runs.drop(index=incomplete), first_lack
+
+
+def nearest_run(sources: pd.DataFrame, row: dict[str, Any]) -> dict[str, Any]:
+    """Find the source at the least distance from a launch."""
+    distances = np.abs(_coordinates(sources) - _coordinates(pd.DataFrame([row]))).sum(axis=1)
+    run = sources.iloc[[int(distances.argmin())]].to_dict("records")[0]
+    return {name: None if pd.isna(run[name]) else run[name] for name in _SHOWN}
+
+
+def _coordinates(runs: pd.DataFrame) -> Floats:
+    """Sizes count by their ratio. The weights put the device first, and then the model and how it is trained."""
+    r = Runs(runs)
+    weighted = [
+        (8, np.log(r.C)),
+        (6, np.log(r.P)),
+        (3, r.full_training),
+        (3, r.has_critic),
+        (2, np.log(r.G)),
+        (2, r.parameter_offload),
+        (2, r.free_cache_engine),
+        (10, r["vllm_gpu_memory_utilization"]),
+        (0.5, np.log(column(runs, "actor_micro_batch", 1))),
+        (0.25, np.log(r.S)),
+        (0.05, log10_steps(runs)),
+    ]
+    return np.column_stack([weight * values for weight, values in weighted])

@@ -1,84 +1,98 @@
-"""Search for the smallest changes that make a launch fit."""
+"""Search for the smallest changes that make a launch fit, without changing what it trains.
 
+A *change* is values by VERL's key. A *lever* is a list of changes to the same keys, gentlest first.
+"""
+
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, islice
+from typing import Any
 
-from rlvrambench.advice import levers
-from rlvrambench.advice.judge import APPROVED, Judge, Judgement
-from rlvrambench.advice.levers import Change, Lever
+from rlvrambench.advice.judge import APPROVED, Judge, Judgement, worst_of
+from rlvrambench.advice.rows import has_critic, length_of
 from rlvrambench.verl import keys
+from rlvrambench.verl.keys import Batching
 from rlvrambench.verl.launch import Launch
 
-Goal = Callable[[Judgement], bool]
+Change = dict[str, Any]
+Lever = list[Change]
 Way = list[Lever]  # levers that are pulled together
+Goal = Callable[[Judgement], bool]
 
+MAX_SUGGESTIONS = 3
+CACHE_ROOM = 0.05  # of the capacity: a share barely above the least leaves vLLM next to no cache
+HIGHEST_SHARE = 0.9
+_LARGEST_MICRO_BATCH = 64
 _MOST_LEVERS_COMBINED = 3  # beside the share; past that, all are pulled, and then each is let go that is not needed
 
 
 def is_approved(judged: Judgement) -> bool:
-    """The goal of a change that can be vouched for.
-
-    Args:
-        judged: The changed launch.
-
-    Returns:
-        Whether its verdict is within_margin.
-    """
+    """The goal of a change that can be vouched for."""
     return judged.verdict == APPROVED
 
 
 def seems_to_fit(judged: Judgement) -> bool:
-    """The goal where no change can be vouched for.
-
-    Args:
-        judged: The changed launch.
-
-    Returns:
-        Whether its estimate alone would approve it.
-    """
+    """The goal where no change can be vouched for."""
     return judged.label == APPROVED
 
 
 def changed(launch: Launch, change: Change) -> Launch:
-    """Apply a change quickly, without resolving the config again.
-
-    Args:
-        launch: The launch.
-        change: Values of typed keys; None unsets one.
-
-    Returns:
-        The changed launch.
-    """
+    """Apply a change quickly, without resolving the config again."""
     return replace(launch, given={name: value for name, value in (launch.given | change).items() if value is not None})
 
 
-class Search:
-    """A search among the changes to one launch. It relies on each lever's last change being its strongest.
+def suggestions(judge: Judge, worst: Judgement, goal: Goal) -> list[dict[str, Any]]:
+    """Search from the worst launch, and check each find by reading the request again with it."""
+    if judge.beyond_reach and goal is is_approved:
+        return []
+    found = islice(_Search(judge, worst, goal).changes(), 2 * MAX_SUGGESTIONS)
+    checked = (_checked(judge, change, goal) for change in found)
+    return list(islice(filter(None, checked), MAX_SUGGESTIONS))
 
-    Args:
-        judge: The judge of its model and device.
-        judged: The launch.
-        goal: `is_approved` or `seems_to_fit`.
-    """
+
+def _checked(judge: Judge, change: Change, goal: Goal, rounds: int = 3) -> dict[str, Any] | None:
+    judged = judge.judge(judge.request.launches(change))
+    if missed := [one for one in judged if not goal(one)]:
+        # In a sweep, another launch may fall short in another way. Search on from there.
+        further = next(_Search(judge, worst_of(missed), goal).changes(), None) if rounds else None
+        return _checked(judge, change | further, goal, rounds - 1) if further else None
+    if goal is is_approved:
+        change = change | pins(judge, judged)
+    worst = worst_of(judged)
+    return {"overrides": as_overrides(change), "peak_mib": worst.peak, "verdict": worst.verdict} if change else None
+
+
+def pins(judge: Judge, approved: list[Judgement]) -> Change:
+    """VERL 0.9.1's default of each unset key, if with an earlier release's a launch would not be approved."""
+    lost = {}
+    for name, (_, earlier) in keys.EARLIER_DEFAULTS.items():
+        as_before = [changed(one.launch, {name: earlier}) for one in approved if name not in one.launch.given]
+        if as_before and not all(map(is_approved, judge.judge(as_before))):
+            lost[name] = keys.TYPED_KEYS[name].default
+    return lost
+
+
+def as_overrides(change: Change) -> list[str]:
+    """Spell a change as it is typed."""
+    return [f"{name}={'null' if value is None else value}" for name, value in change.items()]
+
+
+class _Search:
+    """A search among the changes to one launch. It relies on each lever's last change being its strongest."""
 
     def __init__(self, judge: Judge, judged: Judgement, goal: Goal) -> None:
         self._judge, self._goal = judge, goal
         self._lowest_share = float(judge.limits.runs["vllm_gpu_memory_utilization"].min())
-        self._repairs = levers.repairs(judged) if goal is is_approved else {}
+        self._repairs = _repairs(judged) if goal is is_approved else {}
         self._launch = changed(judged.launch, self._repairs)
         self._start = self._judged([{}])[0]
-        self._levers = levers.measured_levers(self._start)
+        self._levers = _measured_levers(self._start)
         if goal is seems_to_fit:
-            self._levers += levers.unmeasured_levers(self._start)
+            self._levers += _unmeasured_levers(self._start)
 
     def changes(self) -> Iterator[Change]:
-        """Find the changes that reach the goal.
-
-        Yields:
-            For each way that pulls the fewest levers, its gentlest change. Cheaper ways come first, and more GPUs
-            are asked for only if nothing else will do.
-        """
+        """Find the changes that reach the goal."""
         if self._goal(self._start):
             yield self._repairs
             return
@@ -101,7 +115,7 @@ class Search:
         without_share = [list(way) for count in counts for way in combinations(choices, count)]
         with_share = []
         for way, judged in zip(without_share, self._judged([_strongest(way) for way in without_share]), strict=True):
-            if shares := levers.share_lever(self._start, judged.least_share, self._lowest_share):
+            if shares := _share_lever(self._start, judged.least_share, self._lowest_share):
                 with_share.append([shares, *way])
         return [way for way in (*with_share, *without_share) if way]
 
@@ -130,7 +144,7 @@ class Search:
     def _works(self, judged: Judgement) -> bool:
         """Letting a lever go can raise vLLM's least share, and a share that is suggested must still leave a cache."""
         share = judged.values[keys.SHARE]
-        has_room = round(share - judged.least_share, 6) >= levers.CACHE_ROOM
+        has_room = round(share - judged.least_share, 6) >= CACHE_ROOM
         return self._goal(judged) and (has_room or share == self._start.values[keys.SHARE])
 
     def _judged(self, changes: list[Change]) -> list[Judgement]:
@@ -145,19 +159,113 @@ def _joined(changes: list[Change]) -> Change:
     return {name: value for change in changes for name, value in change.items()}
 
 
-def pins(judge: Judge, launch: Launch) -> Change:
-    """Find the defaults that an approval rests on.
+def _repairs(judged: Judgement) -> Change:
+    """Undo the departures from the measured runs that alter only how a launch is run."""
+    values, change = judged.values, {}
+    measured = {keys.TENSOR_PARALLEL: 1, keys.REMOVE_PADDING: True, keys.CHECKPOINTING: True}
+    for name, value in measured.items():
+        if values[name] != value:
+            change[name] = value
+    if values[keys.LORA_RANK] and values[keys.LAYERED_SUMMON]:
+        change |= _loading_weights(judged)
+    return change
 
-    Args:
-        judge: The judge of the launch's model and device.
-        launch: A launch that is approved with VERL 0.9.1's defaults.
 
-    Returns:
-        That default of each key that it leaves unset, if an earlier release's default would not be approved.
-    """
-    earlier = {name: value for name, (_, value) in keys.EARLIER_DEFAULTS.items() if name not in launch.given}
-    if not earlier:
-        return {}
-    tried = judge.judge([changed(launch, {name: value}) for name, value in earlier.items()])
-    lost = [name for name, judged in zip(earlier, tried, strict=True) if not is_approved(judged)]
-    return {name: keys.TYPED_KEYS[name].default for name in lost}
+def _measured_levers(judged: Judgement) -> list[Lever]:
+    """List the levers that can lead to an approval, but for the share."""
+    values, length = judged.values, length_of(judged.row)
+    is_lora = values[keys.LORA_RANK] > 0
+    sequences = keys.KEYS[keys.SEQUENCES].default
+    can_shorten = values[keys.MODEL_LENGTH] > length or keys.MODEL_LENGTH not in judged.launch.given
+    levers = [
+        [{keys.MODEL_LENGTH: length}] if can_shorten else [],
+        [change | _loading_weights(judged) for change in _switching_on(judged, keys.LAYERED_SUMMON) if is_lora],
+        [{keys.SEQUENCES: sequences}] if values[keys.SEQUENCES] > sequences else [],
+        _switching_on(judged, keys.OFFLOAD),
+        _switching_on(judged, keys.FREE_CACHE),
+        _smaller_batches(judged),
+        [{keys.GPUS: count} for count in (2, 4, 8) if count > values[keys.GPUS]],
+    ]
+    return [lever for lever in levers if lever]
+
+
+def _unmeasured_levers(judged: Judgement) -> list[Lever]:
+    """List the levers that lower the estimate, but that no measured run has used."""
+    values = judged.values
+    trains_in_full, gpus = values[keys.LORA_RANK] == 0, values[keys.GPUS]
+    heads = judged.row["attention_heads"]
+    sizes = [size for size in (2, 4, 8) if size > values[keys.TENSOR_PARALLEL] and gpus % size == heads % size == 0]
+    levers = [
+        _switching_on(judged, keys.OPTIMIZER_OFFLOAD) if trains_in_full else [],
+        _offloading_critic(judged) if has_critic(values) else [],
+        [{keys.TENSOR_PARALLEL: size} for size in sizes],
+        [{keys.NODES: values[keys.NODES] * factor} for factor in (2, 4, 8)],
+    ]
+    return [lever for lever in levers if lever]
+
+
+def _share_lever(judged: Judgement, least_share: float, lowest_measured: float) -> Lever:
+    """List the shares to try."""
+    own = judged.values[keys.SHARE]
+    floor = max(least_share + CACHE_ROOM, min(lowest_measured, own) if own < least_share else lowest_measured)
+    lowest = math.ceil(round(100 * floor, 6))
+    highest = min(max(math.ceil(round(100 * own, 6)) - 1, lowest), round(100 * HIGHEST_SHARE))
+    return [{keys.SHARE: percent / 100} for percent in range(highest, lowest - 1, -1) if percent / 100 != own]
+
+
+def _switching_on(judged: Judgement, name: str) -> Lever:
+    return [] if judged.values[name] else [{name: True}]
+
+
+def _loading_weights(judged: Judgement) -> Change:
+    """layered_summon sends only the adapters, so vLLM must load the rest itself."""
+    return {keys.LOAD_FORMAT: "safetensors"} if "dummy" in judged.values[keys.LOAD_FORMAT] else {}
+
+
+def _offloading_critic(judged: Judgement) -> Lever:
+    """The critic's keys moved in VERL 0.8, so the change goes in the section that the launch already uses."""
+    given = [*judged.launch.given, *judged.launch.tolerated]
+    uses_older_section = any(name.startswith(keys.OLDER_CRITIC_FSDP) for name in given)
+    section = keys.OLDER_CRITIC_FSDP if uses_older_section else keys.CRITIC_FSDP
+    switches = (f"{section}.param_offload", f"{section}.optimizer_offload")
+    change = {name: True for name in switches if not judged.values[name]}
+    return [change] if change else []
+
+
+def _smaller_batches(judged: Judgement) -> Lever:
+    """Halve a cap on the batches of every pass, again and again, so that the largest shrinks first."""
+    length = length_of(judged.row)
+    tokens = {batching: _batch_tokens(judged, batching) for batching in keys.PASSES}
+    cap = max(tokens.values())
+    lever: Lever = []
+    while cap > length:
+        cap = max(cap // 2, length)
+        too_large = [batching for batching in keys.PASSES if tokens[batching] > cap]
+        change = _joined([_batch_within(judged, batching, cap, length) for batching in too_large])
+        if change and change not in lever:
+            lever.append(change)
+    return lever
+
+
+def _batch_tokens(judged: Judgement, batching: Batching) -> int:
+    values = judged.values
+    return int(
+        values[batching.tokens] if values[batching.dynamic] else values[batching.per_gpu] * length_of(judged.row)
+    )
+
+
+def _batch_within(judged: Judgement, batching: Batching, cap: int, length: int) -> Change:
+    """The change that brings one pass under a cap. A log-prob pass that follows the actor's size needs none."""
+    values, given = judged.values, judged.launch.given
+    is_update = batching is keys.UPDATE
+    if values[batching.dynamic]:
+        follows_update = not is_update and batching.tokens not in given and values[keys.UPDATE.dynamic]
+        return {} if follows_update else {batching.tokens: cap}
+
+    # A divisor of the old size still divides the mini-batch, as VERL requires.
+    largest = min(cap // length, _LARGEST_MICRO_BATCH)
+    size = next(size for size in range(largest, 0, -1) if values[batching.per_gpu] % size == 0)
+    if batching.overall in given:  # VERL refuses the two spellings together
+        return {batching.overall: None, batching.per_gpu: size}
+    follows_update = not is_update and batching.per_gpu not in given and not values[keys.UPDATE.dynamic]
+    return {} if follows_update else {batching.per_gpu: size}

@@ -6,15 +6,13 @@ from typing import Any
 
 from rlvrambench.advice.caveats import caveats_of
 from rlvrambench.advice.devices import choose_device
-from rlvrambench.advice.judge import APPROVED, CANNOT_VOUCH, Judgement
-from rlvrambench.advice.levers import Change
-from rlvrambench.advice.nearest import nearest_run
-from rlvrambench.advice.question import Question, as_overrides
+from rlvrambench.advice.judge import APPROVED, CANNOT_VOUCH, Judge, Judgement, worst_of
 from rlvrambench.advice.rows import assumed_values, length_of
-from rlvrambench.advice.suggestions import is_approved, seems_to_fit
+from rlvrambench.advice.sources import nearest_run
+from rlvrambench.advice.suggestions import Change, as_overrides, is_approved, pins, seems_to_fit, suggestions
 from rlvrambench.files.reading import PathLike
 from rlvrambench.predictors.builtin.stage_model_2 import STAGES
-from rlvrambench.states import DEFAULT_MARGIN_MIB, FAILURE
+from rlvrambench.states import DEFAULT_MARGIN_MIB, FAILURE, margin_limit
 from rlvrambench.suite.columns import CAPACITY
 from rlvrambench.suite.loading import resolve
 from rlvrambench.suite.suite import SuiteLike
@@ -121,20 +119,21 @@ def advise(
         RlvrambenchError: The launch, the device, the model or the suite cannot be read.
     """
     device = choose_device(gpu, device_mib)
-    question = Question(read_request(overrides), device, model_config, None if data is None else resolve(data))
-    judged, judge = question.worst, question.judge_of(question.worst.launch)
+    judge = Judge(read_request(overrides), device, model_config, None if data is None else resolve(data))
+    sweep = judge.judge(judge.launches)
+    judged = worst_of(sweep)
     estimate, place = judged.estimate, judged.place
 
-    limit = device.capacity_mib - DEFAULT_MARGIN_MIB
+    limit = margin_limit(device.capacity_mib)
     reach = _SPREADS_IN_RANGE * float(estimate.spread[place])
     stage = STAGES[estimate.stage[place]]
-    pins = question.pins(question.judged) if judged.verdict == APPROVED else {}
-    suggestions, nearest_approved = _changes(question, limit)
+    pinned = pins(judge, sweep) if judged.verdict == APPROVED else {}
+    changes, nearest_approved = _changes(judge, judged, limit)
     return Advice(
         verdict=judged.verdict,
         reasons=_reasons(judged, limit),
-        model=judge.model.id,
-        parameters=judge.model.shape["parameters"],
+        model=judged.model.id,
+        parameters=judged.model.shape["parameters"],
         peak_mib=judged.peak,
         peak_range_mib=[max(judged.peak - reach, 0.0), judged.peak + reach],
         device_mib=device.capacity_mib,
@@ -142,38 +141,37 @@ def advise(
         headroom_mib=limit - judged.peak,
         limiting_stage=stage,
         nearest_run=nearest_run(judge.fitted.sources, judged.row),
-        suggestions=suggestions,
-        caveats=[*_on_pins(pins), *question.sources.caveats, *caveats_of(judge, judged)],
+        suggestions=changes,
+        caveats=[*_on_pins(pinned), *judge.sources.caveats, *caveats_of(judge, judged)],
         assumed=assumed_values(judged.launch, judged.values),
         ignored=sorted([*judged.launch.harmless, *judged.launch.tolerated]),
         outlook=_outlook(judged, limit),
         gpu=device.name,
         gpu_count=judged.row["gpu_count"],
-        model_found_by=judge.model.found_by,
-        model_source=judge.model.source,
+        model_found_by=judged.model.found_by,
+        model_source=judged.model.source,
         stages=dict(zip(STAGES, estimate.stage_peaks[place].tolist(), strict=True)),
         parts=_parts(judged, stage),
         least_share=judged.least_share,
-        pins=as_overrides(pins),
+        pins=as_overrides(pinned),
         nearest_approved=nearest_approved,
         sweep=[
             {"overrides": as_overrides(one.launch.swept), "peak_mib": one.peak, "verdict": one.verdict}
-            for one in question.judged
+            for one in sweep
             if one.launch.swept
         ],
     )
 
 
-def _changes(question: Question, limit: float) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
+def _changes(judge: Judge, judged: Judgement, limit: float) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
     """The suggestions, and the nearest approved launch. A change that can be vouched for is always preferred."""
-    judged = question.worst
     if judged.verdict == APPROVED:
         return [], None
-    approved = question.suggestions(is_approved)
+    approved = suggestions(judge, judged, is_approved)
     if judged.verdict != CANNOT_VOUCH:
         return approved, None
     if judged.share_too_small or judged.peak > limit:
-        return approved or question.suggestions(seems_to_fit), None
+        return approved or suggestions(judge, judged, seems_to_fit), None
     return [], approved[0] if approved else None
 
 

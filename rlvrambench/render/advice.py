@@ -14,15 +14,7 @@ _REASONS_SHOWN, _LAUNCHES_SHOWN = 3, 4
 
 
 def advice_report(advice: Advice, *, verbose: bool = False) -> list[Part]:
-    """Lay out an answer.
-
-    Args:
-        advice: The answer.
-        verbose: Whether to list every reason, suggestion, caveat, assumed value and ignored key.
-
-    Returns:
-        The report's parts.
-    """
+    """Lay out an answer."""
     first_part = [_verdict(advice, verbose), _fix(advice, verbose), _sweep(advice, verbose)]
     second_part = [_peak(advice, verbose), _memory(advice, verbose)]
     return [*first_part, *second_part, *(_details(advice) if verbose else [_summary(advice)])]

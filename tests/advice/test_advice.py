@@ -6,14 +6,12 @@ import pytest
 from helpers import ROOT, F, W, copy_suite, edit, write
 
 from rlvrambench import RlvrambenchError, advise
+from rlvrambench.advice import verdict
 from rlvrambench.advice.devices import Device, choose_device
 from rlvrambench.advice.judge import Judge
-from rlvrambench.advice.question import Question
-from rlvrambench.advice.sources import fit_sources
 from rlvrambench.suite.folder import BUNDLED
-from rlvrambench.suite.models import by_name
 from rlvrambench.verl import keys
-from rlvrambench.verl.launch import Launch
+from rlvrambench.verl.launch import Launch, read_request
 
 CANNOT_VOUCH = "cannot_vouch"
 QWEN = [f"Qwen/Qwen2.5-{size}B-Instruct" for size in (1.5, 3, 7)]
@@ -46,7 +44,7 @@ def words(settings):
 @pytest.fixture
 def no_suggestions(monkeypatch):
     """The search is most of the time that a refusal takes, and has its own tests."""
-    monkeypatch.setattr(Question, "suggestions", lambda *_: [])
+    monkeypatch.setattr(verdict, "suggestions", lambda *_: [])
 
 
 def launch_of(run):
@@ -62,7 +60,7 @@ def test_it_is_consistent_with_the_measurements():
     approved = {W: [], F: []}
     runs = runs[runs.observed_state.isin(approved)].drop_duplicates("configuration_id")
     for (model, capacity, state), group in runs.groupby(["model_id", "device_capacity_mib", "observed_state"]):
-        judge = Judge(fit_sources(None).model, by_name(model), Device(capacity))
+        judge = Judge(read_request({keys.MODEL: model}), Device(capacity), None, None)
         approved[state] += [
             one.verdict == W for one in judge.judge([launch_of(run) for run in group.to_dict("records")])
         ]
