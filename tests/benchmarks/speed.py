@@ -8,12 +8,24 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CORE, FILE = ROOT / "data/core", ROOT / "baselines/core/source_label.csv"
 COMMAND = [sys.executable, "-m", "rlvrambench"]
 STATES = ("within_margin", "above_margin", "memory_failure")
+
+LAUNCH = """algorithm.adv_estimator=grpo trainer.n_gpus_per_node=4 actor_rollout_ref.model.lora_rank=64
+actor_rollout_ref.model.path=Qwen/Qwen2.5-3B-Instruct actor_rollout_ref.rollout.name=vllm
+actor_rollout_ref.rollout.layered_summon=True actor_rollout_ref.rollout.load_format=safetensors
+actor_rollout_ref.rollout.tensor_model_parallel_size=1 actor_rollout_ref.rollout.max_model_len=1024
+actor_rollout_ref.rollout.log_prob_micro_batch_size_per_gpu=4"""
+LAUNCHES = {
+    "fits": "actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu=2",
+    "needs changes": "actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu=64 "
+    "actor_rollout_ref.rollout.gpu_memory_utilization=0.9",
+}
 
 # What anyone would write without this package.
 RECIPE = """
@@ -89,6 +101,11 @@ def commands(scratch):
     call = f"{RECIPE}\nrecipe({str(CORE)!r}, {str(FILE)!r})"
     times = medians(lambda: process(*COMMAND, "score", FILE), lambda: process(sys.executable, "-c", call), repeats=9)
     report("score command against the recipe, s", *times, "0.6")
+
+    for name, launch in LAUNCHES.items():
+        ask = [*COMMAND, "advise", "--gpu", "A100-40GB", *LAUNCH.split(), *launch.split()]
+        times = medians(partial(process, *ask), partial(process, *COMMAND, "score", FILE), repeats=5)
+        report(f"advise on a launch that {name}, against score, s", *times, "3")
 
     small, large = scratch / "small", scratch / "large"
     synthetic(small, 4_000)
