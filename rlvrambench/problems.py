@@ -39,9 +39,10 @@ class Problem:
 class Log:
     """Counts every problem of one file, and keeps the first few of each kind."""
 
-    def __init__(self, file: str, unit: str = "line") -> None:
+    def __init__(self, file: str, unit: str = "line", names: Sequence[str] = ()) -> None:
         self.file = file
         self.unit = unit
+        self.names = names  # where each row is a file of its own, their names
         self.counts: Counter[str] = Counter()
         self.examples: dict[str, list[Problem]] = {}
         self.warnings: dict[str, Problem] = {}
@@ -102,8 +103,12 @@ class Log:
                 lines.append(f"    ... and {rest:,} more")
         return lines + [f"  warning: {self._place(note)}{note.message}" for note in self.warnings.values()]
 
+    def place(self, line: int) -> str:
+        """Such as 'line 3', or the name of that row's file."""
+        return printable(self.names[line - 1]) if self.names else f"{self.unit} {line}"
+
     def _place(self, problem: Problem) -> str:
-        return f"{self.unit} {problem.line}: " if problem.line else ""
+        return f"{self.place(problem.line)}: " if problem.line else ""
 
     def __str__(self) -> str:
         heading = f"{printable(self.file)}: {plural(self.counts.total(), 'problem')}"

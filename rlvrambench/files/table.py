@@ -83,7 +83,7 @@ def check_unique(table: Table, cells: Sequence[str], keys: Sequence[object]) -> 
     again = [row for row, key in enumerate(keys) if key is not None and first.setdefault(key, row) != row]
 
     def explain(row: int) -> str:
-        earlier = f"{table.log.unit} {table.lines[first[keys[row]]]}"
+        earlier = table.log.place(table.lines[first[keys[row]]])
         return f"{quote(cells[row])} is repeated: it is also on {earlier}; keep one"
 
     table.log.add_rows("repeated_id", again, cells, table.lines, explain)
