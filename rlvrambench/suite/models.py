@@ -39,15 +39,7 @@ Shape = dict[str, Any]
 
 
 def complete(given: Mapping[str, Any], model_type: str = "") -> Shape:
-    """A model's shapes, with the counts that follow from them.
-
-    Args:
-        given: SHAPES, and any other of COLUMNS. A given count is kept.
-        model_type: As in the model's config.json. A few kinds have more norms in a layer than Llama has.
-
-    Returns:
-        A value for each of COLUMNS.
-    """
+    """A value for each of COLUMNS, from SHAPES and any others. A count that is given is kept."""
     hidden, layers, heads, inner, vocab = (int(given[name]) for name in SHAPES)
     kv_heads, head_dim = int(given.get("kv_heads", heads)), int(given.get("head_dim", hidden // heads))
     tied, bias, fused = (bool(given.get(name, False)) for name in SWITCHES)
@@ -92,18 +84,7 @@ def _read_rows(folder: Path, name: str, manifest: dict[str, Any]) -> list[dict[s
 
 
 def load_architectures(folder: Path, manifest: dict[str, Any]) -> dict[str, Shape]:
-    """Read a folder's architectures.csv.
-
-    Args:
-        folder: A suite's folder.
-        manifest: Its manifest, to check the file against.
-
-    Returns:
-        By model id: COLUMNS, and LONGEST where it is given.
-
-    Raises:
-        SuiteError: The file is damaged.
-    """
+    """A folder's architectures.csv, by model id: COLUMNS, and LONGEST where it is given."""
     rows = _read_rows(folder, "architectures.csv", manifest)
     return {row["model_id"]: complete(row) | {LONGEST: row.get(LONGEST)} for row in rows}
 
@@ -125,14 +106,14 @@ def bundled_models() -> dict[str, Shape]:
     return models
 
 
-_SHAPES = {
+_REQUIRED_FIELDS = {
     "hidden_size": "hidden_size",
     "num_hidden_layers": "layers",
     "num_attention_heads": "attention_heads",
     "intermediate_size": "intermediate_size",
     "vocab_size": "vocab_size",
 }
-_OPTIONAL = {"num_key_value_heads": "kv_heads", "head_dim": "head_dim"}
+_OPTIONAL_FIELDS = {"num_key_value_heads": "kv_heads", "head_dim": "head_dim"}
 _EXPERTS = re.compile(r"(num|n)_(local_|routed_)?experts|moe_num_experts")
 _OTHER_MODALITIES = re.compile(r"(vision|audio|text|thinker)_config|visual|audio_processor|mm_vision_tower")
 _LAYOUTS = ("llama", "mistral", "granite", "qwen2", "qwen3", "phi3", "gemma2")  # whose parameters are counted exactly
@@ -147,7 +128,7 @@ class Model:
 
     Attributes:
         id: Its id in a table or, for a config.json, the name that it was asked for by.
-        shape: A value for each of `architectures.COLUMNS`.
+        shape: A value for each of COLUMNS.
         max_position_embeddings: The longest sequence that it takes, if that is known.
         found_by: What was used: its `id`, the `name` that its path ends in, or its `config`.json.
         source: That, as a sentence for the user.
@@ -163,18 +144,7 @@ class Model:
 
 
 def find_model(name: str, own: Mapping[str, Shape] | None = None) -> Model | None:
-    """Find a model. A config.json in the folder `name` comes first, and then `by_name`.
-
-    Args:
-        name: An id, a local path or a path in the Hub's cache, as VERL's `model.path` takes.
-        own: A suite's own architectures, which go before the bundled ones.
-
-    Returns:
-        The model, or None if it is unknown.
-
-    Raises:
-        RlvrambenchError: The folder's config.json is damaged, or is not that of a dense text decoder.
-    """
+    """The model of an id or a path, or None. A config.json in the folder `name` comes first, and then `by_name`."""
     # Unlike Path's methods, these two do not raise for an unknown user, or a name that is too long or forbidden.
     config = Path(os.path.expanduser(name), "config.json")  # noqa: PTH111
     if name and os.path.isfile(config):  # noqa: PTH113
@@ -183,15 +153,7 @@ def find_model(name: str, own: Mapping[str, Shape] | None = None) -> Model | Non
 
 
 def by_name(name: str, own: Mapping[str, Shape] | None = None) -> Model | None:
-    """Find a model in the tables, in any case of letters, without looking at the disk.
-
-    Args:
-        name: An id; or a path, whose last part or whose folder in the Hub's cache names the model.
-        own: A suite's own architectures, which go before the bundled ones.
-
-    Returns:
-        The model, or None if no table has it or the name fits models of different shapes.
-    """
+    """Look an id, or the end of a path, up in a suite's own table and then the bundled one, without using the disk."""
     tables = {"the suite's architectures.csv": own or {}, "the bundled table": bundled_models()}
     for where, table in tables.items():
         for model_id in table:
@@ -232,24 +194,13 @@ def _from_table(model_id: str, table: Mapping[str, Shape], found_by: Literal["id
 
 
 def read_config(path: PathLike, name: str | None = None) -> Model:
-    """Read a model's shapes from its config.json.
-
-    Args:
-        path: The file, or the folder that holds it.
-        name: What to call the model. By default, `path`.
-
-    Returns:
-        The model.
-
-    Raises:
-        RlvrambenchError: The file is missing or damaged, or is not that of a dense text decoder.
-    """
+    """The model of a config.json, or of the folder that holds one. Only a dense text decoder is taken."""
     file = Path(path, "config.json") if Path(path).is_dir() else Path(path)
     config = read_json_object(file)
     family = str(config.get("model_type") or "").strip().lower()
     who = f"{shown(file)}: {quote(family) if family else 'this model'}"
     _require_dense_decoder(config, family, who)
-    fields = _SHAPES | {key: column for key, column in _OPTIONAL.items() if config.get(key) is not None}
+    fields = _REQUIRED_FIELDS | {key: column for key, column in _OPTIONAL_FIELDS.items() if config.get(key) is not None}
     if bad := [key for key in fields if not _is_size(config.get(key), _LARGEST_SHAPE)]:
         raise RlvrambenchError(f"{who} needs a positive whole number for {listing(bad)}")
     given = {column: config[key] for key, column in fields.items()} | {

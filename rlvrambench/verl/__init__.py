@@ -1,1 +1,1 @@
-"""VERL's keys as our configuration columns, for both `lab` and `advice`; and reading a launch."""
+"""What VERL makes of a launch: its keys, its command line and config, our columns for it, and its start rules."""

@@ -14,12 +14,119 @@ from rlvrambench.files.reading import MIB, STDIO, PathLike
 from rlvrambench.problems import announce
 from rlvrambench.text import listing, quote
 
-CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
-MAX_WORDS = 5000
+if TYPE_CHECKING:
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.core.override_parser.types import Override as HydraOverride
 
-ASSIGNMENT = re.compile(r"[+~]*[\w.@/][\w.@/-]*\s*=")
-ENVIRONMENT = re.compile(r"[A-Z_][A-Z0-9_]*=")
-DOTTED_KEY = re.compile(r"(?:[+~]+[\w@/]+|[+~]*[\w@/]*\.)[\w.@/-]*\s*=|model_engine=|actor_rollout_ref=")
+_CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
+_MAX_WORDS = 5000
+
+_ASSIGNMENT = re.compile(r"[+~]*[\w.@/][\w.@/-]*\s*=")
+_ENVIRONMENT = re.compile(r"[A-Z_][A-Z0-9_]*=")
+_DOTTED_KEY = re.compile(r"(?:[+~]+[\w@/]+|[+~]*[\w@/]*\.)[\w.@/-]*\s*=|model_engine=|actor_rollout_ref=")
+
+TWO_WAYS = """no script is run. There are two ways to ask about one:
+  1. In the script, put this in place of `python3 -m verl.trainer.main_ppo`, and run it:
+       rlvrambench advise --gpu H100
+  2. If the script ends in "$@", have Hydra print its config in place of training:
+       bash run.sh --cfg job --resolve > run.yaml
+       rlvrambench advise --gpu H100 run.yaml"""
+
+_SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".slurm", ".sbatch", ".pbs")
+_PROGRAM = re.compile(r"\S*\.py|verl\.[\w.]+|[\w.]*\.main_\w+")
+_PPO_TRAINER = re.compile(r"(.*/)?(verl[./]trainer[./])?main_ppo(_sync)?(\.py)?")
+_SAYS_NOTHING = re.compile(r"(.*/)?python[\d.]*|env|-u|--|\$[@*]|\$\{[@*](:\d+)?\}")
+_ALLOCATOR = re.compile(r"PYTORCH_\w*(ALLOC_CONF|MEMORY_CACHING)=.")
+
+_CONFIG_NAME, _CONFIG_PATH = ("--config-name", "-cn"), ("--config-path", "-cp")
+_FLAGS_WITH_VALUE = (*_CONFIG_NAME, *_CONFIG_PATH, "--config-dir", "-cd", "--cfg", "-c", "--package", "-p")
+_BARE_FLAGS = ("--resolve", "--multirun", "-m", "--run", "-r", "--info", "-i")
+_OWN_CONFIG_FOLDER = re.compile(r"(\./)?config/?|(.*/)?verl/trainer/config/?")
+_OWN_CONFIGS = {"ppo_trainer": [], "ppo_megatron_trainer": ["model_engine=megatron"]}  # and what each one sets
+
+
+@dataclass
+class Command:
+    """A launch command, sorted.
+
+    Attributes:
+        overrides: Its overrides, as typed.
+        files: The config files that it names.
+        unseen: Sentences on whatever else sets its memory, out of sight.
+    """
+
+    overrides: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    unseen: list[str] = field(default_factory=list)
+
+
+def read_command(arguments: Iterable[PathLike]) -> Command:
+    """Say what each word of a launch command is, and refuse a script or anything else that Hydra would not take."""
+    words = _words_of(arguments)
+    command = Command()
+    command.unseen += [f"{quote(word)} changes PyTorch's allocator." for word in words if _ALLOCATOR.match(word)]
+    remaining = _without_launcher(words, command)
+    while remaining:
+        word = remaining.pop(0)
+        flag, equals, value = word.partition("=")
+        if flag in _FLAGS_WITH_VALUE:
+            if not equals and (not remaining or _ASSIGNMENT.match(remaining[0])):
+                raise RlvrambenchError(f"{flag} needs a value")
+            _take_flag(flag, value if equals else remaining.pop(0), command)
+        elif not (word in _BARE_FLAGS or _SAYS_NOTHING.fullmatch(word) or _ENVIRONMENT.match(word)):
+            _take_argument(word, words, command)
+    return command
+
+
+def _without_launcher(words: list[str], command: Command) -> list[str]:
+    """What comes before the program belongs to the shell, Python or a scheduler, but for overrides and configs."""
+    places = [place for place, word in enumerate(words) if "=" not in word and _PROGRAM.fullmatch(word)]
+    if not places:
+        return list(words)
+    if len(places) > 1:
+        raise RlvrambenchError(f"{quote(words[places[1]])} is a second program; give one launch at a time")
+    start = places[0]
+    if not _PPO_TRAINER.fullmatch(words[start]):
+        command.unseen.append(f"{quote(words[start])} is not VERL's main_ppo, and may have other defaults and stages.")
+    given_before = [
+        word
+        for previous, word in zip(["", *words], words[:start], strict=False)
+        if _DOTTED_KEY.match(word) or (_has_config_suffix(word) and not previous.startswith("-"))
+    ]
+    return given_before + words[start + 1 :]
+
+
+def _has_config_suffix(word: str) -> bool:
+    return word.lower().endswith(_CONFIG_SUFFIXES) and "=" not in word
+
+
+def _take_flag(flag: str, value: str, command: Command) -> None:
+    advice = "give the config that Hydra prints with --cfg job --resolve"
+    if flag in _CONFIG_NAME and value.removesuffix(".yaml") in _OWN_CONFIGS:
+        command.overrides[:0] = _OWN_CONFIGS[value.removesuffix(".yaml")]
+    elif flag in _CONFIG_NAME or (flag in _CONFIG_PATH and not _OWN_CONFIG_FOLDER.fullmatch(value)):
+        command.unseen.append(f"The keys of {flag} {quote(value)} were not read; {advice}.")
+
+
+def _take_argument(word: str, words: list[str], command: Command) -> None:
+    is_deletion = re.fullmatch(r"~[\w.]+", word) is not None
+    is_script = word.lower().endswith(_SCRIPT_SUFFIXES)
+    exists = os.path.exists(word)  # noqa: PTH110 (Path's raises for a long name)
+    if is_deletion or (_ASSIGNMENT.match(word) and not exists):
+        command.overrides.append(word)
+    elif word.startswith("-") and word != STDIO:
+        raise RlvrambenchError(f"{quote(word)} is not an option that advise takes")
+    elif not is_script and (exists or word == STDIO or _has_config_suffix(word)):
+        command.files.append(word)
+    elif "$" in word:
+        raise RlvrambenchError(f"{quote(word)} hides some overrides: nothing is expanded, and {TWO_WAYS}")
+    else:
+        scripts = [other for other in words if other.lower().endswith(_SCRIPT_SUFFIXES) and "=" not in other]
+        what = f"{quote(scripts[0])} is a script" if scripts else f"{quote(word)} is not KEY=VALUE or a config file"
+        raise RlvrambenchError(f"{what}, and {TWO_WAYS}")
+
+
+# Splitting the text into words, as a shell would
 
 _CONTINUED_LINE = re.compile(r"\\[ \t]*(?:\r?\n|\Z)")
 _QUOTED = r"""'[^']*+'|"(?:\\.|[^"\\])*+\""""
@@ -44,49 +151,39 @@ class _Token:
     text: str
 
 
-def words_of(arguments: Iterable[PathLike]) -> list[str]:
-    """Find the words that the launch itself would be given.
-
-    Args:
-        arguments: Each is one word that a shell has already unquoted, or a whole command, or a part of one.
-
-    Returns:
-        The words, without quotes, comments and redirections. Of other commands, only earlier variables are kept.
-
-    Raises:
-        RlvrambenchError: A quote is left open, there are several launches, or there is too much text.
-    """
+def _words_of(arguments: Iterable[PathLike]) -> list[str]:
+    """The words that the launch itself would be given. Each argument is one word, a whole command, or a part of one."""
     texts = [os.fspath(argument) if isinstance(argument, os.PathLike) else str(argument) for argument in arguments]
     if sum(map(len, texts)) > MIB:
         raise RlvrambenchError("the overrides are longer than the limit of 1 MiB")
     tokens = [token for text in texts for token in _tokens_of_argument(text)]
-    if len(tokens) > MAX_WORDS:
-        raise RlvrambenchError(f"the overrides have more than the limit of {MAX_WORDS:,} words")
-    if hidden := _hidden_settings(tokens):
+    if len(tokens) > _MAX_WORDS:
+        raise RlvrambenchError(f"the overrides have more than the limit of {_MAX_WORDS:,} words")
+    if hidden := _hidden_overrides(tokens):
         announce(f"a '#' or a redirection hides {listing(hidden)}, which was not read; a shell would drop it too")
     commands = _commands(tokens)
-    launches = [words for words in commands if any(map(_is_setting, words))]
+    launches = [words for words in commands if any(map(_is_override_or_config, words))]
     if len(launches) > 1:
-        second = next(word for word in launches[1] if _is_setting(word))
+        second = next(word for word in launches[1] if _is_override_or_config(word))
         raise RlvrambenchError(
             f"a '|', ';' or '&' cuts {quote(second)} off from the launch; give one command at a time"
         )
     if not launches:
         return [word for words in commands for word in words]
     earlier_commands = commands[: commands.index(launches[0])]
-    return [word for words in earlier_commands for word in words if ENVIRONMENT.match(word)] + launches[0]
+    return [word for words in earlier_commands for word in words if _ENVIRONMENT.match(word)] + launches[0]
 
 
-def _hidden_settings(tokens: list[_Token]) -> list[str]:
-    """The settings that are inside a comment, or that stand where a redirection's file should."""
+def _hidden_overrides(tokens: list[_Token]) -> list[str]:
+    """The overrides that are inside a comment, or that stand where a redirection's file should."""
     commented = [word for token in tokens if token.kind == "comment" for word in token.text.replace("#", " ").split()]
     redirected_to = [token.text for previous, token in pairwise(tokens) if previous.kind == "redirection"]
-    return [word for word in (*commented, *redirected_to) if DOTTED_KEY.match(word)]
+    return [word for word in (*commented, *redirected_to) if _DOTTED_KEY.match(word)]
 
 
-def _is_setting(word: str) -> bool:
-    is_config = word.lower().endswith(CONFIG_SUFFIXES) and os.path.isfile(word)  # noqa: PTH113 (Path's can raise)
-    return is_config or DOTTED_KEY.match(word) is not None
+def _is_override_or_config(word: str) -> bool:
+    is_config = word.lower().endswith(_CONFIG_SUFFIXES) and os.path.isfile(word)  # noqa: PTH113 (Path's can raise)
+    return is_config or _DOTTED_KEY.match(word) is not None
 
 
 def _tokens_of_argument(argument: str) -> list[_Token]:
@@ -103,7 +200,7 @@ def _tokens_of_argument(argument: str) -> list[_Token]:
 
 def _is_one_override(text: str, tokens: list[_Token]) -> bool:
     """One override keeps its quotes, which are Hydra's. Its value may have spaces, as in `logger=[a, b]`."""
-    if not ASSIGNMENT.match(text):
+    if not _ASSIGNMENT.match(text):
         return False
     later = tokens[1:]
     if any(_stands_alone(token.text.strip("'\"")) for token in later):
@@ -114,8 +211,8 @@ def _is_one_override(text: str, tokens: list[_Token]) -> bool:
 
 def _stands_alone(word: str) -> bool:
     """Whether a word is more than the rest of the value before it."""
-    is_file = word.lower().endswith((*CONFIG_SUFFIXES, ".sh"))
-    return is_file or word.startswith(("--", "-c", "$", "~")) or ASSIGNMENT.match(word) is not None
+    is_file = word.lower().endswith((*_CONFIG_SUFFIXES, ".sh"))
+    return is_file or word.startswith(("--", "-c", "$", "~")) or _ASSIGNMENT.match(word) is not None
 
 
 def _unquoted(word: str) -> str:
@@ -139,9 +236,7 @@ def _commands(tokens: list[_Token]) -> list[list[str]]:
     return commands
 
 
-if TYPE_CHECKING:
-    from hydra.core.override_parser.overrides_parser import OverridesParser
-    from hydra.core.override_parser.types import Override as HydraOverride
+# One override, in Hydra's grammar
 
 MAX_SWEEP = 256
 _LONGEST_PARSED = 10_000  # characters; only free text, such as a chat template, is longer
@@ -163,18 +258,7 @@ class Override:
 
 
 def parse_override(word: str) -> Override:
-    """Read one override.
-
-    Args:
-        word: Such as `a.b=1`, `+a={b: 1}`, `a.b=8,16` or `~a.b`.
-
-    Returns:
-        The override. A value that Hydra cannot parse, such as one with a shell variable, is kept as text: that
-        matters only if the key does.
-
-    Raises:
-        RlvrambenchError: It is a broken dictionary, or a sweep whose values cannot be listed.
-    """
+    """Read one override. A value that Hydra cannot parse is kept as text, which matters only if its key does."""
     from hydra.errors import HydraException
 
     key, equals, text = (part.strip() for part in word.partition("="))
@@ -223,113 +307,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     return value.text if isinstance(value, QuotedString) else value
-
-
-TWO_WAYS = """no script is run. There are two ways to ask about one:
-  1. In the script, put this in place of `python3 -m verl.trainer.main_ppo`, and run it:
-       rlvrambench advise --gpu H100
-  2. If the script ends in "$@", have Hydra print its config in place of training:
-       bash run.sh --cfg job --resolve > run.yaml
-       rlvrambench advise --gpu H100 run.yaml"""
-
-_SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".slurm", ".sbatch", ".pbs")
-_PROGRAM = re.compile(r"\S*\.py|verl\.[\w.]+|[\w.]*\.main_\w+")
-_PPO_TRAINER = re.compile(r"(.*/)?(verl[./]trainer[./])?main_ppo(_sync)?(\.py)?")
-_SAYS_NOTHING = re.compile(r"(.*/)?python[\d.]*|env|-u|--|\$[@*]|\$\{[@*](:\d+)?\}")
-_ALLOCATOR = re.compile(r"PYTORCH_\w*(ALLOC_CONF|MEMORY_CACHING)=.")
-
-_CONFIG_NAME, _CONFIG_PATH = ("--config-name", "-cn"), ("--config-path", "-cp")
-_FLAGS_WITH_VALUE = (*_CONFIG_NAME, *_CONFIG_PATH, "--config-dir", "-cd", "--cfg", "-c", "--package", "-p")
-_BARE_FLAGS = ("--resolve", "--multirun", "-m", "--run", "-r", "--info", "-i")
-_OWN_CONFIG_FOLDER = re.compile(r"(\./)?config/?|(.*/)?verl/trainer/config/?")
-_OWN_CONFIGS = {"ppo_trainer": [], "ppo_megatron_trainer": ["model_engine=megatron"]}  # and what each one sets
-
-
-@dataclass
-class Command:
-    """A launch command, sorted.
-
-    Attributes:
-        overrides: Its overrides, as typed.
-        files: The config files that it names.
-        unseen: Sentences on whatever else sets its memory, out of sight.
-    """
-
-    overrides: list[str] = field(default_factory=list)
-    files: list[str] = field(default_factory=list)
-    unseen: list[str] = field(default_factory=list)
-
-
-def sort_words(words: list[str]) -> Command:
-    """Say what each word of a launch command is.
-
-    Args:
-        words: The result of `words_of`.
-
-    Returns:
-        The command.
-
-    Raises:
-        RlvrambenchError: A word is a script, or is nothing that Hydra would take.
-    """
-    command = Command()
-    command.unseen += [f"{quote(word)} changes PyTorch's allocator." for word in words if _ALLOCATOR.match(word)]
-    remaining = _without_launcher(words, command)
-    while remaining:
-        word = remaining.pop(0)
-        flag, equals, value = word.partition("=")
-        if flag in _FLAGS_WITH_VALUE:
-            if not equals and (not remaining or ASSIGNMENT.match(remaining[0])):
-                raise RlvrambenchError(f"{flag} needs a value")
-            _take_flag(flag, value if equals else remaining.pop(0), command)
-        elif not (word in _BARE_FLAGS or _SAYS_NOTHING.fullmatch(word) or ENVIRONMENT.match(word)):
-            _take_argument(word, words, command)
-    return command
-
-
-def _without_launcher(words: list[str], command: Command) -> list[str]:
-    """What comes before the program belongs to the shell, Python or a scheduler, unless it is a setting."""
-    places = [place for place, word in enumerate(words) if "=" not in word and _PROGRAM.fullmatch(word)]
-    if not places:
-        return list(words)
-    if len(places) > 1:
-        raise RlvrambenchError(f"{quote(words[places[1]])} is a second program; give one launch at a time")
-    start = places[0]
-    if not _PPO_TRAINER.fullmatch(words[start]):
-        command.unseen.append(f"{quote(words[start])} is not VERL's main_ppo, and may have other defaults and stages.")
-    settings_before = [
-        word
-        for previous, word in zip(["", *words], words[:start], strict=False)
-        if DOTTED_KEY.match(word) or (_has_config_suffix(word) and not previous.startswith("-"))
-    ]
-    return settings_before + words[start + 1 :]
-
-
-def _has_config_suffix(word: str) -> bool:
-    return word.lower().endswith(CONFIG_SUFFIXES) and "=" not in word
-
-
-def _take_flag(flag: str, value: str, command: Command) -> None:
-    advice = "give the config that Hydra prints with --cfg job --resolve"
-    if flag in _CONFIG_NAME and value.removesuffix(".yaml") in _OWN_CONFIGS:
-        command.overrides[:0] = _OWN_CONFIGS[value.removesuffix(".yaml")]
-    elif flag in _CONFIG_NAME or (flag in _CONFIG_PATH and not _OWN_CONFIG_FOLDER.fullmatch(value)):
-        command.unseen.append(f"The settings of {flag} {quote(value)} were not read; {advice}.")
-
-
-def _take_argument(word: str, words: list[str], command: Command) -> None:
-    is_deletion = re.fullmatch(r"~[\w.]+", word) is not None
-    is_script = word.lower().endswith(_SCRIPT_SUFFIXES)
-    exists = os.path.exists(word)  # noqa: PTH110 (Path's raises for a long name)
-    if is_deletion or (ASSIGNMENT.match(word) and not exists):
-        command.overrides.append(word)
-    elif word.startswith("-") and word != STDIO:
-        raise RlvrambenchError(f"{quote(word)} is not an option that advise takes")
-    elif not is_script and (exists or word == STDIO or _has_config_suffix(word)):
-        command.files.append(word)
-    elif "$" in word:
-        raise RlvrambenchError(f"{quote(word)} hides some settings: nothing is expanded, and {TWO_WAYS}")
-    else:
-        scripts = [other for other in words if other.lower().endswith(_SCRIPT_SUFFIXES) and "=" not in other]
-        what = f"{quote(scripts[0])} is a script" if scripts else f"{quote(word)} is not KEY=VALUE or a config file"
-        raise RlvrambenchError(f"{what}, and {TWO_WAYS}")

@@ -13,49 +13,104 @@ from rlvrambench.verl.keys import TYPED_KEYS
 
 Tree = dict[str, Any]
 
-MAX_DEPTH = 32
+_MAX_DEPTH = 32
+_MAX_MIB = 1
+_MAX_NODES = 10_000  # keys and values; VERL's whole config has about 2,200
+
+_TOP_LEVEL_KEY = re.compile(r"""^["']?[a-z_][\w.]*["']?[^\S\n]*:(\s|$)""", re.MULTILINE)
+_MAY_BE_CONFIG = re.compile(r"""[\s{}\]"'-]|\w+:(\s|$)""")
 
 
-def merged(tree: Tree, name: str, value: Any) -> Tree:
-    """Set one key. A dictionary is merged into the section that is there.
-
-    Args:
-        tree: A config. It is not changed.
-        name: A dotted key.
-        value: Its value. A dictionary's own keys may be dotted too.
-
-    Returns:
-        The new config.
-
-    Raises:
-        RlvrambenchError: The key lies more than MAX_DEPTH deep.
-    """
-    return _merged(tree, name, value, 1)
+def read_config_file(path: str) -> dict[Any, Any] | list[str]:
+    """A file's config, unresolved; or its list of overrides, as in the overrides.yaml that Hydra saves."""
+    text = decode_text(read_bytes(path, _MAX_MIB))
+    if text.startswith("#!"):
+        raise RlvrambenchError(f"{shown(path)} is a script, and {TWO_WAYS}")
+    if text.lstrip().startswith("{"):
+        text = text.replace("\t", " ")  # JSON is YAML, except that it may be indented with tabs
+    content = _load(_without_log_lines(text, path), path)
+    is_overrides = isinstance(content, list) and all(isinstance(item, str) and "=" in item for item in content)
+    if not content or not (isinstance(content, dict) or is_overrides):
+        raise RlvrambenchError(f"{shown(path)} holds no config, and {TWO_WAYS}")
+    return content  # type: ignore[no-any-return]
 
 
-def _merged(tree: Tree, name: str, value: Any, depth: int) -> Tree:
-    if depth > MAX_DEPTH:
-        raise RlvrambenchError(f"the key {quote(name)} lies deeper than the limit of {MAX_DEPTH} levels")
+def _without_log_lines(text: str, path: str) -> str:
+    """A script, or vLLM as it is imported, may print before Hydra does. Those lines are blanked, and counted."""
+    first_key = _TOP_LEVEL_KEY.search(text)
+    before = text[: first_key.start()].splitlines(keepends=True) if first_key else []
+    printed = [line for line in before if line.strip() and not line.lstrip().startswith(("#", "---", "%"))]
+    if not first_key or all(_MAY_BE_CONFIG.match(line) for line in printed):
+        return text
+    announce(
+        f"{shown(path)}: skipped {plural(len(printed), 'line')} before the config, from {quote(printed[0].strip())}"
+    )
+    return "\n" * len(before) + text[first_key.start() :]
+
+
+def _load(text: str, path: str) -> Any:
+    import yaml  # type: ignore[import-untyped,unused-ignore]
+    from omegaconf import OmegaConf
+    from omegaconf.errors import OmegaConfBaseException
+
+    try:
+        if not _has_sections(text, path):
+            return None
+        return OmegaConf.to_container(OmegaConf.create(text), resolve=False)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise RlvrambenchError(
+            f"{shown(path)}{line} is not valid YAML or JSON: {printable(str(error.problem)[:200])}. "
+            "If a script printed other lines around the config, delete them."
+        ) from None
+    except (yaml.YAMLError, OmegaConfBaseException, ValueError, TypeError, LookupError, RecursionError) as error:
+        first_line = str(error).partition("\n")[0]
+        raise RlvrambenchError(f"{shown(path)} is not a config: {printable(first_line[:200])}") from None
+
+
+def _has_sections(text: str, path: str) -> bool:
+    """Whether the text is more than one value. Each alias counts as all that it stands for, and nothing is built."""
+    import yaml
+
+    nodes, has_sections = 0, False
+    size_of_anchor: dict[str | None, int] = {}
+    open_sections: list[tuple[str | None, int]] = []  # each one's anchor, and the nodes before it
+    for event in yaml.parse(text, yaml.SafeLoader):
+        if isinstance(event, yaml.AliasEvent):
+            is_circular = any(anchor == event.anchor for anchor, _ in open_sections)
+            nodes += _MAX_NODES + 1 if is_circular else size_of_anchor.get(event.anchor, 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            size_of_anchor[event.anchor] = 1 + len(event.value) // 1000  # so that long text is not repeated freely
+            nodes += 1
+        elif isinstance(event, yaml.CollectionStartEvent):
+            open_sections.append((event.anchor, nodes))
+            nodes, has_sections = nodes + 1, True
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, nodes_before = open_sections.pop()
+            size_of_anchor[anchor] = nodes - nodes_before
+        if nodes > _MAX_NODES or len(open_sections) > _MAX_DEPTH:
+            raise RlvrambenchError(
+                f"{shown(path)} is past the limit of {_MAX_NODES:,} keys and values, or of {_MAX_DEPTH} levels"
+            )
+    return has_sections
+
+
+def merged(tree: Tree, name: str, value: Any, depth: int = 1) -> Tree:
+    """A copy with one dotted key set. A dictionary is merged into the section that is there."""
+    if depth > _MAX_DEPTH:
+        raise RlvrambenchError(f"the key {quote(name)} lies deeper than the limit of {_MAX_DEPTH} levels")
     first, _, rest = name.partition(".")
     changes = {rest: value} if rest else value
     if not isinstance(changes, Mapping):
         return tree | {first: value}
     section = tree[first] if isinstance(tree.get(first), dict) else {}
     for key, item in changes.items():
-        section = _merged(section, str(key), item, depth + 1)
+        section = merged(section, str(key), item, depth + 1)
     return tree | {first: section}
 
 
 def without(tree: Tree, name: str) -> Tree:
-    """Delete one key or section.
-
-    Args:
-        tree: A config. It is not changed.
-        name: A dotted key, which need not be there.
-
-    Returns:
-        The new config.
-    """
+    """A copy without one dotted key or section, which need not be there."""
     first, _, rest = name.partition(".")
     if not rest:
         return {key: value for key, value in tree.items() if key != first}
@@ -63,15 +118,7 @@ def without(tree: Tree, name: str) -> Tree:
 
 
 def leaves(tree: Tree, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Flatten a config.
-
-    Args:
-        tree: A config, or a section of one.
-        prefix: That section's dotted name, with its last dot.
-
-    Yields:
-        Each dotted key that is no section, with its value.
-    """
+    """Each dotted key that is no section, with its value."""
     for key, value in tree.items():
         if isinstance(value, dict):
             yield from leaves(value, f"{prefix}{key}.")
@@ -95,11 +142,7 @@ class _NotSet(Unresolved):
 
 
 class Resolver:
-    """The values of one config, worked out only when they are asked for.
-
-    Args:
-        tree: The config. A key that it lacks has VERL's default, where that is known.
-    """
+    """The values of one config, worked out when they are asked for. A typed key that it lacks has VERL's default."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
@@ -107,18 +150,7 @@ class Resolver:
         self._in_progress: set[str] = set()
 
     def resolve(self, name: str, value: Any) -> Any:
-        """Work out one value.
-
-        Args:
-            name: Its dotted key, from which a relative reference starts.
-            value: The value as it is written.
-
-        Returns:
-            The value with every reference filled in.
-
-        Raises:
-            Unresolved: It refers to itself, to nothing, or to a resolver other than `oc.select`.
-        """
+        """The value that is written at a key, with every reference filled in. Raises Unresolved if one cannot be."""
         if not isinstance(value, str) or "${" not in value:
             return value
         if name in self._in_progress:
@@ -191,94 +223,3 @@ def _short(value: Any) -> Any:
     if len(str(value)) > _LONGEST_TEXT:
         raise Unresolved(f"it is longer than the limit of {_LONGEST_TEXT:,} characters")
     return value
-
-
-MAX_MIB = 1
-MAX_NODES = 10_000  # keys and values; VERL's whole config has about 2,200
-
-_TOP_LEVEL_KEY = re.compile(r"""^["']?[a-z_][\w.]*["']?[^\S\n]*:(\s|$)""", re.MULTILINE)
-_MAY_BE_CONFIG = re.compile(r"""[\s{}\]"'-]|\w+:(\s|$)""")
-
-
-def read_config_file(path: str) -> dict[Any, Any] | list[str]:
-    """Read one file. Its interpolations are left as they are written.
-
-    Args:
-        path: The file, or '-' for standard input.
-
-    Returns:
-        The config; or a list of overrides, as in the overrides.yaml that Hydra saves.
-
-    Raises:
-        RlvrambenchError: It is a script, is neither of those two, or is past a limit.
-    """
-    text = decode_text(read_bytes(path, MAX_MIB))
-    if text.startswith("#!"):
-        raise RlvrambenchError(f"{shown(path)} is a script, and {TWO_WAYS}")
-    if text.lstrip().startswith("{"):
-        text = text.replace("\t", " ")  # JSON is YAML, except that it may be indented with tabs
-    content = _load(_without_log_lines(text, path), path)
-    is_overrides = isinstance(content, list) and all(isinstance(item, str) and "=" in item for item in content)
-    if not content or not (isinstance(content, dict) or is_overrides):
-        raise RlvrambenchError(f"{shown(path)} holds no config, and {TWO_WAYS}")
-    return content  # type: ignore[no-any-return]
-
-
-def _without_log_lines(text: str, path: str) -> str:
-    """A script, or vLLM as it is imported, may print before Hydra does. Those lines are blanked, and counted."""
-    first_key = _TOP_LEVEL_KEY.search(text)
-    before = text[: first_key.start()].splitlines(keepends=True) if first_key else []
-    printed = [line for line in before if line.strip() and not line.lstrip().startswith(("#", "---", "%"))]
-    if not first_key or all(_MAY_BE_CONFIG.match(line) for line in printed):
-        return text
-    announce(
-        f"{shown(path)}: skipped {plural(len(printed), 'line')} before the config, from {quote(printed[0].strip())}"
-    )
-    return "\n" * len(before) + text[first_key.start() :]
-
-
-def _load(text: str, path: str) -> Any:
-    import yaml  # type: ignore[import-untyped,unused-ignore]
-    from omegaconf import OmegaConf
-    from omegaconf.errors import OmegaConfBaseException
-
-    try:
-        if not _has_sections(text, path):
-            return None
-        return OmegaConf.to_container(OmegaConf.create(text), resolve=False)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise RlvrambenchError(
-            f"{shown(path)}{line} is not valid YAML or JSON: {printable(str(error.problem)[:200])}. "
-            "If a script printed other lines around the config, delete them."
-        ) from None
-    except (yaml.YAMLError, OmegaConfBaseException, ValueError, TypeError, LookupError, RecursionError) as error:
-        first_line = str(error).partition("\n")[0]
-        raise RlvrambenchError(f"{shown(path)} is not a config: {printable(first_line[:200])}") from None
-
-
-def _has_sections(text: str, path: str) -> bool:
-    """Whether the text is more than one value. Each alias counts as all that it stands for, and nothing is built."""
-    import yaml
-
-    nodes, has_sections = 0, False
-    size_of_anchor: dict[str | None, int] = {}
-    open_sections: list[tuple[str | None, int]] = []  # each one's anchor, and the nodes before it
-    for event in yaml.parse(text, yaml.SafeLoader):
-        if isinstance(event, yaml.AliasEvent):
-            is_circular = any(anchor == event.anchor for anchor, _ in open_sections)
-            nodes += MAX_NODES + 1 if is_circular else size_of_anchor.get(event.anchor, 1)
-        elif isinstance(event, yaml.ScalarEvent):
-            size_of_anchor[event.anchor] = 1 + len(event.value) // 1000  # so that long text is not repeated freely
-            nodes += 1
-        elif isinstance(event, yaml.CollectionStartEvent):
-            open_sections.append((event.anchor, nodes))
-            nodes, has_sections = nodes + 1, True
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, nodes_before = open_sections.pop()
-            size_of_anchor[anchor] = nodes - nodes_before
-        if nodes > MAX_NODES or len(open_sections) > MAX_DEPTH:
-            raise RlvrambenchError(
-                f"{shown(path)} is past the limit of {MAX_NODES:,} keys and values, or of {MAX_DEPTH} levels"
-            )
-    return has_sections

@@ -88,7 +88,7 @@ class Key:
 
     Attributes:
         kind: What it holds; None is text.
-        column: The configuration column that it enters. `configuration.columns_of` says how, where several share one.
+        column: The configuration column that it enters. `columns.columns_of` says how, where several share one.
         default: VERL 0.9.1's default, or None if it has none.
         follows: The key whose value it takes when it is not given.
     """
@@ -160,32 +160,12 @@ _WEIGHT_TYPES = {"float32": "fp32", "32": "fp32", "bfloat16": "bf16", "float16":
 
 
 def in_section(section: str, leaves: str) -> list[str]:
-    """Spell out some keys of one section.
-
-    Args:
-        section: A dotted prefix; empty for the top level.
-        leaves: Names under it, separated by white space.
-
-    Returns:
-        The whole keys.
-    """
+    """The whole keys of some names, separated by white space, under a section; an empty section is the top level."""
     return [f"{section}.{leaf}" if section else leaf for leaf in leaves.split()]
 
 
 def parse_value(name: str, text: str) -> Any:
-    """Read the value of a modelled key.
-
-    Args:
-        name: One of `TYPED_KEYS`.
-        text: Its value, as typed.
-
-    Returns:
-        A bool, int, float or text, by the key's kind; None if it is blank or null. Text other than the model's path
-        is in lower case, and a weight type is 'fp32', 'bf16' or 'fp16' however VERL lets it be spelt.
-
-    Raises:
-        ValueError: The text is not of the key's kind. The message follows the key's name.
-    """
+    """The value of one of TYPED_KEYS, or None if it is blank or null. A ValueError's message follows the key's name."""
     kind = TYPED_KEYS[name].kind
     if kind is None:
         return None if is_blank(text) else _text_value(name, text.strip())
@@ -198,6 +178,7 @@ def parse_value(name: str, text: str) -> Any:
 
 
 def _text_value(name: str, text: str) -> str:
+    """Text in lower case, but for a path; and a type of weights in one of the spellings that VERL takes."""
     if name == MODEL:
         return text
     if name == MODEL_DTYPE:

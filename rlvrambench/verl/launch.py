@@ -12,10 +12,10 @@ from rlvrambench.files.reading import PathLike
 from rlvrambench.files.values import Kind
 from rlvrambench.text import quote
 from rlvrambench.verl import keys
-from rlvrambench.verl.command import MAX_SWEEP, Override, parse_override, sort_words, words_of
+from rlvrambench.verl.command import MAX_SWEEP, Override, parse_override, read_command
 from rlvrambench.verl.config import MISSING, Resolver, Tree, Unresolved, leaves, merged, read_config_file, without
 from rlvrambench.verl.keys import TYPED_KEYS
-from rlvrambench.verl.unmodelled import Bearing, classify, is_usual, near_miss
+from rlvrambench.verl.unmodelled import KeyClass, classify, is_usual, near_miss
 
 # Null is not VERL's default for these: it would leave the choice to vLLM.
 _NEVER_NULL = (keys.SHARE, keys.SEQUENCES)
@@ -43,18 +43,7 @@ class Launch:
 
 
 def launch_of(tree: Tree, swept: dict[str, Any]) -> Launch:
-    """Read a whole config.
-
-    Args:
-        tree: The config, with every override applied.
-        swept: Its values that are from a sweep.
-
-    Returns:
-        The launch, with its keys in alphabetical order.
-
-    Raises:
-        RlvrambenchError: Some modelled keys have values that cannot be read. All of them are named.
-    """
+    """Type, resolve and classify the keys of a config, and name every modelled one whose value cannot be read."""
     launch, resolver, faults = Launch(swept=swept), Resolver(tree), []
     for name, written in sorted(leaves(tree), key=lambda leaf: leaf[0]):
         if name in TYPED_KEYS:
@@ -62,9 +51,9 @@ def launch_of(tree: Tree, swept: dict[str, Any]) -> Launch:
                 _take_typed(launch, name, _typed(name, written, resolver))
             except ValueError as error:
                 faults.append(f"{name} {error}")
-        elif classify(name) is Bearing.UNKNOWN:
+        elif classify(name) is KeyClass.UNKNOWN:
             launch.unknown.append(name)
-        elif classify(name) is Bearing.HARMLESS:
+        elif classify(name) is KeyClass.HARMLESS:
             launch.harmless.append(name)
         elif is_usual(name, value := _resolved_if_possible(name, written, resolver)):
             launch.tolerated[name] = value
@@ -117,7 +106,7 @@ _MOST_MISTAKES_NAMED = 20
 
 
 @dataclass(frozen=True)
-class Request:
+class LaunchSpec:
     """A config and its overrides, which stand for one launch or, with a sweep, several.
 
     Attributes:
@@ -131,17 +120,7 @@ class Request:
     unseen: tuple[str, ...] = ()
 
     def launches(self, changes: Mapping[str, Any] | None = None) -> list[Launch]:
-        """Apply the overrides.
-
-        Args:
-            changes: Values by key, as if they were further overrides at the end.
-
-        Returns:
-            One launch for each combination of the swept values.
-
-        Raises:
-            RlvrambenchError: A modelled key's value cannot be read, or the sweep is too large.
-        """
+        """One launch for each combination of the swept values. `changes` are further overrides at the end."""
         overrides = _effective(
             [*self.overrides, *(Override(name, (value,)) for name, value in (changes or {}).items())]
         )
@@ -152,34 +131,23 @@ class Request:
         return [launch_of(_applied(self.config, overrides, swept), swept) for swept in combinations]
 
     def keys_added(self) -> set[str]:
-        """Find the keys that the user knows to be new.
-
-        Returns:
-            Each key that an override with a `+` sets.
-        """
+        """The keys that the user knows to be new, since a `+` adds them."""
         return _keys_set_by(override for override in self.overrides if override.adds)
 
 
-def read_request(given: Overrides) -> Request:
-    """Read a launch in any of the forms that `advise` takes.
-
-    Args:
-        given: A launch command or a config file's path; a list of overrides and paths; or a mapping, flat or nested.
-
-    Returns:
-        The request.
-
-    Raises:
-        RlvrambenchError: It cannot be read, or an override is a near miss of a key that bears on memory.
-    """
+def read_spec(given: Overrides) -> LaunchSpec:
+    """Read a command, a config file's path, a list of overrides and paths, or a mapping, flat or nested."""
     if isinstance(given, Mapping):
-        request = Request({}, _overrides_of_mapping(given))
+        spec = LaunchSpec({}, _overrides_of_mapping(given))
     elif isinstance(given, Iterable | os.PathLike):
-        request = _request_of_arguments([given] if isinstance(given, str | os.PathLike) else given)
+        spec = _spec_of_arguments([given] if isinstance(given, str | os.PathLike) else given)
     else:
         raise RlvrambenchError("the overrides must be a command, a config file's path, a list or a mapping")
-    _refuse_typing_mistakes(request)
-    return request
+    _refuse_typing_mistakes(spec)
+    return spec
+
+
+read_request, Request = read_spec, LaunchSpec
 
 
 def _overrides_of_mapping(mapping: Mapping[str, Any]) -> tuple[Override, ...]:
@@ -190,8 +158,8 @@ def _overrides_of_mapping(mapping: Mapping[str, Any]) -> tuple[Override, ...]:
     return tuple(Override(str(key).lstrip("+"), (value,), str(key).startswith("+")) for key, value in plain.items())
 
 
-def _request_of_arguments(arguments: Iterable[PathLike]) -> Request:
-    command = sort_words(words_of(arguments))
+def _spec_of_arguments(arguments: Iterable[PathLike]) -> LaunchSpec:
+    command = read_command(arguments)
     config: Tree = {}
     saved_overrides = []
     for path in command.files:
@@ -208,7 +176,7 @@ def _request_of_arguments(arguments: Iterable[PathLike]) -> Request:
             "--cfg job --resolve."
         )
     overrides = tuple(parse_override(word) for word in (*saved_overrides, *command.overrides))
-    return Request(config, overrides, tuple(command.unseen))
+    return LaunchSpec(config, overrides, tuple(command.unseen))
 
 
 def _effective(overrides: list[Override]) -> list[Override]:
@@ -218,7 +186,7 @@ def _effective(overrides: list[Override]) -> list[Override]:
     for override in overrides:
         if len(override.values) <= 1:
             effective.append(override)
-        elif classify(override.name) is Bearing.HARMLESS:
+        elif classify(override.name) is KeyClass.HARMLESS:
             effective.append(Override(override.name, (list(override.values),)))
         elif last_of[override.name] is override:
             effective.append(override)
@@ -240,12 +208,12 @@ def _keys_set_by(overrides: Iterable[Override]) -> set[str]:
     return {name for tree in trees for name, _ in leaves(tree)}
 
 
-def _refuse_typing_mistakes(request: Request) -> None:
+def _refuse_typing_mistakes(spec: LaunchSpec) -> None:
     """Hydra refuses a key that its config lacks, unless a `+` adds it. Of a config out of sight, nothing is known."""
-    if request.unseen:
+    if spec.unseen:
         return
-    real = request.keys_added() | {name for name, _ in leaves(request.config)}
-    unknown = sorted(name for name in _keys_set_by(request.overrides) - real if classify(name) is Bearing.UNKNOWN)
+    real = spec.keys_added() | {name for name, _ in leaves(spec.config)}
+    unknown = sorted(name for name in _keys_set_by(spec.overrides) - real if classify(name) is KeyClass.UNKNOWN)
     meant = {name: near_miss(name) for name in unknown[:_MOST_MISTAKES_NAMED]}
     faults = [f"{quote(name)} is not a key of VERL. Did you mean {key}?" for name, key in meant.items() if key]
     if faults:

@@ -1,4 +1,9 @@
-"""How each key of VERL 0.4 to 0.9.1 bears on GPU memory, where no estimate follows it."""
+"""The other keys of VERL 0.4 to 0.9.1: those that bear on GPU memory but are in no estimate, and the harmless ones.
+
+A key that bears on memory has its *usual* values: those of the measured runs, and the defaults of other releases that
+ask no more memory. At a usual value it changes nothing, which is how a whole config file can be approved. In the
+tables a `*` stands for any text, dots included, and the first pattern that matches a key is the one that counts.
+"""
 
 import fnmatch
 import re
@@ -11,10 +16,6 @@ from typing import Any
 from rlvrambench.text import squash
 from rlvrambench.verl import keys
 from rlvrambench.verl.keys import ACTOR, KEYS, MODEL_SECTION, REF, ROLLOUT, in_section
-
-# Each has its *usual* values: those of the measured runs, and the defaults of other releases that ask no more memory.
-# At a usual value the key changes nothing, which is how a whole config file can be approved. A `*` stands for any
-# text, dots included, and the first pattern that matches a key is the one that counts.
 
 
 @dataclass(frozen=True)
@@ -167,13 +168,12 @@ _ROLLOUT = [
     *_usually(ROLLOUT, "engine_kwargs.* checkpoint_engine.* agent.*"),
 ]
 
-UNMODELLED = (*_OTHER_MODELS, *_TRAINER, *_MODEL, *_ACTOR, *_REFERENCE, *_ROLLOUT)
+_UNMODELLED = (*_OTHER_MODELS, *_TRAINER, *_MODEL, *_ACTOR, *_REFERENCE, *_ROLLOUT)
 
 
-# They name files, logs and schedules, or weigh the loss. A `*` stands for any text, dots included. The sections that
-# hold modelled keys are listed leaf by leaf, so that a misspelt or new key there is never taken to be harmless.
-
-_LEAVES = {
+# These name files, logs and schedules, or weigh the loss. The sections that hold modelled keys are listed leaf by leaf,
+# so that a misspelt or new key there is never taken to be harmless.
+_HARMLESS_BY_SECTION = {
     "": """
         hydra.run.* hydra.sweep.* hydra.output_subdir hydra.verbose hydra.mode hydra.searchpath hydra.job.chdir
         hydra.job.name hydra.job_logging.* hydra.hydra_logging.* hydra/job_logging hydra/hydra_logging
@@ -224,21 +224,22 @@ _LEAVES = {
         engine_kwargs.vllm.swap_space engine_kwargs.vllm.disable_mm_preprocessor_cache
     """,
 }
-
-
-HARMLESS = tuple(name for section, leaves in _LEAVES.items() for name in in_section(section, leaves))
+_HARMLESS = tuple(name for section, leaves in _HARMLESS_BY_SECTION.items() for name in in_section(section, leaves))
 
 
 _WORDS = {"true": True, "false": False, **dict.fromkeys(("", "null", "none", "nan", "[]", "{}", "???"))}
 
 
-class Bearing(Enum):
-    """The four classes of key."""
+class KeyClass(Enum):
+    """What is known of a key's effect on memory."""
 
     MODELLED = "modelled"
     UNMODELLED = "bears on memory, but is not modelled"
     HARMLESS = "known not to bear on memory"
     UNKNOWN = "unknown"
+
+
+Bearing = KeyClass
 
 
 @cache
@@ -249,44 +250,23 @@ def _matcher(*patterns: str) -> re.Pattern[str]:
 
 
 @lru_cache(maxsize=4096)
-def classify(name: str) -> Bearing:
-    """Say how a key bears on memory.
-
-    Args:
-        name: A whole dotted key, as VERL spells it, with no `+` and no tracker's prefix.
-
-    Returns:
-        Its class. Only a whole key is modelled, so the critic's and the reward model's never pass for the actor's.
-    """
+def classify(name: str) -> KeyClass:
+    """The class of a whole dotted key. No part of one is enough, so the critic's never pass for the actor's."""
     if name in KEYS:
-        return Bearing.MODELLED
-    if _matcher(*HARMLESS).match(name):
-        return Bearing.HARMLESS
-    return Bearing.UNKNOWN if rule_for(name) is None else Bearing.UNMODELLED
+        return KeyClass.MODELLED
+    if _matcher(*_HARMLESS).match(name):
+        return KeyClass.HARMLESS
+    return KeyClass.UNKNOWN if rule_for(name) is None else KeyClass.UNMODELLED
 
 
 @lru_cache(maxsize=4096)
 def rule_for(name: str) -> Unmodelled | None:
-    """Look up a key that is not modelled.
-
-    Args:
-        name: A whole dotted key.
-
-    Returns:
-        The first entry of `UNMODELLED` that matches it, if any does.
-    """
-    return next((rule for rule in UNMODELLED if _matcher(rule.pattern).match(name)), None)
+    """The first entry in the table of unmodelled keys that matches this one, if any does."""
+    return next((rule for rule in _UNMODELLED if _matcher(rule.pattern).match(name)), None)
 
 
 def plain_value(value: Any) -> Any:
-    """Bring the spellings of one value together.
-
-    Args:
-        value: A value from a config, or its text from a table.
-
-    Returns:
-        None for null or empty, a bool, a float, or text in lower case.
-    """
+    """A value, typed or as text, in one spelling: None for null or empty, a bool, a float, or text in lower case."""
     text = str(value).strip().lower()
     if text in _WORDS:
         return _WORDS[text]
@@ -297,32 +277,17 @@ def plain_value(value: Any) -> Any:
 
 
 def is_usual(name: str, value: Any) -> bool:
-    """Say whether a key that is not modelled leaves memory as it was in the measured runs.
-
-    Args:
-        name: A key whose class is `UNMODELLED`.
-        value: Its value, typed or as text.
-
-    Returns:
-        True if the value is null or usual, or if the key acts only when some other key is unusual.
-    """
+    """Whether an unmodelled key, at this value, leaves memory as it was in the measured runs. Blank is usual."""
     rule, plain = rule_for(name), plain_value(value)
     return rule is not None and (rule.usual is None or plain is None or plain in rule.usual)
 
 
 _FIRST_KEY_OF_COLUMN = {key.column: name for name, key in reversed(keys.KEYS.items())} | {"adaptation": keys.LORA_RANK}
-_CANDIDATES = (*keys.KEYS, *(rule.pattern for rule in UNMODELLED if "*" not in rule.pattern))
+_CANDIDATES = (*keys.KEYS, *(rule.pattern for rule in _UNMODELLED if "*" not in rule.pattern))
 
 
 def near_miss(name: str) -> str | None:
-    """Find a key that bears on memory and is like this one.
-
-    Args:
-        name: A dotted key that VERL does not have.
-
-    Returns:
-        The key that it is a misspelling of, or is in the wrong section for, or is our column's name for; or None.
-    """
+    """The key that bears on memory and that an unknown name may stand for: misspelt, misplaced, or as our column."""
     if name.lower() in _FIRST_KEY_OF_COLUMN:
         return _FIRST_KEY_OF_COLUMN[name.lower()]
     name = name[:200]

@@ -12,20 +12,20 @@ from omegaconf import OmegaConf
 from rlvrambench import RlvrambenchError
 from rlvrambench.verl import keys
 from rlvrambench.verl.keys import ACTOR, GPUS, ROLLOUT, SHARE
-from rlvrambench.verl.launch import read_request
+from rlvrambench.verl.launch import read_spec
 
 HIGH = f"{SHARE}=0.98"
 BATCH = keys.UPDATE.per_gpu
 
 
 def read(given):
-    (launch,) = read_request(given).launches()
+    (launch,) = read_spec(given).launches()
     return launch
 
 
 def fault(given):
     with pytest.raises(RlvrambenchError) as caught:
-        read_request(given).launches()
+        read_spec(given).launches()
     return str(caught.value)
 
 
@@ -53,14 +53,14 @@ def fault(given):
 )
 def test_nothing_in_a_command_hides_what_follows(between, caplog):
     for launcher in ("", "set -x; cd /run && CUDA_VISIBLE_DEVICES=0,1 srun -N 1 python3 -u -m verl.trainer.main_ppo"):
-        request = read_request(f"{launcher} {GPUS}=2 {between} {HIGH} 2>&1 | tee -a log &")
-        (launch,) = request.launches()
-        assert (launch.given, launch.unknown, request.unseen) == ({GPUS: 2, SHARE: 0.98}, [], ())
+        spec = read_spec(f"{launcher} {GPUS}=2 {between} {HIGH} 2>&1 | tee -a log &")
+        (launch,) = spec.launches()
+        assert (launch.given, launch.unknown, spec.unseen) == ({GPUS: 2, SHARE: 0.98}, [], ())
     assert not caplog.text
 
 
 @pytest.mark.parametrize("hiding", ["#", "# was ", "\\\n  # trainer.nnodes=2 \\\n  ", "> "])
-def test_a_setting_that_a_shell_would_drop_is_named(hiding, caplog):
+def test_an_override_that_a_shell_would_drop_is_named(hiding, caplog):
     assert read(f"{GPUS}=2 {hiding}{HIGH}").given == {GPUS: 2}
     assert f"{HIGH}, which was not read" in caplog.text
 
@@ -97,7 +97,7 @@ def test_hydras_syntax(command, given):
 
 
 def test_a_sweep_is_every_combination():
-    launches = read_request([f"{BATCH}=8,128", f"{GPUS}=range(2,5,2)"]).launches()
+    launches = read_spec([f"{BATCH}=8,128", f"{GPUS}=range(2,5,2)"]).launches()
     assert [(one.given[BATCH], one.given[GPUS]) for one in launches] == [(8, 2), (8, 4), (128, 2), (128, 4)]
 
 
@@ -121,7 +121,7 @@ def test_a_sweep_is_every_combination():
         (f"{GPUS}=${{NGPUS}}", "nothing is expanded"),
         (f"{GPUS}=${{NGPUS:-8}}", "is not run"),
         (f"{GPUS}=${{{GPUS}}}", "refers to itself"),
-        ('"${ROLLOUT_ARGS[@]}"', "hides some settings"),
+        ('"${ROLLOUT_ARGS[@]}"', "hides some overrides"),
         (f"{ROLLOUT}={{gpu_memory_utilization=0.9}}", "cannot read the dictionary"),
         (f"{BATCH}=range(1,1000000000000)", "from 1 to 256 values"),
         (f"{BATCH}=range(1,9,0)", "from 1 to 256 values"),
@@ -175,9 +175,9 @@ def test_a_real_or_added_key_is_no_typing_mistake_and_is_not_the_actors(word):
         "mine.yaml",
     ],
 )
-def test_settings_out_of_sight_are_named(command):
+def test_keys_out_of_sight_are_named(command):
     write("mine.yaml", "defaults: [ppo_trainer, _self_]")
-    assert len(read_request(f"{command} {HIGH}").unseen) == 1
+    assert len(read_spec(f"{command} {HIGH}").unseen) == 1
 
 
 SAVED = """\
