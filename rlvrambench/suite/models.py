@@ -16,7 +16,7 @@ from rlvrambench.files.table import check_key
 from rlvrambench.files.values import Kind, require_filled
 from rlvrambench.suite.columns import Schema, typed_frame
 from rlvrambench.suite.folder import open_table, raise_problems, unchecked
-from rlvrambench.text import listing, printable, quote
+from rlvrambench.text import did_you_mean, listing, printable, quote
 
 LORA_RANK = 64
 
@@ -34,6 +34,7 @@ COLUMNS: Schema = {
     **dict.fromkeys(SWITCHES, Kind.SWITCH),
 }
 LONGEST = "max_position_embeddings"  # the longest sequence that a model takes; no task has it
+_FAMILY = "model_type"  # likewise
 
 Shape = dict[str, Any]
 
@@ -97,12 +98,14 @@ def measured_models() -> dict[str, Shape]:
 
 @cache
 def bundled_models() -> dict[str, Shape]:
-    """Every architecture that comes with the package, under each of its ids: COLUMNS and LONGEST."""
+    """Every architecture that comes with the package, under each of its ids: COLUMNS, LONGEST and its family."""
     models = {}
     for row in _read_rows(DATA, "models.csv", unchecked()):
         shape = complete(row | {"fused_projections": row["model_type"] == "phi3"}, row["model_type"])
         for model_id in (row["model_id"], *row["also"].split()):
-            models[model_id] = shape | measured_models().get(model_id, {}) | {LONGEST: row[LONGEST]}
+            models[model_id] = (
+                shape | measured_models().get(model_id, {}) | {LONGEST: row[LONGEST], _FAMILY: row["model_type"]}
+            )
     return models
 
 
@@ -116,6 +119,17 @@ _REQUIRED_FIELDS = {
 _OPTIONAL_FIELDS = {"num_key_value_heads": "kv_heads", "head_dim": "head_dim"}
 _EXPERTS = re.compile(r"(num|n)_(local_|routed_)?experts|moe_num_experts")
 _OTHER_MODALITIES = re.compile(r"(vision|audio|text|thinker)_config|visual|audio_processor|mm_vision_tower")
+_NOT_MODELLED = "which is not modelled; only dense text decoders can be estimated"
+_NOT_MODELLED_BY_NAME = {
+    "a mixture of experts": re.compile(
+        r"[-_]a\d+(\.\d+)?b|\dx\d+b|moe(?![a-z])|mixtral|gpt-oss|llama-4|kimi-k2|moonlight|minimax-|glm-4\.[567](?!v)|dbrx"
+        r"|qwen3-(coder-)?next|deepseek-(coder-)?(v[234]|r1)(?!.*(distill|qwen|llama))"
+    ),
+    "a vision or multimodal model": re.compile(
+        r"vlm?\d*(?![a-z])|vision|llava|[-_]omni(?![a-z])|pixtral|paligemma|idefics|qvq|minicpm-[vo]|glm-4[.\d]*v|multimodal"
+        r"|gemma-3n?-e?(2|4|12|27)b|qwen3\.5"
+    ),
+}
 _LAYOUTS = ("llama", "mistral", "granite", "qwen2", "qwen3", "phi3", "gemma2")  # whose parameters are counted exactly
 _LARGEST_SHAPE = 10**7
 _HUB_ID = re.compile(r"(?:[^/.~][^/]*/)?[^/]+")
@@ -133,6 +147,7 @@ class Model:
         found_by: What was used: its `id`, the `name` that its path ends in, or its `config`.json.
         source: That, as a sentence for the user.
         caveats: Sentences on what the counts may miss.
+        caps_logits: Whether it soft-caps its logits, as Gemma 2 does, which holds further copies of them.
     """
 
     id: str
@@ -141,6 +156,23 @@ class Model:
     found_by: Literal["id", "name", "config"]
     source: str
     caveats: tuple[str, ...] = ()
+    caps_logits: bool = False
+
+
+def require_model(name: str, own: Mapping[str, Shape] | None = None) -> Model:
+    """The model of an id or a path, from `find_model` or else the Hugging Face cache; or an error that says why not."""
+    if model := find_model(name, own) or cached_model(name):
+        return model
+    if "$" in name:
+        raise RlvrambenchError(f"the model is {quote(name)}; put in its value, since nothing is expanded here")
+    for kind, pattern in _NOT_MODELLED_BY_NAME.items():
+        if pattern.search(_path_to_model(name).rpartition("/")[2]):
+            raise RlvrambenchError(f"by its name, {quote(name, 200)} is {kind}, {_NOT_MODELLED}")
+    raise RlvrambenchError(
+        f"the model {quote(name, 200)} is not in the table or the Hugging Face cache, and is no folder with a "
+        f"config.json. Pass its config.json with --model-config"
+        f"{did_you_mean(name, [*(own or {}), *bundled_models()], 0.8)}"
+    )
 
 
 def find_model(name: str, own: Mapping[str, Shape] | None = None) -> Model | None:
@@ -150,6 +182,25 @@ def find_model(name: str, own: Mapping[str, Shape] | None = None) -> Model | Non
     if name and os.path.isfile(config):  # noqa: PTH113
         return read_config(config, name)
     return by_name(name, own)
+
+
+def cached_model(model_id: str) -> Model | None:
+    """The model of an id whose config.json has been downloaded to this machine's Hugging Face cache, or None."""
+    if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", model_id):
+        return None
+    folder = _hub_cache() / f"models--{model_id.replace('/', '--')}"
+    try:
+        config = folder / "snapshots" / (folder / "refs/main").read_text(encoding="ascii").strip() / "config.json"
+    except (OSError, ValueError):
+        return None
+    return read_config(config, model_id) if os.path.isfile(config) else None  # noqa: PTH113
+
+
+def _hub_cache() -> Path:
+    """Where huggingface_hub keeps its downloads: the first of its variables that is set decides."""
+    below = {"HF_HUB_CACHE": "", "HUGGINGFACE_HUB_CACHE": "", "HF_HOME": "hub", "XDG_CACHE_HOME": "huggingface/hub"}
+    folders = (f"{os.environ[name]}/{rest}" for name, rest in below.items() if os.environ.get(name))
+    return Path(os.path.expandvars(os.path.expanduser(next(folders, "~/.cache/huggingface/hub"))))  # noqa: PTH111
 
 
 def by_name(name: str, own: Mapping[str, Shape] | None = None) -> Model | None:
@@ -171,10 +222,15 @@ def _plain(name: str) -> str:
     return name.removeprefix("'").casefold()
 
 
-def _named_in_path(name: str, table: Mapping[str, Shape]) -> str | None:
+def _path_to_model(name: str) -> str:
+    """A path in one spelling, which ends in the model's name. A folder in the Hub's cache becomes its id."""
     path = _plain(name).replace("\\", "/").removesuffix("/config.json").rstrip("/")
-    if cached := _HUB_CACHE.search(path):
-        path = "/".join(cached.groups())
+    cached = _HUB_CACHE.search(path)
+    return "/".join(cached.groups()) if cached else path
+
+
+def _named_in_path(name: str, table: Mapping[str, Shape]) -> str | None:
+    path = _path_to_model(name)
     last = path.rpartition("/")[2].replace("___", ".")  # ModelScope's cache spells a point so
     with_owner, without_owner = [], []
     for model_id in filter(_HUB_ID.fullmatch, table):  # a suite may list a model under a path, such as .../actor
@@ -188,9 +244,10 @@ def _named_in_path(name: str, table: Mapping[str, Shape]) -> str | None:
 
 
 def _from_table(model_id: str, table: Mapping[str, Shape], found_by: Literal["id", "name"], source: str) -> Model:
-    row = table[model_id]
-    longest = row.get(LONGEST) or bundled_models().get(model_id, {}).get(LONGEST)
-    return Model(model_id, {name: row[name] for name in COLUMNS}, int(longest) if longest else None, found_by, source)
+    row, bundled = table[model_id], bundled_models().get(model_id, {})
+    shape, longest = {name: row[name] for name in COLUMNS}, row.get(LONGEST) or bundled.get(LONGEST)
+    caps_logits = bundled.get(_FAMILY) == "gemma2"
+    return Model(model_id, shape, int(longest) if longest else None, found_by, source, caps_logits=caps_logits)
 
 
 def read_config(path: PathLike, name: str | None = None) -> Model:
@@ -218,6 +275,7 @@ def read_config(path: PathLike, name: str | None = None) -> Model:
         found_by="config",
         source=f"The model's shapes were read from {shown(file)}.",
         caveats=tuple(caveats),
+        caps_logits=bool(config.get("final_logit_softcapping", family == "gemma2")),
     )
 
 
@@ -228,9 +286,9 @@ def _is_size(value: Any, largest: int) -> bool:
 def _require_dense_decoder(config: dict[str, Any], family: str, who: str) -> None:
     has_experts = any(_EXPERTS.fullmatch(key) and value not in (None, 0, 1) for key, value in config.items())
     if has_experts or "moe" in family:
-        raise RlvrambenchError(f"{who} is a mixture of experts; only dense decoders can be estimated")
+        raise RlvrambenchError(f"{who} is a mixture of experts, {_NOT_MODELLED}")
     if any(_OTHER_MODALITIES.fullmatch(key) and value is not None for key, value in config.items()):
-        raise RlvrambenchError(f"{who} is multimodal; only dense text decoders can be estimated")
+        raise RlvrambenchError(f"{who} is multimodal, {_NOT_MODELLED}")
     classes = str(config.get("architectures") or "CausalLM")
     if config.get("is_encoder_decoder") or not re.search("CausalLM|LMHeadModel", classes):
         raise RlvrambenchError(f"{who} is not a decoder-only language model")
