@@ -32,6 +32,8 @@ TWO_WAYS = """no script is run. There are two ways to ask about one:
        bash run.sh --cfg job --resolve > run.yaml
        rlvrambench advise --gpu H100 run.yaml"""
 
+_CUT_SHORT = "Look for a space after a backslash: the shell ends the command there, and the later overrides are lost."
+
 _SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".slurm", ".sbatch", ".pbs")
 _PROGRAM = re.compile(r"\S*\.py|verl\.[\w.]+|[\w.]*\.main_\w+")
 _PPO_TRAINER = re.compile(r"(.*/)?(verl[./]trainer[./])?main_ppo(_sync)?(\.py)?")
@@ -62,8 +64,13 @@ class Command:
 
 def read_command(arguments: Iterable[PathLike]) -> Command:
     """Say what each word of a launch command is, and refuse a script or anything else that Hydra would not take."""
-    words = _words_of(arguments)
+    texts = [os.fspath(argument) if isinstance(argument, os.PathLike) else str(argument) for argument in arguments]
+    if not all(text.strip() for text in texts):
+        raise RlvrambenchError(f"an argument is blank, which Hydra refuses too. {_CUT_SHORT}")
+    words = _words_of(texts)
     command = Command()
+    if len(texts) > 1 and re.fullmatch(r"\S+[ \t]", texts[-1]):
+        command.unseen.append(f"The last argument, {quote(texts[-1])}, ends in a space. {_CUT_SHORT}")
     command.unseen += [f"{quote(word)} changes PyTorch's allocator." for word in words if _ALLOCATOR.match(word)]
     remaining = _without_launcher(words, command)
     while remaining:
@@ -151,9 +158,8 @@ class _Token:
     text: str
 
 
-def _words_of(arguments: Iterable[PathLike]) -> list[str]:
+def _words_of(texts: list[str]) -> list[str]:
     """The words that the launch itself would be given. Each argument is one word, a whole command, or a part of one."""
-    texts = [os.fspath(argument) if isinstance(argument, os.PathLike) else str(argument) for argument in arguments]
     if sum(map(len, texts)) > MIB:
         raise RlvrambenchError("the overrides are longer than the limit of 1 MiB")
     tokens = [token for text in texts for token in _tokens_of_argument(text)]
@@ -203,6 +209,8 @@ def _is_one_override(text: str, tokens: list[_Token]) -> bool:
     if not _ASSIGNMENT.match(text):
         return False
     later = tokens[1:]
+    if later and _DOTTED_KEY.match(text) and _parsed(text) and not any(_is_override_or_config(t.text) for t in later):
+        return True
     if any(_stands_alone(token.text.strip("'\"")) for token in later):
         return False
     kinds = {token.kind for token in later}
@@ -259,21 +267,25 @@ class Override:
 
 def parse_override(word: str) -> Override:
     """Read one override. A value that Hydra cannot parse is kept as text, which matters only if its key does."""
-    from hydra.errors import HydraException
-
     key, equals, text = (part.strip() for part in word.partition("="))
     name, adds = key.lstrip("+"), key.startswith("+")
     if key.startswith("~") and not key.startswith("~."):
         return Override(key[1:], ())
-    try:
-        parsed = _parser().parse_override(key + equals + text) if len(word) <= _LONGEST_PARSED else None
-    except (HydraException, RecursionError, ValueError):
-        parsed = None
+    parsed = _parsed(key + equals + text)
     if parsed is None:
         if text.startswith("{") and not text.startswith(("{%", "{{")):  # those two start a template
             raise RlvrambenchError(f"Hydra cannot read the dictionary in {quote(word)}; its form is {{a:1,b:2}}")
         return Override(name, (text,), adds)
     return Override(name, _swept_values(parsed, word) if parsed.is_sweep_override() else (parsed.value(),), adds)
+
+
+def _parsed(text: str) -> "HydraOverride | None":
+    from hydra.errors import HydraException
+
+    try:
+        return _parser().parse_override(text) if len(text) <= _LONGEST_PARSED else None
+    except (HydraException, RecursionError, ValueError):
+        return None
 
 
 @cache

@@ -1,11 +1,12 @@
 """A config as Hydra holds one: read from a file, changed by overrides, and resolved."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.reading import decode_text, read_bytes, shown
+from rlvrambench.files.reading import PathLike, decode_text, read_bytes, shown
 from rlvrambench.problems import announce
 from rlvrambench.text import plural, printable, quote
 from rlvrambench.verl.command import TWO_WAYS
@@ -35,6 +36,19 @@ def read_config_file(path: str) -> dict[Any, Any] | list[str]:
     return content  # type: ignore[no-any-return]
 
 
+def read_flat_config(path: PathLike) -> dict[str, Any]:
+    """A file's config by dotted key. A value that cannot be resolved stays as it is written, and '???' is None."""
+    content = read_config_file(os.fspath(path))
+    if isinstance(content, list):
+        raise RlvrambenchError(f"{shown(path)} is a list of overrides, not a whole config")
+    tree = with_keys({}, content)
+    resolver = Resolver(tree)
+    resolved = {name: resolver.resolve_if_possible(name, written) for name, written in leaves(tree)}
+    return {
+        name: None if value == MISSING else value for name, value in leaves(resolved)
+    }  # a section may be referred to
+
+
 def _without_log_lines(text: str, path: str) -> str:
     """A script, or vLLM as it is imported, may print before Hydra does. Those lines are blanked, and counted."""
     first_key = _TOP_LEVEL_KEY.search(text)
@@ -51,21 +65,26 @@ def _without_log_lines(text: str, path: str) -> str:
 def _load(text: str, path: str) -> Any:
     import yaml  # type: ignore[import-untyped,unused-ignore]
     from omegaconf import OmegaConf
-    from omegaconf.errors import OmegaConfBaseException
 
     try:
         if not _has_sections(text, path):
             return None
-        return OmegaConf.to_container(OmegaConf.create(text), resolve=False)
+        content = OmegaConf.to_container(OmegaConf.create(text), resolve=False)
+        str(content)  # raises for an integer of thousands of digits
+        return content
+    except RlvrambenchError:
+        raise
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise RlvrambenchError(
             f"{shown(path)}{line} is not valid YAML or JSON: {printable(str(error.problem)[:200])}. "
             "If a script printed other lines around the config, delete them."
         ) from None
-    except (yaml.YAMLError, OmegaConfBaseException, ValueError, TypeError, LookupError, RecursionError) as error:
-        first_line = str(error).partition("\n")[0]
-        raise RlvrambenchError(f"{shown(path)} is not a config: {printable(first_line[:200])}") from None
+    except Exception as error:  # PyYAML lets out whatever a value's constructor raises, as for `!!timestamp x`
+        detail = printable(str(error).partition("\n")[0][:200])
+        raise RlvrambenchError(
+            f"{shown(path)} is not a config: a value or its !!tag cannot be read ({detail})"
+        ) from None
 
 
 def _has_sections(text: str, path: str) -> bool:
@@ -104,9 +123,14 @@ def merged(tree: Tree, name: str, value: Any, depth: int = 1) -> Tree:
     if not isinstance(changes, Mapping):
         return tree | {first: value}
     section = tree[first] if isinstance(tree.get(first), dict) else {}
-    for key, item in changes.items():
-        section = merged(section, str(key), item, depth + 1)
-    return tree | {first: section}
+    return tree | {first: with_keys(section, changes, depth + 1)}
+
+
+def with_keys(tree: Tree, changes: Mapping[Any, Any], depth: int = 1) -> Tree:
+    """A copy with a mapping merged into it, flat or nested."""
+    for name, value in changes.items():
+        tree = merged(tree, str(name), value, depth)
+    return tree
 
 
 def without(tree: Tree, name: str) -> Tree:
@@ -162,6 +186,13 @@ class Resolver:
             finally:
                 self._in_progress.remove(name)
         return self._resolved[name]
+
+    def resolve_if_possible(self, name: str, value: Any) -> Any:
+        """Likewise, but a value that cannot be worked out stays as it is written."""
+        try:
+            return self.resolve(name, value)
+        except Unresolved:
+            return value
 
     def _interpolate(self, name: str, text: str) -> Any:
         from omegaconf.errors import OmegaConfBaseException

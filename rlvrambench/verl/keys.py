@@ -13,6 +13,7 @@ REF = "actor_rollout_ref.ref"
 
 MODEL = f"{MODEL_SECTION}.path"
 LORA_RANK = f"{MODEL_SECTION}.lora_rank"
+MAX_POSITIONS = f"{MODEL_SECTION}.override_config.max_position_embeddings"
 ALGORITHM = "algorithm.adv_estimator"
 GPUS = "trainer.n_gpus_per_node"
 NODES = "trainer.nnodes"
@@ -135,13 +136,14 @@ KEYS = {
     REF_LOG_PROB.tokens: Key(Kind.SIZE, "logprob_max_tokens_per_gpu", follows=UPDATE.tokens),
 }
 
-# No configuration column holds these, so to a lab's suite they are not modelled. `advice` reads them: its estimate
-# under the name in `column`, or a rule of its own where that is empty.
+# These enter no id of a suite, so `classify` calls them unmodelled. The estimate reads them under the name in `column`;
+# where that is empty, they change another column or are only checked.
 ADVICE_KEYS = {
     LOAD_FORMAT: Key(None, "", "dummy"),
     REMOVE_PADDING: Key(Kind.SWITCH, "", True),
     CHECKPOINTING: Key(Kind.SWITCH, "", True),
     CRITIC: Key(Kind.SWITCH, ""),
+    MAX_POSITIONS: Key(Kind.SIZE, ""),
     MINI_BATCH: Key(Kind.SIZE, "mini_batch_size", 256),
     BATCHED_TOKENS: Key(Kind.SIZE, "max_num_batched_tokens", 8192),
     f"{ROLLOUT}.enforce_eager": Key(Kind.SWITCH, "enforce_eager", False),
@@ -152,6 +154,17 @@ ADVICE_KEYS = {
     f"{CRITIC_FSDP}.optimizer_offload": Key(Kind.SWITCH, "critic_optimizer_offload"),
 }
 TYPED_KEYS = KEYS | ADVICE_KEYS
+
+# The keys that VERL's own config sets to a reference, each with the key that it refers to.
+FOLLOWS = {name: key.follows for name, key in KEYS.items() if key.follows} | {
+    f"{ACTOR}.use_remove_padding": REMOVE_PADDING,
+    f"{ACTOR}.use_fused_kernels": f"{MODEL_SECTION}.use_fused_kernels",
+    **{
+        f"{REF}.{leaf}": f"{ACTOR}.{leaf}"
+        for leaf in ("strategy", "use_torch_compile", "ulysses_sequence_parallel_size")
+    },
+    **{f"critic.{leaf}": f"{ACTOR}.{leaf}" for leaf in ("ppo_mini_batch_size", "use_dynamic_bsz", "loss_agg_mode")},
+}
 
 # The defaults of earlier releases that ask more memory than those above: the last release with each, and its value.
 EARLIER_DEFAULTS = {REMOVE_PADDING: ("0.6.1", False), SEQUENCES: ("0.8.0", 1024)}

@@ -10,99 +10,137 @@ from typing import Any
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import PathLike
 from rlvrambench.files.values import Kind
+from rlvrambench.problems import announce
 from rlvrambench.text import quote
 from rlvrambench.verl import keys
 from rlvrambench.verl.command import MAX_SWEEP, Override, parse_override, read_command
-from rlvrambench.verl.config import MISSING, Resolver, Tree, Unresolved, leaves, merged, read_config_file, without
+from rlvrambench.verl.config import (
+    MISSING,
+    Resolver,
+    Tree,
+    Unresolved,
+    leaves,
+    merged,
+    read_config_file,
+    with_keys,
+    without,
+)
 from rlvrambench.verl.keys import TYPED_KEYS
-from rlvrambench.verl.unmodelled import KeyClass, classify, is_usual, near_miss
+from rlvrambench.verl.unmodelled import KeyClass, classify, is_usual, near_miss, unusual_keys
 
-# Null is not VERL's default for these: it would leave the choice to vLLM.
-_NEVER_NULL = (keys.SHARE, keys.SEQUENCES)
+Overrides = PathLike | Iterable[PathLike] | Mapping[str, Any]
+
+NULL = "null"
+_MOST_MISTAKES_NAMED = 20
 
 
 @dataclass(frozen=True)
 class Launch:
-    """What one launch sets.
+    """What one launch sets: its values by key, in five classes.
 
     Attributes:
-        given: The values of `TYPED_KEYS`, without those that are null.
-        unusual: The values of keys that bear on memory, are not modelled, and are not as in the measured runs.
-        tolerated: The values of the other keys that bear on memory and are not modelled.
-        harmless: The keys that are known not to bear on memory.
-        unknown: The keys that no release of VERL has.
+        given: Those of `TYPED_KEYS`, without the unset ones.
+        unusual: Those that bear on memory, are not modelled, and are not as in the measured runs.
+        tolerated: The others that bear on memory and are not modelled.
+        harmless: Those that are known not to bear on memory, unresolved.
+        unknown: Those that no release of VERL has.
         swept: The values that it takes from a sweep.
     """
 
     given: dict[str, Any] = field(default_factory=dict)
     unusual: dict[str, Any] = field(default_factory=dict)
     tolerated: dict[str, Any] = field(default_factory=dict)
-    harmless: list[str] = field(default_factory=list)
-    unknown: list[str] = field(default_factory=list)
+    harmless: dict[str, Any] = field(default_factory=dict)
+    unknown: dict[str, Any] = field(default_factory=dict)
     swept: dict[str, Any] = field(default_factory=dict)
 
+    def changed(self, changes: Mapping[str, Any]) -> "Launch":
+        """A copy with some keys set to typed values. It is quick, since the config is not resolved again."""
+        launch = Launch(*(dict(values) for values in self._classes()), swept=self.swept)
+        for name, value in changes.items():
+            for values in launch._classes():
+                values.pop(name, None)
+            launch._set(name, value)
+        return launch
 
-def launch_of(tree: Tree, swept: dict[str, Any]) -> Launch:
-    """Type, resolve and classify the keys of a config, and name every modelled one whose value cannot be read."""
+    def flat(self) -> dict[str, Any]:
+        """All its values, by dotted key."""
+        return self.given | self.unusual | self.tolerated | self.harmless | self.unknown
+
+    def unusual_keys(self) -> dict[str, Any]:
+        """The keys that bear on memory, enter no column, and are not as in the measured runs, typed ones included."""
+        return unusual_keys(self.given | self.unusual)
+
+    def _classes(self) -> tuple[dict[str, Any], ...]:
+        return self.given, self.unusual, self.tolerated, self.harmless, self.unknown
+
+    def _set(self, name: str, value: Any) -> None:
+        if name in TYPED_KEYS:
+            self._set_typed(name, value)
+        elif classify(name) is KeyClass.UNMODELLED:
+            (self.tolerated if is_usual(name, value) else self.unusual)[name] = value
+        else:
+            (self.harmless if classify(name) is KeyClass.HARMLESS else self.unknown)[name] = value
+
+    def _set_typed(self, name: str, value: Any) -> None:
+        """Null is not a key's default. It turns a switch off, and leaves a number to vLLM or to an error."""
+        key = TYPED_KEYS[name]
+        if value is not None:
+            self.given[name] = value
+        elif key.kind is None or (key.default is None and not key.follows):
+            return
+        elif key.kind is Kind.SWITCH:
+            self.given[name] = False
+        else:
+            self.unusual[name] = NULL
+
+
+def as_overrides(changes: Mapping[str, Any]) -> list[str]:
+    """KEY=VALUE for each of some values."""
+    return [f"{name}={NULL if value is None else value}" for name, value in changes.items()]
+
+
+def launch_of(config: Mapping[str, Any]) -> Launch:
+    """Read a whole config, flat or nested."""
+    return _launch_of_tree(with_keys({}, config), {})
+
+
+def _launch_of_tree(tree: Tree, swept: dict[str, Any]) -> Launch:
+    """Resolve, type and classify each key, and name every modelled one whose value cannot be read."""
     launch, resolver, faults = Launch(swept=swept), Resolver(tree), []
     for name, written in sorted(leaves(tree), key=lambda leaf: leaf[0]):
-        if name in TYPED_KEYS:
+        if name not in TYPED_KEYS:
+            is_harmless = classify(name) is KeyClass.HARMLESS
+            launch._set(name, written if is_harmless else resolver.resolve_if_possible(name, written))
+        elif str(written) != MISSING:
             try:
-                _take_typed(launch, name, _typed(name, written, resolver))
+                launch._set(name, _typed(name, written, resolver))
             except ValueError as error:
                 faults.append(f"{name} {error}")
-        elif classify(name) is KeyClass.UNKNOWN:
-            launch.unknown.append(name)
-        elif classify(name) is KeyClass.HARMLESS:
-            launch.harmless.append(name)
-        elif is_usual(name, value := _resolved_if_possible(name, written, resolver)):
-            launch.tolerated[name] = value
-        else:
-            launch.unusual[name] = value
     if faults:
         raise RlvrambenchError("\n  ".join(["cannot read the overrides:", *faults]))
     return launch
 
 
-def _take_typed(launch: Launch, name: str, value: Any) -> None:
-    if value is not None:
-        launch.given[name] = value
-    elif name in _NEVER_NULL:
-        launch.unusual[name] = "null"
-
-
-def _resolved_if_possible(name: str, written: Any, resolver: Resolver) -> Any:
-    try:
-        return resolver.resolve(name, written)
-    except Unresolved:
-        return written
-
-
 def _typed(name: str, written: Any, resolver: Resolver) -> Any:
     """The value of one of TYPED_KEYS. A ValueError's message follows the key's name."""
     kind = TYPED_KEYS[name].kind
+    # The end of a path can name its model, whatever the folders before it are.
+    resolve = resolver.resolve_if_possible if name == keys.MODEL else resolver.resolve
     try:
-        # The end of a path can name its model, whatever the folders before it are.
-        value = (
-            _resolved_if_possible(name, written, resolver) if name == keys.MODEL else resolver.resolve(name, written)
-        )
+        value = resolve(name, written)
     except Unresolved as error:
         raise ValueError(f"is {quote(written)}: {error}") from None
     text = str(value).strip()
-    if text.lower() in ("null", "none", MISSING):
+    if text.lower() in (NULL, "none"):
         return None
     if "$" in text and name != keys.MODEL:
         raise ValueError(f"is {quote(text)}; put in the variable's value, since nothing is expanded here")
     has_several_values = isinstance(value, list | tuple | dict) or (kind is not None and "," in text)
     typed = None if has_several_values else keys.parse_value(name, text)
     if typed is None:
-        raise ValueError(f"must be {kind.value if isinstance(kind, Kind) else 'one name'}, not {quote(text)}")
+        raise ValueError(f"must be {kind.value if kind else 'one name'}, not {quote(text)}")
     return typed
-
-
-Overrides = PathLike | Iterable[PathLike] | Mapping[str, Any]
-
-_MOST_MISTAKES_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -128,7 +166,7 @@ class LaunchSpec:
         if (count := math.prod(map(len, sweeps.values()))) > MAX_SWEEP:
             raise RlvrambenchError(f"the sweep has {count:,} launches; the limit is {MAX_SWEEP}")
         combinations = [dict(zip(sweeps, values, strict=True)) for values in product(*sweeps.values())]
-        return [launch_of(_applied(self.config, overrides, swept), swept) for swept in combinations]
+        return [_launch_of_tree(_applied(self.config, overrides, swept), swept) for swept in combinations]
 
     def keys_added(self) -> set[str]:
         """The keys that the user knows to be new, since a `+` adds them."""
@@ -167,8 +205,7 @@ def _spec_of_arguments(arguments: Iterable[PathLike]) -> LaunchSpec:
         if isinstance(content, list):
             saved_overrides += content
         else:
-            for key, value in content.items():
-                config = merged(config, str(key), value)
+            config = with_keys(config, content)
     if "defaults" in config:
         config = without(config, "defaults")
         command.unseen.append(
@@ -176,7 +213,18 @@ def _spec_of_arguments(arguments: Iterable[PathLike]) -> LaunchSpec:
             "--cfg job --resolve."
         )
     overrides = tuple(parse_override(word) for word in (*saved_overrides, *command.overrides))
-    return LaunchSpec(config, overrides, tuple(command.unseen))
+    return LaunchSpec(_with_references(config, overrides), overrides, tuple(command.unseen))
+
+
+def _with_references(config: Tree, overrides: Iterable[Override]) -> Tree:
+    """Put back the references that `--resolve` turned into copies, so that an override reaches them as in VERL."""
+    written, overridden = dict(leaves(config)), _keys_set_by(overrides)
+    for copy, original in keys.FOLLOWS.items():
+        if copy in written and original in written and written[copy] == written[original]:
+            config = merged(config, copy, f"${{{original}}}")
+            if original in overridden and copy not in overridden:
+                announce(f"{copy} equals {original} in the config file, so it was taken to follow the override")
+    return config
 
 
 def _effective(overrides: list[Override]) -> list[Override]:

@@ -7,6 +7,7 @@ tables a `*` stands for any text, dots included, and the first pattern that matc
 
 import fnmatch
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from enum import Enum
@@ -24,7 +25,7 @@ class Unmodelled:
 
     Attributes:
         pattern: The key.
-        usual: Its usual values, with text in lower case; None if any value will do. Null is always usual.
+        usual: Its usual values, with text in lower case; None if any value will do. Blank is always usual.
         what: What another value brings in, to complete 'Never measured: ...'; empty if the key says it all.
     """
 
@@ -169,6 +170,7 @@ _ROLLOUT = [
 ]
 
 _UNMODELLED = (*_OTHER_MODELS, *_TRAINER, *_MODEL, *_ACTOR, *_REFERENCE, *_ROLLOUT)
+_LISTED_KEYS = (*KEYS, *(rule.pattern for rule in _UNMODELLED if "*" not in rule.pattern))
 
 
 # These name files, logs and schedules, or weigh the loss. The sections that hold modelled keys are listed leaf by leaf,
@@ -278,12 +280,37 @@ def plain_value(value: Any) -> Any:
 
 def is_usual(name: str, value: Any) -> bool:
     """Whether an unmodelled key, at this value, leaves memory as it was in the measured runs. Blank is usual."""
-    rule, plain = rule_for(name), plain_value(value)
-    return rule is not None and (rule.usual is None or plain is None or plain in rule.usual)
+    rule = rule_for(name)
+    if rule is None or rule.usual is None:
+        return rule is not None
+    if value is None and any(usual is True for usual in rule.usual):
+        value = False  # VERL reads a null switch as off
+    return plain_value(value) in (None, *rule.usual)
+
+
+_ESTIMATED = {keys.MAX_POSITIONS, *(name for name, key in keys.TYPED_KEYS.items() if key.column)}
+
+
+def unusual_keys(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a flat config, the keys that bear on memory, enter no column, and are not as in the measured runs."""
+    return {
+        name: plain_value(value)
+        for name, value in config.items()
+        if classify(name) is KeyClass.UNMODELLED and name not in _ESTIMATED and not is_usual(name, value)
+    }
+
+
+def bears_on_memory(name: str) -> bool:
+    """Whether a key is known to bear on memory, by its own name or its section's."""
+    return classify(name) in (KeyClass.MODELLED, KeyClass.UNMODELLED)
+
+
+def may_keep_text(name: str) -> bool:
+    """Whether a key bears on memory by its own name. A section such as `critic.*` can hold anything, secrets too."""
+    return name in _LISTED_KEYS
 
 
 _FIRST_KEY_OF_COLUMN = {key.column: name for name, key in reversed(keys.KEYS.items())} | {"adaptation": keys.LORA_RANK}
-_CANDIDATES = (*keys.KEYS, *(rule.pattern for rule in _UNMODELLED if "*" not in rule.pattern))
 
 
 def near_miss(name: str) -> str | None:
@@ -291,7 +318,7 @@ def near_miss(name: str) -> str | None:
     if name.lower() in _FIRST_KEY_OF_COLUMN:
         return _FIRST_KEY_OF_COLUMN[name.lower()]
     name = name[:200]
-    alike = [key for key in _CANDIDATES if _is_alike(name, key)]
+    alike = [key for key in _LISTED_KEYS if _is_alike(name, key)]
     return max(alike, key=lambda key: _likeness(name, key), default=None)
 
 

@@ -55,7 +55,7 @@ def test_nothing_in_a_command_hides_what_follows(between, caplog):
     for launcher in ("", "set -x; cd /run && CUDA_VISIBLE_DEVICES=0,1 srun -N 1 python3 -u -m verl.trainer.main_ppo"):
         spec = read_spec(f"{launcher} {GPUS}=2 {between} {HIGH} 2>&1 | tee -a log &")
         (launch,) = spec.launches()
-        assert (launch.given, launch.unknown, spec.unseen) == ({GPUS: 2, SHARE: 0.98}, [], ())
+        assert (launch.given, launch.unknown, spec.unseen) == ({GPUS: 2, SHARE: 0.98}, {}, ())
     assert not caplog.text
 
 
@@ -68,13 +68,13 @@ def test_an_override_that_a_shell_would_drop_is_named(hiding, caplog):
 def test_an_argument_that_a_shell_has_unquoted_stays_whole():
     words = ["trainer.experiment_name=bob's run #2", 'trainer.logger=["console", "wandb"]', f"{GPUS} = 2", HIGH]
     launch = read(words)
-    assert (launch.given, launch.harmless) == ({GPUS: 2, SHARE: 0.98}, ["trainer.experiment_name", "trainer.logger"])
+    assert (launch.given, [*launch.harmless]) == ({GPUS: 2, SHARE: 0.98}, ["trainer.experiment_name", "trainer.logger"])
 
 
 def test_a_job_submitted_to_ray():
     write("env.yaml", "working_dir: .")
     launch = read(f"ray job submit --runtime-env env.yaml -- python -m verl.trainer.main_ppo {HIGH}")
-    assert (launch.given, launch.unknown) == ({SHARE: 0.98}, [])
+    assert (launch.given, launch.unknown) == ({SHARE: 0.98}, {})
 
 
 @pytest.mark.parametrize(
@@ -203,7 +203,7 @@ def test_overrides_apply_to_a_saved_config_before_it_is_resolved(encoding):
     launch = read([f"{keys.RESPONSE}=4096", path])
     lengths = dict.fromkeys((keys.RESPONSE, keys.ROLLOUT_RESPONSE), 4096)
     assert launch.given == lengths | dict.fromkeys((keys.UPDATE.dynamic, keys.OLD_LOG_PROB.dynamic), True)
-    assert (launch.unusual, launch.unknown) == ({}, [])
+    assert (launch.unusual, launch.unknown) == ({}, {})
 
 
 def test_lines_printed_before_a_config_are_skipped_with_a_warning(caplog):
