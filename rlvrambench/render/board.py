@@ -23,6 +23,7 @@ _LABEL_USE = (
 )
 _IS_BLIND: dict[str, str] = {LabelUse.blind: "yes", LabelUse.post_hoc: "no", LabelUse.pooled: "no, fitted on them"}
 _MACRO_F1, _FAILURES = METRICS["macro_f1"], METRICS["approved_memory_failure"]
+_IN_EVERY_TABLE = ("accuracy", "net_benefit", _FAILURES.name)
 
 _Rows = Sequence[Standing | None]  # None where an entry does not answer a scope
 
@@ -97,9 +98,8 @@ def readme_text(board: Board) -> str:
     return document(parts, "markdown")
 
 
-def _metrics(*further: str) -> list[Metric]:
-    """Those that every table of standings has, and then some further ones."""
-    return [METRICS[name] for name in dict.fromkeys(("macro_f1", "accuracy", "net_benefit", _FAILURES.name, *further))]
+def _beside_macro_f1(*names: str) -> list[Metric]:
+    return [METRICS[name] for name in dict.fromkeys(names) if name != "macro_f1"]
 
 
 def _text(row: Standing | None, metric: Metric) -> str:
@@ -124,9 +124,7 @@ def _summary(board: Board) -> Grid:
             return "-"
         return "could be noise" if row.not_shown_to_differ else "more than noise"
 
-    metrics = [
-        METRICS[name] for name in dict.fromkeys(("net_benefit", _FAILURES.name, board.sort)) if name != "macro_f1"
-    ]
+    metrics = _beside_macro_f1("net_benefit", _FAILURES.name, board.sort)
     failing = board.overall[0].score.per_class[STATES[FAILURE]]["support"]
     headings = [f"{metric.title}, of {failing}" if metric is _FAILURES else metric.title for metric in metrics]
     rows = [
@@ -160,7 +158,7 @@ def _standings(
         ("macro-F1", "l", [_marked_macro_f1(row) for row in rows]),
         ("95%\ninterval", "r", [span(row.score.interval("macro_f1")) for row in rows]),
     ]
-    for metric in _metrics(*further, *in_detail)[1:]:
+    for metric in _beside_macro_f1(*_IN_EVERY_TABLE, *further, *in_detail):
         heading = metric.heading + "\n(settings)" * (metric is _FAILURES)
         columns.append((heading, "r", [_text(row, metric) for row in rows]))
         if metric.name in in_detail and metric.name in TESTED:
@@ -229,7 +227,7 @@ _LATEX_MARK = r"$\sim$"
 
 def _latex_of_suite(board: Board, suite: str, track: str) -> str:
     """The standings on one suite, or on one track of it."""
-    rows, others = board.boards[suite][track], _metrics(board.sort)[1:]
+    rows, others = board.boards[suite][track], _beside_macro_f1(*_IN_EVERY_TABLE, board.sort)
     head = ["rank", "entry", "macro-F1", "95% interval", *(metric.title for metric in others), "label use"]
     body = [
         _latex_row(
@@ -256,7 +254,7 @@ def _latex_of_all(board: Board) -> str:
         cells = [_latex_figure(row, metric, column) for row, column in zip(rows, columns, strict=True)]
         return [_latex(metric.title), *cells]
 
-    others = [metric for metric in _metrics(board.sort)[1:] if metric.name != "accuracy" or board.sort == "accuracy"]
+    others = _beside_macro_f1("net_benefit", _FAILURES.name, board.sort)
     body: list[str] = []
     for name, rows in by_entry.items():
         body += [r"\addlinespace"] if body else []

@@ -111,7 +111,7 @@ def test_ties_share_a_rank_in_any_order(board):
     )
     assert stored("one") == stored("two")
     assert ranks(folder="one") == [("a", 1), ("b", 1), ("c", 3)]
-    assert re.findall(r"0\.\d+\*?(?= +0\.\d\d-)", board("a.csv", "b.csv", "c.csv").out) == ["0.787", "0.787*", "0.138"]
+    assert re.findall(r"0\.\d+~?(?= +0\.\d\d-)", board("a.csv", "b.csv", "c.csv").out) == ["0.787", "0.787", "0.138"]
     assert not Path("leaderboard").exists()
 
 

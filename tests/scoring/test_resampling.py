@@ -93,4 +93,4 @@ def test_the_difference_interval_is_paired_and_padded():
 
 def test_a_p_value_counts_the_real_gap_too():
     right, wrong = settings((0, 0, 30), (2, 2, 30)), settings((0, 2, 30), (2, 0, 30))
-    assert resampling.p_values(right, wrong, 99, 0) == {"accuracy": 0.01, "macro_f1": 0.01}
+    assert resampling.p_values(right, wrong, 99, 0) == {"accuracy": 0.01, "macro_f1": 0.01, "net_benefit": 0.01}

@@ -142,10 +142,14 @@ def test_the_papers_table(cli):
     assert [row[-1] for row in rows[1:]] == [
         r"\textbf{0.750}",
         "0.67--0.83",
+        r"\textbf{0.851}",
         r"\textbf{0 (0)}",
+        r"post\_hoc",
         "0.522",
         "0.46--0.59",
+        "0.517",
         "10 (3)",
+        r"post\_hoc",
     ]
     assert not Path("leaderboard").exists()
 
