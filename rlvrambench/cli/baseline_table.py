@@ -11,6 +11,7 @@ from rlvrambench.cli.common import (
     chosen_or_all,
     folder_for_labs_results,
     note,
+    output_folder,
     progress,
     show,
 )
@@ -34,9 +35,11 @@ def baseline_table(
     check: CheckOption = False,
 ) -> None:
     """Rerun every baseline, and write the table."""
+    folder: Path | None = output_folder(output or _BASELINES)
     which = chosen_or_all(suite, data)
     suites = [load_suite(each) for each in which]
-    folder: Path | None = output or _BASELINES
+    for each in suites:
+        each.require_labels()
     if which[0] not in BUNDLED and not check:
         folder = folder_for_labs_results(output, _BASELINES, suites[0].name)
     results, skipped = baselines.rerun(progress(baselines.all_jobs(suites), "baselines"))

@@ -31,9 +31,12 @@ def compare(
     track: TrackOption = None,
     style: FormatOption = Format.table,
     seed: SeedOption = 0,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Add each track or suite, and how to read it.")] = False,
 ) -> None:
     """Test whether two entries differ by more than noise."""
     which = chosen(suite, data)
     result = comparison.compare(a, b, suite=which, track=track, seed=seed)
-    report = comparison_report(result, could_pool=which in BUNDLED)
-    show(json_text(result.to_dict()) if style is Format.json else document(report))
+    if style is Format.json:
+        show(json_text(result.to_dict()), as_file=True)
+    else:
+        show(document(comparison_report(result, could_pool=which in BUNDLED, verbose=verbose)))

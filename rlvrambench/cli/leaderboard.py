@@ -15,21 +15,23 @@ from rlvrambench.cli.common import (
     chosen,
     folder_for_labs_results,
     note,
+    output_folder,
     progress,
     show,
 )
 from rlvrambench.files.drift import check_fresh
-from rlvrambench.files.reading import shown
-from rlvrambench.files.writing import check_outputs, write_files
+from rlvrambench.files.reading import PathLike, shown
+from rlvrambench.files.writing import write_files
 from rlvrambench.problems import announce
-from rlvrambench.ranking.board import build_board
+from rlvrambench.ranking.board import Progress, build_board
 from rlvrambench.ranking.entries import SUBMISSIONS
 from rlvrambench.render.board import printed_board
-from rlvrambench.render.ownership import BOARD_MARKS, check_ours
-from rlvrambench.scoring.evidence import load_scope
+from rlvrambench.render.ownership import BOARD_MARKS, check_entries_kept, check_ours
+from rlvrambench.scoring.evidence import Scope, load_scope
 from rlvrambench.scoring.metrics import SORTS
 from rlvrambench.scoring.resampling import RESAMPLES
 from rlvrambench.suite.folder import ALL, BUNDLED
+from rlvrambench.suite.suite import SuiteLike
 from rlvrambench.text import listing, plural
 
 
@@ -66,35 +68,47 @@ def leaderboard(
 
     if check and entries and not output:
         raise typer.BadParameter("with paths, --check needs --output")
+    if output:
+        output_folder(output)
     which = chosen(suite, data) if suite or data else None
-    is_a_labs = which is not None and which not in (*BUNDLED, ALL)
-    # A track without a suite is one of core's.
-    printed = load_scope("core" if track and which in (None, ALL) else which or ALL, track)
-    folder: Path | None = output or (None if entries else SUBMISSIONS.parent)
-    if folder and is_a_labs and not check:
-        folder = folder_for_labs_results(output, SUBMISSIONS.parent, printed.name)
+    to_print = _scope_to_print(which, track)
+    to_print.require_labels()
+    folder = output or (None if entries else SUBMISSIONS.parent)  # loose files replace no board unasked
 
-    # The stored board always covers every bundled suite; --suite only picks what is printed.
-    ranked_on = printed.suites[printed.name] if is_a_labs else which if entries else None
-    shown_progress = partial(_running_baselines, suite=printed.name) if is_a_labs else iter
-    board = build_board(entries or None, ranked_on, not no_baselines, sort, RESAMPLES, seed, shown_progress)
+    progress_of: Progress = iter
+    if which in (None, ALL, *BUNDLED):
+        # The board of the submissions covers every bundled suite, so there --suite only picks what is printed.
+        to_rank: SuiteLike | None = which if entries else None
+    else:
+        to_rank, progress_of = to_print.suites[to_print.name], partial(_running_baselines, to_print.name)
+        if folder and not check:
+            folder = folder_for_labs_results(output, SUBMISSIONS.parent, to_print.name)
+    board = build_board(entries or None, to_rank, not no_baselines, sort, RESAMPLES, seed, progress_of)
     announce(*board.warnings)
-    files = board_files(board, folder) if folder else {}
+
     if folder and check:
-        check_fresh(files, "rlvrambench leaderboard")
+        check_fresh(board_files(board, folder), "rlvrambench leaderboard")
         show(f"{shown(folder)} is up to date\n")
         return
-    text = printed_board(board, printed, style, every_suite=which == ALL)
+    text = printed_board(board, to_print, style, every_suite=which == ALL and not track)
     if folder:
-        check_outputs(files, entries or [])
+        files = board_files(board, folder)
+        read = [submission.name for by_suite in board.submissions.values() for submission in by_suite.values()]
+        check_entries_kept(files, entries or [], read)
         check_ours(folder, files, BOARD_MARKS, "leaderboard")
         write_files(files, make_folders=True)
-    show(text)
+    show(text, as_file=style is not BoardFormat.table)
     if folder:
         note(f"wrote {listing(path.name for path in files)} in {shown(folder)}")
 
 
-def _running_baselines(names: list[str], suite: str) -> Iterable[str]:
+def _scope_to_print(suite: PathLike | None, track: str | None) -> Scope:
+    if suite is None or suite == ALL:
+        return load_scope("core", track) if track else load_scope(ALL)  # a track without a suite is one of core's
+    return load_scope(suite, track)
+
+
+def _running_baselines(suite: str, names: list[str]) -> Iterable[str]:
     """On a lab's suite the baselines have no stored answers, and running them takes a while."""
     if names:
         note(f"running {plural(len(names), 'baseline')} on {shown(suite)}")

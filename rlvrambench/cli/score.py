@@ -1,5 +1,6 @@
 """score."""
 
+import os
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -13,13 +14,14 @@ from rlvrambench.cli.common import (
     TrackOption,
     chosen,
     save,
+    show,
     suite_inputs,
 )
 from rlvrambench.files.reading import STDIO
 from rlvrambench.files.writing import json_text, spreadsheet_text
 from rlvrambench.ranking import lookup
-from rlvrambench.ranking.entries import METADATA
 from rlvrambench.render.document import document
+from rlvrambench.render.ownership import check_entries_kept
 from rlvrambench.render.score import score_report
 
 
@@ -52,8 +54,12 @@ def score(
     output: Annotated[Path, typer.Option(metavar="FILE", help="Write the report here.")] = Path(STDIO),
     seed: SeedOption = 0,
     details: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every query here, as CSV.")] = None,
-    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Score each value of this column apart.")] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Score apart by track, a configuration column or your own. Repeatable."),
+    ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw a figure: .png, .pdf or .svg.")] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Add each track or suite, and more figures.")] = False,
 ) -> None:
     """Score a file of predictions."""
     plot_kind = plot.suffix.lower().removeprefix(".") if plot else ""
@@ -62,12 +68,22 @@ def score(
     which = chosen(suite, data)
     result = lookup.score(file, suite=which, track=track, seed=seed)
     style = style or _BY_SUFFIX.get(output.suffix.lower(), ScoreFormat.table)
-    report = json_text(result.to_dict(by)) if style is ScoreFormat.json else document(score_report(result, by), style)
-    outputs: list[tuple[Path, str | bytes]] = [(output, report)]
+    if style is ScoreFormat.json:
+        report = json_text(result.to_dict(by or None))
+    else:
+        # Markdown is for a file or a page, which has no screen to fit.
+        report = document(score_report(result, by or (), verbose=verbose or style is ScoreFormat.markdown), style)
+
+    is_for_the_terminal = style is ScoreFormat.table and str(output) == STDIO
+    outputs: list[tuple[Path, str | bytes]] = [] if is_for_the_terminal else [(output, report)]
     if details:
         outputs.append((details, spreadsheet_text(result.details())))
     if plot:
+        os.environ["MPLBACKEND"] = "agg"  # a notebook passes on its own, and Matplotlib fails on one that it lacks
         from rlvrambench.scoring.figure import figure_bytes  # matplotlib, which only --plot needs
 
         outputs.append((plot, figure_bytes(result.plot(), plot_kind)))
-    save(outputs, [file, Path(file, METADATA), *result.files(), *suite_inputs(which)])
+    check_entries_kept([path for path, _ in outputs], [file], result.files())
+    save(outputs, suite_inputs(which))
+    if is_for_the_terminal:
+        show(report)

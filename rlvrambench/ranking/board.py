@@ -330,6 +330,7 @@ def _about(entry: Entry) -> dict[str, Any]:
         "authors": list(entry.authors),
         "link": entry.link,
         "baseline": entry.baseline,
+        "has_code": entry.has_code,
     }
 
 
@@ -355,7 +356,8 @@ def _standings(submissions: _Submissions, scope: Scope, sort: str, resamples: in
             counts[entry.name] = evidence.weighted_by_setting
     rows.sort(key=lambda row: _sort_key(row.score, sort))
 
-    ranked, unranked = [], []
+    ranked: list[Standing] = []
+    unranked = []
     first_place: dict[tuple[float, ...], int] = {}
     for row in rows:
         if row.label_use == LabelUse.pooled or getattr(row.score, sort) is None:

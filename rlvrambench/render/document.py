@@ -3,7 +3,7 @@
 import re
 import textwrap
 import urllib.parse
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +13,13 @@ from tabulate import tabulate
 from rlvrambench.files.values import Kind
 from rlvrambench.scoring.block import Block
 from rlvrambench.scoring.resampling import Interval
-from rlvrambench.suite.columns import CONFIG_COLUMNS, KEY
+from rlvrambench.suite.columns import CAPACITY, CONFIG_COLUMNS, KEY
 from rlvrambench.text import printable
 
-WIDTH = 80
+WIDTH, HEIGHT = 80, 30  # of a terminal's screen
 _MOST_DECIMALS = 5
 
+_DEVICE_CLUTTER = re.compile(r"^(NVIDIA|AMD Instinct) |-SXM\d| \(.*\)$")  # its maker, its socket, and remarks
 _ADDRESS_MARKS = ":/?#@!$&'()*+,;=%~"  # any other could end the link or its cell
 
 # An underscore inside a word is no markup, and escaping it would only clutter names.
@@ -119,6 +120,14 @@ def document(parts: Sequence[Part], style: str = "table") -> str:
     return "\n\n".join(_part(part, style) for part in parts if part) + "\n"
 
 
+def first_that_fits(versions: Iterable[list[Part]]) -> list[Part]:
+    """Of some ever shorter versions of a report, the first that fits a screen, or else the last."""
+    for parts in versions:
+        if document(parts).count("\n") <= HEIGHT:
+            break
+    return parts
+
+
 def figure(value: float | None, spec: str = ".3f") -> str:
     """A number, or a dash for none."""
     return "-" if value is None else format(value, spec)
@@ -148,11 +157,14 @@ def shorten(text: str, width: int) -> str:
 
 
 def describe_configuration(configuration: Mapping[str, Any]) -> str:
-    """A run in a few words, such as 'Qwen2.5-3B, 2 GPUs, vLLM 0.7, batch 8'."""
+    """A run in a few words, such as 'Qwen2.5-3B, A100-40GB, 2 GPUs, vLLM share 0.7, batch 8'."""
     known = {name: value for name, value in configuration.items() if pd.notna(value)}
     model = str(known.get("model_id", known[KEY])).rpartition("/")[2]
     name = model.removesuffix("-Instruct").removesuffix("-instruct")
-    phrases = []
+    device = _DEVICE_CLUTTER.sub("", str(known.get("accelerator", "")))
+    if not device and CAPACITY in known:
+        device = f"{known[CAPACITY]:,.0f} MiB a GPU"
+    phrases = [(0, device)] if device else []
     for column in CONFIG_COLUMNS:
         value = known.get(column.name)
         is_default_switch = column.kind is Kind.SWITCH and value == column.default

@@ -1,12 +1,15 @@
-"""Telling the files that `leaderboard` and `baseline-table` wrote, in any release, from a user's own."""
+"""Which files a command may replace: those that it wrote, in any release, and never a user's own."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.reading import shown
+from rlvrambench.files.reading import STDIO, PathLike, shown
+from rlvrambench.files.writing import check_outputs
+from rlvrambench.ranking.entries import METADATA
+from rlvrambench.submission.reading import suite_files
 from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.text import listing
 
@@ -47,6 +50,24 @@ def check_ours(folder: Path, paths: Iterable[Path], marks: Mapping[str, bytes], 
     if theirs := [shown(path) + (" (a link)" if path.is_symlink() else "") for path in taken if not is_ours(path)]:
         fix = "Move that away, or choose another folder with --output"
         raise RlvrambenchError(f"nothing was written: {command} did not write {listing(theirs)}. {fix}")
+
+
+def check_entries_kept(outputs: Iterable[Path], given: Sequence[PathLike], read: Sequence[PathLike]) -> None:
+    """Refuse outputs that would change an entry, which was `given` as a path or a name and `read` from some files.
+
+    Its folder's tables are all its own, as are the names of suites that it lacks. A stored entry owns every other
+    file of its folder too, such as its code.
+    """
+    outputs, inputs = [path for path in outputs if str(path) != STDIO], [*given, *read]
+    for folder in filter(Path.is_dir, map(Path, given)):
+        inputs += [*suite_files(folder).values(), folder / METADATA, *(folder / f"{name}.csv" for name in BUNDLED)]
+    check_outputs(outputs, inputs)
+
+    stored = {path.parent.resolve() for path in map(Path, read) if path.is_file() and path.with_name(METADATA).exists()}
+    for output in outputs:
+        is_inside = not stored.isdisjoint(Path(os.path.realpath(output)).parents)
+        if is_inside and (output.exists() or output.suffix.lower() == ".csv"):
+            raise RlvrambenchError(f"{shown(output)} is part of an entry that is an input; choose another output path")
 
 
 def holds_bundled_results(folder: Path, lab_suite: str) -> bool:

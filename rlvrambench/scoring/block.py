@@ -9,7 +9,9 @@ from rlvrambench.scoring.evidence import Evidence
 from rlvrambench.scoring.metrics import LOSSES, METRICS, TESTED
 from rlvrambench.scoring.resampling import Interval
 from rlvrambench.states import STATES
+from rlvrambench.text import plural
 
+_FEW_SETTINGS = 3
 _HEADLINE = ("correct", "accuracy", "macro_f1")  # these lead the JSON
 
 # Scripts and spreadsheets find a table's columns by their place, so these never move.
@@ -46,6 +48,16 @@ class Block(SimpleNamespace):
     def interval(self, metric: str) -> Interval | None:
         """A metric's 95% interval, if it has one."""
         return (self.intervals or {}).get(metric)
+
+    def caveat(self) -> str:
+        """Why the scope is too small for some of its figures; or nothing."""
+        if self.settings < resampling.MIN_SETTINGS:
+            return f"no interval from {plural(self.settings, 'setting')}; it takes {resampling.MIN_SETTINGS}"
+        return ", ".join(
+            f"{state} rests on {plural(figures['settings'], 'setting')}"
+            for state, figures in self.per_class.items()
+            if 0 < figures["settings"] < _FEW_SETTINGS
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The block as JSON."""

@@ -1,9 +1,9 @@
-"""A score taken apart: query by query, by its commonest mistakes, and by the value of a column."""
+"""A score taken apart: query by query, by its commonest mistakes, and by the values of some columns."""
 
 import heapq
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,13 +16,21 @@ from rlvrambench.scoring.evidence import Answered
 from rlvrambench.states import FAILURE, STATES, WITHIN, Ints, decode
 from rlvrambench.suite.columns import CONFIG_KINDS, MEASURED_PEAK, OBSERVED, QUERY_ID, SOURCE
 from rlvrambench.suite.suite import setting_ids
-from rlvrambench.text import squash, unknown
+from rlvrambench.text import did_you_mean, listing, quote, squash
 
+_MAX_GROUPS = 1000
 _PLAIN_NUMBER = re.compile(r"(-?(0|[1-9]\d{0,14})(\.\d+)?(e[+-]?\d+)?|nan)?")
 
 
-def details_of(part: Answered) -> pd.DataFrame:
-    """Every query, right or wrong, with its target's configuration and peak and its matched source's outcome."""
+def details_of(parts: Sequence[Answered], *, name_suites: bool, every_column: bool = False) -> pd.DataFrame:
+    """Every query, right or wrong, with its target's configuration and peak and its matched source's outcome.
+
+    With `every_column`, a configuration has its suite's own columns too.
+    """
+    return pd.concat([_details(part, name_suites, every_column) for part in parts], ignore_index=True)
+
+
+def _details(part: Answered, name_suite: bool, every_column: bool) -> pd.DataFrame:
     suite, rows, evidence = part.suite, part.rows, part.evidence()
     answers = part.submission.to_frame()  # it has only the rows in scope
     answers.insert(2, OBSERVED, decode(evidence.observed))
@@ -30,7 +38,8 @@ def details_of(part: Answered) -> pd.DataFrame:
     answers[MEASURED_PEAK] = evidence.measured_peak
     if evidence.peak_errors is not None:
         answers["peak_residual_mib"] = evidence.peak_errors
-    configurations = suite.configurations[[name for name in CONFIG_KINDS if name in suite.configurations]]
+    shown_columns = [name for name in CONFIG_KINDS if name in suite.configurations]
+    configurations = suite.configurations if every_column else suite.configurations[shown_columns]
     sides = [
         answers,
         suite.queries.drop(columns=[QUERY_ID, SOURCE]).iloc[rows],
@@ -39,16 +48,25 @@ def details_of(part: Answered) -> pd.DataFrame:
         suite.outcomes[[OBSERVED, MEASURED_PEAK]].reindex(suite.matched[rows]).add_prefix("source_"),
     ]
     table = pd.concat([side.reset_index(drop=True) for side in sides], axis=1)
-    table["setting_id"] = setting_ids(suite)[rows]
+    table = table.loc[:, ~table.columns.duplicated(keep="last")].assign(setting_id=setting_ids(suite)[rows])
+
+    last = {"suite": suite.name} if name_suite else {}
+    own: dict[str, Any] = {}
     for name, cells in part.submission.others.items():
-        table[f"submitted_{name}" if name in table else name] = _typed(cells[rows])
-    return table
+        free_name = name
+        while free_name in table or free_name in own or free_name in last:
+            free_name = f"submitted_{free_name}"
+        own[free_name] = _typed(cells[rows])
+    return table.join(pd.DataFrame(own, index=table.index)).assign(**last)
 
 
 def _typed(cells: NDArray[Any]) -> NDArray[Any]:
-    """A column of plain numbers as numbers. Any other stays as it was typed, as a code like 007 must."""
-    numbers = all(_PLAIN_NUMBER.fullmatch(cell) for cell in set(cells))
-    return np.asarray(pd.to_numeric(cells, errors="coerce")) if numbers else cells
+    """A column of plain numbers as numbers. Any other stays as typed, as must codes like 007, or 1.1 beside 1.10."""
+    distinct = set(cells)
+    if not all(_PLAIN_NUMBER.fullmatch(cell) for cell in distinct):
+        return cells
+    numbers = np.asarray(pd.to_numeric(cells, errors="coerce"))
+    return numbers if pd.Series(numbers).nunique() == len(distinct - {"", "nan"}) else cells
 
 
 @dataclass(frozen=True)
@@ -90,41 +108,64 @@ def _configuration_of(parts: Sequence[Answered], query: int) -> dict[str, Any]:
     return dict(part.suite.configurations.iloc[part.suite.target[part.rows[query]]])
 
 
-MAX_GROUPS = 1000
+def find_columns(details: pd.DataFrame, typed: str | Sequence[str]) -> list[str]:
+    """The names of some of its columns, however they were cased or spaced."""
+    by_key = {squash(name): name for name in reversed(details.columns)}
+    found = []
+    for name in [typed] if isinstance(typed, str) else typed:
+        if name not in details and squash(name) not in by_key:
+            choices = listing(details.columns, limit=100) + did_you_mean(name, details.columns)
+            raise RlvrambenchError(f"unknown column {quote(name)}; choose from {choices}")
+        found.append(name if name in details else by_key[squash(name)])
+    if not found:
+        raise RlvrambenchError("name at least one column to group by")
+    return list(dict.fromkeys(found))
 
 
-def find_column(parts: Sequence[Answered], typed: str) -> str:
-    """The name of a column that every part's configurations have, however it was cased or spaced."""
-    first, *others = (part.suite.configurations.columns for part in parts)
-    names = {squash(name): name for name in first if all(name in columns for columns in others)}
-    if squash(typed) not in names:
-        raise RlvrambenchError(unknown("configuration column", typed, names.values()))
-    return names[squash(typed)]
-
-
-def split_by(parts: Sequence[Answered], column: str) -> dict[Any, list[Answered]]:
-    """The queries whose targets have each value, in order of value. Blank cells come last, under None."""
-    by_part = [part.suite.configurations[column].iloc[part.suite.target[part.rows]] for part in parts]
-    cells = pd.concat(by_part, ignore_index=True)
-    if not pd.api.types.is_numeric_dtype(cells):
-        # Text in another case is the same value, as it is the same setting.
-        cells = cells.groupby(cells.str.casefold()).transform("min").replace("", None)
-    codes, values = pd.factorize(cells, sort=True)
-    if len(values) > MAX_GROUPS:
-        raise RlvrambenchError(f"{column} has {len(values):,} values, past the limit of {MAX_GROUPS:,} groups")
+def split_by(parts: Sequence[Answered], columns: pd.DataFrame) -> dict[tuple[Any, ...], list[Answered]]:
+    """The queries that share each row of values, in order of value. A blank is None, and comes last."""
+    codes, values = [], []
+    for name, cells in columns.items():
+        is_configuration = any(name in part.suite.configurations for part in parts)
+        its_codes, its_values = pd.factorize(_comparable(cells, ignore_case=is_configuration), sort=True)
+        codes.append(np.where(its_codes < 0, len(its_values), its_codes))
+        values.append([*its_values.tolist(), None])
+    combinations, group = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
+    if len(combinations) > _MAX_GROUPS:
+        too_many = f"{len(combinations):,} groups, past the limit of {_MAX_GROUPS:,}"
+        raise RlvrambenchError(f"{listing(columns.columns)} would make {too_many}")
 
     ends = np.cumsum([len(part.rows) for part in parts])
-    codes_by_part = np.split(codes, ends[:-1])
+    group_by_part = np.split(group.ravel(), ends[:-1])
     groups = {}
-    for code, value in [*enumerate(values.tolist()), (-1, None)]:
-        chosen = [replace(part, rows=part.rows[its == code]) for part, its in zip(parts, codes_by_part, strict=True)]
-        if answered := [part for part in chosen if len(part.rows)]:
-            groups[value] = answered
+    for number, combination in enumerate(combinations):
+        key = tuple(its_values[code] for its_values, code in zip(values, combination, strict=True))
+        chosen = [replace(part, rows=part.rows[its == number]) for part, its in zip(parts, group_by_part, strict=True)]
+        groups[key] = [part for part in chosen if len(part.rows)]
     return groups
 
 
-def value_text(value: Any) -> str:
-    """A group's value as a JSON key: 2 and not 2.0, and nothing for a blank."""
+def _comparable(cells: pd.Series, ignore_case: bool) -> pd.Series:
+    """Numbers, or else text with blanks as missing. In a configuration, text in another case is the same value."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells
+    text = cells.astype(object).map(_value_text)
+    if ignore_case:
+        text = text.groupby(text.str.casefold()).transform("min")
+    return text.mask(text == "")
+
+
+def group_names(keys: Iterable[Any], blank: str = "") -> list[str]:
+    """Each group's value as text, or its values with commas between them."""
+    names = [", ".join(_value_text(value) or blank for value in (k if isinstance(k, tuple) else [k])) for k in keys]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise RlvrambenchError(f"two groups would both be called {quote(name)}; group by one column at a time")
+    return names
+
+
+def _value_text(value: Any) -> str:
+    """2 and not 2.0, and nothing for a blank."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return "" if value is None else str(value)
+    return "" if pd.isna(value) else str(value)

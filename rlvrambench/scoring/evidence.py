@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlvrambench.errors import RlvrambenchError
 from rlvrambench.scoring import counts
 from rlvrambench.scoring.counts import Counts
 from rlvrambench.states import Floats, Ints
 from rlvrambench.submission.submission import Submission
-from rlvrambench.suite.folder import ALL, BUNDLED
+from rlvrambench.suite.folder import ALL, BUNDLED, check_no_track_of_all, is_all
 from rlvrambench.suite.loading import resolve
 from rlvrambench.suite.queries import thresholds
 from rlvrambench.suite.suite import Suite, SuiteLike, setting_ids
@@ -199,16 +198,10 @@ class Scope:
         return None if self.lacking(submissions) else self.evidence_of(self.parts(submissions))
 
 
-def _is_all(suite: object) -> bool:
-    """Whether this names every bundled suite."""
-    return isinstance(suite, str) and suite.casefold() == ALL
-
-
 def load_scope(suite: SuiteLike, track: str | None = None) -> Scope:
     """The scope of a suite's name, a folder, a `Suite` or 'all', and of a track as the user typed it."""
-    if not _is_all(suite):
+    if not is_all(suite):
         loaded = resolve(suite)
         return Scope({loaded.name: loaded}, loaded.query_set.track(track))
-    if track is not None and not _is_all(track):
-        raise RlvrambenchError("a track belongs to one suite, so it cannot go with the suite 'all'")
+    check_no_track_of_all(track)
     return Scope({name: resolve(name) for name in BUNDLED})

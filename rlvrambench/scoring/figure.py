@@ -4,7 +4,7 @@ import io
 import textwrap
 from collections.abc import Sequence
 
-import matplotlib
+import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -22,6 +22,7 @@ from rlvrambench.text import plural, printable
 _SIDE, _LEFT, _RIGHT, _ABOVE, _BELOW = 2.5, 0.75, 0.2, 0.9, 1.1
 _TITLE_LETTERS = 36  # that fit over one panel
 _UNSAFE = "#c24a00"
+# These go on top of Matplotlib's defaults, since a user's own, such as text.usetex, could break the figure.
 _STYLE = {"font.size": 9, "axes.titlesize": 9, "legend.fontsize": 7.5, "text.parse_math": False}
 # Without a date or random ids, the same score gives the same bytes. Publishers refuse Type 3 fonts.
 _SAVING = {"svg.hashsalt": "rlvrambench", "pdf.fonttype": 42}
@@ -33,7 +34,7 @@ def draw(name: str, scope: Scope, parts: Sequence[Answered], evidence: Evidence,
     has_peaks = bool(block.peak_queries) or block.failure_worst_under_mib is not None
     can_trade = evidence.probabilities is not None and {WITHIN, FAILURE} <= set(evidence.observed.tolist())
     count = 1 + has_peaks + can_trade
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type, unused-ignore]
+    with matplotlib.style.context(_STYLE, after_reset=True):
         figure = Figure(figsize=((_LEFT + _SIDE + _RIGHT) * count, _ABOVE + _SIDE + _BELOW))
         panels = (_add_panel(figure, place) for place in range(count))
         _confusion(next(panels), evidence, block)
@@ -57,14 +58,14 @@ def _title(name: str, scope: Scope, block: Block, width: int) -> str:
     where = scope.name + ("" if scope.track == ALL else f" ({scope.track})")
     size = f"{plural(block.queries, 'query', 'queries')}, {plural(block.settings, 'setting')}"
     if scope.is_overall:
-        where, size = "all suites", f"{size} weighed alike"
+        where = "all suites"
     return "\n".join([*textwrap.wrap(printable(f"{shown_name} on {where}"), width), size])
 
 
 def figure_bytes(figure: Figure, kind: str) -> bytes:
     """The figure as a 'png', 'pdf' or 'svg' file."""
     file = io.BytesIO()
-    with matplotlib.rc_context(_STYLE | _SAVING):  # type: ignore[arg-type, unused-ignore]
+    with matplotlib.style.context(_STYLE | _SAVING, after_reset=True):
         figure.savefig(file, format=kind, dpi=200, metadata=_METADATA[kind])
     return file.getvalue()
 
@@ -80,10 +81,11 @@ def _confusion(axes: Axes, evidence: Evidence, block: Block) -> None:
     axes.set_xticks(range(3), SHORT_LABELS.values())
     axes.set_yticks(range(3), SHORT_LABELS.values())
     interval = " ({:.2f}-{:.2f})".format(*block.intervals["macro_f1"]) if block.intervals else ""
+    weighting = "\n(each setting counts once)" if evidence.settings_count_once else ""
     axes.set(
-        xlabel="predicted\n(framed: failures approved)",
+        xlabel="predicted\n(queries; framed: failures approved)",
         ylabel="observed",
-        title=f"Macro-F1 {block.macro_f1:.3f}{interval}",
+        title=f"Macro-F1 {block.macro_f1:.3f}{interval}{weighting}",
     )
 
 

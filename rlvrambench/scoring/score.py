@@ -1,7 +1,7 @@
 """The score of one entry: overall, and for each suite, track, task or group."""
 
 import html
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,18 +11,16 @@ import pandas as pd
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.scoring import resampling
 from rlvrambench.scoring.block import Block, measure
-from rlvrambench.scoring.breakdown import Mistake, details_of, find_column, main_mistakes, split_by, value_text
+from rlvrambench.scoring.breakdown import Mistake, details_of, find_columns, group_names, main_mistakes, split_by
 from rlvrambench.scoring.evidence import Answered, Evidence, Scope
 from rlvrambench.scoring.metrics import LABEL_SCORES
 from rlvrambench.submission.submission import Submission
 from rlvrambench.suite.folder import ALL
-from rlvrambench.text import listing, plural
+from rlvrambench.text import listing
 from rlvrambench.version import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_FEW_SETTINGS = 3
 
 
 @dataclass(frozen=True)
@@ -119,24 +117,32 @@ class Score:
             if part.submission.states[rows[0]] >= 0
         }
 
-    def per_group(self, column: str) -> dict[Any, Block]:
-        """As `by`, but with a whole block for each value."""
+    @cached_property
+    def _columns_to_group_by(self) -> pd.DataFrame:
         self._whole()
-        groups = split_by(self._parts, find_column(self._parts, column))
-        return {value: measure(self._scope.evidence_of(parts), *self._resampling) for value, parts in groups.items()}
+        return details_of(self._parts, name_suites=self._scope.is_overall, every_column=True)
 
-    def by(self, column: str) -> pd.DataFrame:
-        """Score the queries apart by the value of one of their targets' configuration columns.
+    def per_group(self, column: str | Sequence[str]) -> dict[Any, Block]:
+        """As `by`, but with a whole block for each value. With several columns, a key is a tuple of their values."""
+        names = find_columns(self._columns_to_group_by, column)
+        return {
+            key if len(names) > 1 else key[0]: measure(self._scope.evidence_of(parts), *self._resampling)
+            for key, parts in split_by(self._parts, self._columns_to_group_by[names]).items()
+        }
+
+    def by(self, column: str | Sequence[str]) -> pd.DataFrame:
+        """Score the queries apart by the value of a column, or by those of several.
 
         Args:
-            column: Such as 'model_id' or 'gpu_count'.
+            column: A configuration column of the targets, such as 'gpu_count'; 'track'; a column of the submission's
+                own, or any other of `details()`. Or a list of them.
 
         Returns:
-            A row for each value, which is the index. The columns are `queries`, `settings`, each metric, and
-            `<metric>_low` and `<metric>_high` for the ends of each 95% interval.
+            A row for each value, or combination of values, which is the index. The columns are `queries`,
+            `settings`, each metric, and `<metric>_low` and `<metric>_high` for the ends of each 95% interval.
         """
         groups = self.per_group(column)
-        index = pd.Index(list(groups), name=find_column(self._parts, column))
+        index = pd.Index(list(groups)).set_names(find_columns(self._columns_to_group_by, column))
         return pd.DataFrame([block.to_row() for block in groups.values()], index=index)
 
     @cached_property
@@ -172,7 +178,7 @@ class Score:
         """Where the scope is too small for its figures, or is not all answered."""
         notes = [] if self.overall else [self._why_no_overall()]
         for scope, block in self._main_blocks().items():
-            if why := _why_thin(block):
+            if why := block.caveat():
                 notes.append(f"{self.suite if scope == ALL else scope}: {why}.")
         return notes
 
@@ -189,9 +195,7 @@ class Score:
             (predicted less measured); the task, track, target and its configuration; the matched source and its
             outcome; `setting_id`; and the submission's other columns. For the suite 'all', `suite` too.
         """
-        if not self._scope.is_overall:
-            return details_of(self._parts[0])
-        return pd.concat([details_of(part).assign(suite=part.suite.name) for part in self._parts], ignore_index=True)
+        return details_of(self._parts, name_suites=self._scope.is_overall)
 
     def mistakes(self) -> list[Mistake]:
         """The commonest mistakes, approved failures first."""
@@ -209,11 +213,11 @@ class Score:
         evidence, block = self._whole()
         return draw(self.name, self._scope, self._parts, evidence, block)
 
-    def to_dict(self, by: str | None = None) -> dict[str, Any]:
+    def to_dict(self, by: str | Sequence[str] | None = None) -> dict[str, Any]:
         """The score as JSON.
 
         Args:
-            by: A configuration column, whose groups are added as `per_group`.
+            by: A column, or several, as for `by`. Their groups are added as `per_group`.
 
         Returns:
             What `score --format json` prints.
@@ -221,7 +225,8 @@ class Score:
         blocks = {"per_suite": self.per_suite} if self._scope.is_overall else {}
         blocks |= {"per_track": self.per_track, "per_task": self.per_task}
         if by is not None:
-            blocks["per_group"] = {value_text(value): block for value, block in self.per_group(by).items()}
+            groups = self.per_group(by)
+            blocks["per_group"] = dict(zip(group_names(groups), groups.values(), strict=True))
         return {
             "format_version": FORMAT_VERSION,
             "signature": self.signature,
@@ -250,13 +255,3 @@ class Score:
 
     def _repr_html_(self) -> str:
         return "".join(table.to_html() for table in self._tables()) + f"<code>{html.escape(self.signature)}</code>"
-
-
-def _why_thin(block: Block) -> str:
-    if block.settings < resampling.MIN_SETTINGS:
-        return f"no interval from {plural(block.settings, 'setting')}; it takes {resampling.MIN_SETTINGS}"
-    return ", ".join(
-        f"{state} rests on {plural(figures['settings'], 'setting')}"
-        for state, figures in block.per_class.items()
-        if 0 < figures["settings"] < _FEW_SETTINGS
-    )

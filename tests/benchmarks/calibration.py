@@ -2,6 +2,7 @@
 
 A population is the settings of a scope, with one predictor's counts or errors on each. A trial draws a suite of as
 many settings from it, with replacement, and asks whether that suite's interval holds the population's figure.
+All of it takes about an hour. Arguments pick scopes, or `labels` or `losses`: calibration.py labels core
 """
 
 import itertools
@@ -16,7 +17,7 @@ from rlvrambench.ranking.lookup import answers_to
 from rlvrambench.scoring import counts as formulas
 from rlvrambench.scoring import resampling
 from rlvrambench.scoring.evidence import load_scope
-from rlvrambench.scoring.metrics import LOSSES
+from rlvrambench.scoring.metrics import LABEL_SCORES, LOSSES
 
 CORE = load_suite("core")
 TRIALS, RESAMPLES = 2000, 1000
@@ -41,7 +42,7 @@ def errors(metric, suite):
 
 def scores(counts):
     labels = formulas.observed_labels(counts)
-    return {"accuracy": formulas.accuracy(counts), "macro_f1": formulas.macro_f1(counts, labels)}
+    return {name: score.of_counts(counts, labels) for name, score in LABEL_SCORES.items()}
 
 
 def by_query(counts, resamples, seed):
@@ -63,13 +64,13 @@ def share_covered(populations, truths, method, trials):
 
 
 def coverage(population, method, trials, resamples=RESAMPLES):
-    """Of the intervals of accuracy and macro-F1."""
+    """Of the intervals of each label score."""
     truths = scores(population.sum(axis=0)).values()
     return share_covered([population], truths, lambda drawn, seed: method(drawn, resamples, seed).values(), trials)
 
 
 def difference_coverage(a, b, trials, resamples=RESAMPLES):
-    """Of the intervals of A minus B in accuracy and macro-F1."""
+    """Of the intervals of A minus B in each label score."""
     truths = np.subtract(*(list(scores(counts.sum(axis=0)).values()) for counts in (a, b)))
     return share_covered(
         [a, b], truths, lambda x, y, seed: resampling.difference_intervals(x, y, resamples, seed).values(), trials
@@ -94,7 +95,7 @@ def error_difference_coverage(a, b, most, trials, resamples=RESAMPLES):
 
 
 def labels_differ(a, b, resamples, seed):
-    return resampling.shown_to_differ(resampling.p_values(a, b, resamples, seed)["macro_f1"], a, b)
+    return [resampling.shown_to_differ(p, a, b) for p in resampling.p_values(a, b, resamples, seed).values()]
 
 
 def errors_differ(a, b, resamples, seed):
@@ -106,7 +107,7 @@ def false_alarms(a, b, trials, resamples=RESAMPLES, differ=labels_differ):
     draw, alarms = np.random.default_rng(0), 0
     for trial in range(trials):
         swap = draw.random((len(a), *[1] * (a.ndim - 1))) < 0.5
-        alarms += differ(np.where(swap, a, b), np.where(swap, b, a), resamples, trial)
+        alarms += np.array(differ(np.where(swap, a, b), np.where(swap, b, a), resamples, trial), dtype=int)
     return alarms / trials
 
 
@@ -132,14 +133,16 @@ def report(what, shares):
 
 def label_figures(suite):
     counts = {name: baseline(name, suite) for name in BUILT_INS}
-    report(f"{suite}: accuracy, macro-F1", [coverage(each, resampling.intervals, TRIALS) for each in counts.values()])
+    shares = [coverage(each, resampling.intervals, TRIALS) for each in counts.values()]
+    report(f"{suite}: {', '.join(LABEL_SCORES)}", shares)
+    print("  the lowest are of", ", ".join(list(counts)[place] for place in np.argmin(shares, axis=0)))
     if suite == "core":
         report("core: the same, resampling queries", [coverage(each, by_query, TRIALS) for each in counts.values()])
         cases = [formulas.confusion_by(CORE.setting, CORE.observed, states) for states in synthetic_cases()]
         report("core: synthetic predictors", [coverage(each, resampling.intervals, TRIALS) for each in cases])
     ours = counts.pop("stage_model")
     report(f"{suite}: their differences", [difference_coverage(ours, each, TRIALS) for each in counts.values()])
-    report(f"{suite}: false alarms in macro-F1", [false_alarms(ours, each, TRIALS) for each in counts.values()])
+    report(f"{suite}: their false alarms", [false_alarms(ours, each, TRIALS) for each in counts.values()])
 
 
 def error_figures(suite, metric):
@@ -152,8 +155,10 @@ def error_figures(suite, metric):
 
 if __name__ == "__main__":
     print(f"{TRIALS:,} trials of {RESAMPLES:,} resamples; each difference is stage_model's from another baseline")
-    for suite in sys.argv[1:] or SCOPES:
-        for metric in LOSSES:
-            error_figures(suite, metric)
-        if suite in ("core", "all"):
+    scopes = [word for word in sys.argv[1:] if word not in ("labels", "losses")]
+    for suite in scopes or SCOPES:
+        if "labels" not in sys.argv:
+            for metric in LOSSES:
+                error_figures(suite, metric)
+        if "losses" not in sys.argv:
             label_figures(suite)

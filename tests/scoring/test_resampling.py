@@ -48,7 +48,8 @@ def test_coverage_and_false_alarms_in_a_short_simulation():
     population = calibration.baseline("analytic_fp32_master")
     assert calibration.coverage(population, resampling.intervals, 300, resamples=500).min() >= 0.92
     assert calibration.coverage(population, calibration.by_query, 300, resamples=500).max() < 0.7
-    assert 0 < calibration.false_alarms(population, calibration.baseline("logistic"), 500, resamples=500) <= 0.06
+    alarms = calibration.false_alarms(population, calibration.baseline("logistic"), 500, resamples=500)
+    assert 0 < alarms.min() <= alarms.max() <= 0.06
 
 
 def test_a_file_against_itself(cli):
