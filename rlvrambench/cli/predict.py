@@ -1,7 +1,5 @@
 """predict."""
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +11,7 @@ from rlvrambench.cli.common import (
     TrackOption,
     chosen,
     note,
+    output_folder,
     progress,
     save,
     suite_inputs,
@@ -21,9 +20,8 @@ from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import shown
 from rlvrambench.files.writing import check_outputs, csv_text
 from rlvrambench.predictors import audit as auditing
-from rlvrambench.predictors import runner
 from rlvrambench.predictors.builtin.registry import BUILT_INS
-from rlvrambench.predictors.loading import predictor_files
+from rlvrambench.predictors.runner import rounded
 from rlvrambench.scoring.evidence import load_scope
 from rlvrambench.suite.folder import ALL
 
@@ -43,22 +41,33 @@ def predict(
     if which == ALL and track:
         raise typer.BadParameter("a track belongs to one suite, so --track cannot go with --suite all")
     scope = load_scope(which, track)
-    paths = [output / f"{name}.csv" if scope.is_overall else output for name in scope.suites]
-    inputs = [*suite_inputs(which), *predictor_files(predictor)]
-    check_outputs(paths, inputs)
-    if not scope.is_overall and not output.parent.is_dir():  # said before a long run, not after it
-        raise RlvrambenchError(f"cannot write {shown(output)}: its folder does not exist")
-    texts = {}
-    for path, loaded in zip(paths, scope.suites.values(), strict=True):
-        tasks = list(loaded.tasks(scope.track))
-        with redirect_stdout(sys.stderr):  # what a predictor prints is not the result
-            answers = runner.run(predictor, progress(tasks, shown(loaded.name)))
-        if audit:
-            auditing.audit(predictor, tasks, answers)
-            note(f"audit passed on {shown(loaded.name)}: none of {len(answers):,} answers changed")
-        texts[path] = csv_text(runner.rounded(answers))
+    paths = {name: output_folder(output) / f"{name}.csv" if scope.is_overall else output for name in scope.suites}
+    _check_output(output, scope.is_overall)
+    check_outputs(paths.values(), suite_inputs(which))
+
+    tasks = {name: list(loaded.tasks(scope.track)) for name, loaded in scope.suites.items()}
+    first = auditing.run_traced(predictor, tasks, progress=progress)
     if audit:
+        auditing.check_labels_unread(first.traces)
+    first.raise_error()
+    if audit:
+        auditing.audit(predictor, tasks, first.answers)
+        for name, answers in first.answers.items():
+            note(f"audit passed on {shown(name)}: none of {len(answers):,} answers changed")
         note(auditing.LIMITS)
+
     if scope.is_overall:
         output.mkdir(parents=True, exist_ok=True)
-    save(texts.items(), inputs)
+    inputs = {path for trace in first.traces.values() for path in trace.read}
+    save([(paths[name], csv_text(rounded(answers))) for name, answers in first.answers.items()], inputs)
+
+
+def _check_output(output: Path, is_folder: bool) -> None:
+    """What can be said before a long run is not left until after it."""
+    if output.suffix.lower() == ".py" and output.is_file():
+        why = "is Python source, which may be the predictor's and so also an input"
+        raise RlvrambenchError(f"{shown(output)} {why}; choose another output path")
+    if is_folder and output.is_file():
+        raise RlvrambenchError(f"{shown(output)} is a file, but with --suite all the output is a folder")
+    if not is_folder and not output.parent.is_dir():
+        raise RlvrambenchError(f"cannot write {shown(output)}: its folder does not exist")

@@ -1,13 +1,13 @@
 """Which target each row of an answer is for.
 
-An answer without query ids has two readings: by position, and by its index. They differ after `sort_values` or
-`groupby`, where the index is right, and after `sources.iloc[positions]`, where the position is, since that index
-only happens to look like the targets'. Nothing in one answer tells the two apart. So in that case, and no other,
-the predictor is asked again with the targets in another order, and the reading that stays the same is taken.
+An answer without query ids can be read by position, or by its index. The index is right after `sort_values` or
+`groupby`. The position is right after `sources.iloc[positions]`, whose index only happens to look like the targets'.
+Nothing in one answer tells the two apart. So where the readings differ, the predictor is asked again with the
+targets in other orders, and the reading that gives each target the same answer every time is taken.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,17 +15,21 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import PredictorError, RlvrambenchError
-from rlvrambench.files.values import is_blank
-from rlvrambench.predictors.builtin.terms import Terms
 from rlvrambench.problems import announce
-from rlvrambench.states import STATES, decode, state_of_peak
-from rlvrambench.submission.reading import check, from_polars, type_name
-from rlvrambench.suite.columns import KEY, LIMITING_STAGE, PREDICTED, PREDICTED_PEAK, QUERY_ID, SOURCE
-from rlvrambench.suite.queries import Queries
+from rlvrambench.submission.reading import ANSWER_COLUMNS
+from rlvrambench.suite.columns import KEY, QUERY_ID, SOURCE
 from rlvrambench.suite.tasks import Task
-from rlvrambench.text import listing, plural, squash
+from rlvrambench.text import plural, squash
 
-_FAR_OFF = 10**9  # added to the targets' index, so that no other frame's can look like it
+Reading = list[str]  # a query id for each row of an answer
+
+_BY_POSITION = "position"
+_BY_INDEX = "the targets' index in level"
+_BY_VALUES = "values"
+_BY_VALUES_BACKWARDS = "values, with equal ones backwards"
+
+_OFFSET = 10**9  # added to the targets' index, so that no other frame's can look like it
+_ANSWER_NAMES = {squash(name) for name in ANSWER_COLUMNS}
 
 
 @dataclass(frozen=True)
@@ -36,49 +40,104 @@ class Reply:
     targets_after: pd.DataFrame
 
 
-def with_query_ids(ask: Callable[[Task], Reply], task: Task, who: str, where: str) -> pd.DataFrame:
-    """The predictor's answer to a task, with a column of query ids."""
-    reply, ids = ask(task), task.targets[QUERY_ID].tolist()
-    table = reply.table
-    if squash(QUERY_ID) in {squash(str(name)) for name in table.columns}:
-        return table.reset_index(drop=True)
+def is_answer_column(name: object) -> bool:
+    """Whether a column is one of a submission's, however it is spelled."""
+    return squash(str(name)) in _ANSWER_NAMES
+
+
+def rotated(task: Task) -> Task:
+    """The task with each target one row further on. Answers that stay in their rows then change, unless all agree."""
+    return _reordered(task, np.roll(np.arange(len(task.targets)), 1))
+
+
+def _reordered(task: Task, rows: Any) -> Task:
+    return replace(task, targets=task.targets.iloc[rows].reset_index(drop=True))
+
+
+def query_ids(reply: Reply, task: Task, ask: Callable[[Task], Reply], who: str, where: str) -> list[Any]:
+    """The query that each row of the reply answers. `ask` is called only if that is in doubt."""
+    table, ids = reply.table, task.targets[QUERY_ID].tolist()
+    for name, column in table.items():
+        if squash(str(name)) == squash(QUERY_ID):
+            return column.tolist()
     for level in _index_levels(table):
         if level.name == QUERY_ID or level.isin(ids).any():
-            return _labelled(table, level.tolist())
+            return level.tolist()
     if len(table) != len(ids):
         raise PredictorError(f"{where} returned {plural(len(table), 'answer')} for {plural(len(ids), 'target')}")
 
-    by_position, by_index = _readings(reply, task.targets)
-    if by_index is None or _alike(by_position, by_index):
-        return by_position
-    answered_again = False
-    for probe in _probes(task):
-        try:
-            again = ask(probe)
-        except RlvrambenchError:
-            continue
-        if len(again.table) != len(ids):
-            continue
-        answered_again = True
-        if any(set(level) == set(range(_FAR_OFF, _FAR_OFF + len(ids))) for level in _index_levels(again.table)):
-            return by_index  # its index is the targets'
-        again_by_position, again_by_index = _readings(again, probe.targets)
-        if _alike(by_position, again_by_position):
-            return by_position
-        if _alike(by_index, again_by_position if again_by_index is None else again_by_index):
-            return by_index
+    readings = _readings(reply, task.targets)
+    if all(reading == ids or _alike(table, reading, table, ids) for reading in readings.values()):
+        return ids
+    if settled := _settle(table, readings, task, ask):
+        return settled
+
+    # No reading held. Unless the predictor is random, none is right.
     fix = f"return a {QUERY_ID} column, or a plain list in the order of the targets"
-    if not answered_again:
-        raise PredictorError(f"{where} returned answers whose index is in another order than the targets; {fix}")
+    again = _ask_again(ask, task)
+    if again is None or _alike(table, ids, again.table, ids) or readings.get(_BY_VALUES, ids) != ids:
+        raise PredictorError(
+            f"{where} returned answers whose index is in another order than the targets, "
+            f"and does not say which target each is for; {fix}"
+        )
     announce(f"{who} returned answers with a shuffled index, which were read by position; to be sure, {fix}")
-    return by_position
+    return ids
 
 
-def _probes(task: Task) -> Iterator[Task]:
-    """The task with each target one row further on: first with an index of its own, then with the usual one."""
-    rotated = task.targets.iloc[np.roll(np.arange(len(task.targets)), 1)].reset_index(drop=True)
-    yield replace(task, targets=rotated.set_axis(rotated.index + _FAR_OFF))
-    yield replace(task, targets=rotated)
+def _settle(table: pd.DataFrame, readings: dict[str, Reading], task: Task, ask: Callable[[Task], Reply]) -> Reading:
+    """The reading that other orders of the targets bear out, or an empty one."""
+    marked = replace(task, targets=task.targets.set_axis(np.arange(len(task.targets)) + _OFFSET))
+    if again := _ask_again(ask, marked):
+        for way in _readings(again, marked.targets):
+            if way.startswith(_BY_INDEX) and way in readings:
+                return readings[way]  # it hands back the targets' own index
+
+    # A rotation shows up answers that stay in their rows; a reversal, those that swap among equal index values.
+    standing = list(readings)
+    for probe in (rotated(task), _reordered(task, slice(None, None, -1))):
+        again = _ask_again(ask, probe)
+        if again is None:
+            standing = []
+            break
+        theirs = _readings(again, probe.targets)
+        standing = [way for way in standing if way in theirs and _alike(table, readings[way], again.table, theirs[way])]
+    if standing:
+        return readings[standing[0]]
+    values_identify = readings.get(_BY_VALUES) == readings.get(_BY_VALUES_BACKWARDS)
+    return readings.get(_BY_VALUES, []) if values_identify else []
+
+
+def _ask_again(ask: Callable[[Task], Reply], task: Task) -> Reply | None:
+    """None if the predictor cannot answer this form of the task."""
+    try:
+        reply = ask(task)
+    except RlvrambenchError:
+        return None
+    return reply if len(reply.table) == len(task.targets) else None
+
+
+def _readings(reply: Reply, targets: pd.DataFrame) -> dict[str, Reading]:
+    """Every way of matching the reply's rows to the targets, one to one."""
+    ids = targets[QUERY_ID].tolist()
+    readings = {_BY_POSITION: ids}
+    keys = [column for name, column in reply.table.items() if name == KEY]
+    for number, level in enumerate(_index_levels(reply.table)):
+        by_row_number = _match(level, range(len(ids)), ids)
+        readings[f"{_BY_INDEX} {number}"] = _match(level, targets.index, ids)
+        readings[f"row numbers in level {number}"] = by_row_number
+        if level.name is not None or not by_row_number:
+            keys.append(level.to_series())
+
+    # Several levels may identify a target only together.
+    pairs = [pair for key in keys for pair in _same_values(key, targets)]
+    if pairs:
+        given, own = (list(zip(*side, strict=True)) for side in zip(*pairs, strict=True))
+        readings[_BY_VALUES] = _match(given, own, ids)
+        readings[_BY_VALUES_BACKWARDS] = _match(given, own[::-1], ids[::-1])
+
+    if QUERY_ID in reply.targets_after:
+        readings["sorted in place"] = _match(reply.targets_after[QUERY_ID].tolist(), ids, ids)
+    return {way: reading for way, reading in readings.items() if reading}
 
 
 def _index_levels(table: pd.DataFrame) -> list["pd.Index[Any]"]:
@@ -86,91 +145,38 @@ def _index_levels(table: pd.DataFrame) -> list["pd.Index[Any]"]:
     return [table.index.get_level_values(level) for level in reversed(range(table.index.nlevels))]
 
 
-def _labelled(table: pd.DataFrame, ids: list[Any]) -> pd.DataFrame:
-    return table.reset_index(drop=True).assign(**{QUERY_ID: ids})
+def _same_values(key: "pd.Series[Any]", targets: pd.DataFrame) -> Iterator[tuple[list[str], list[str]]]:
+    """The key's values and those of the first column of the targets that has the same in any order, if one does."""
+    given = list(map(repr, key.tolist()))  # as text, so that one NaN equals another
+    for name in [key.name, SOURCE] if key.name in targets.columns else targets.columns:
+        own = list(map(repr, targets[name].tolist()))
+        if Counter(own) == Counter(given):
+            yield given, own
+            return
 
 
-def _readings(reply: Reply, targets: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """The answer read by position, and read by whatever suggests another order, if anything does."""
-    ids = targets[QUERY_ID].tolist()
-    order = next((order for order in _suggested_orders(reply, targets) if order and order != sorted(order)), None)
-    return _labelled(reply.table, ids), None if order is None else _labelled(reply.table, [ids[row] for row in order])
-
-
-def _suggested_orders(reply: Reply, targets: pd.DataFrame) -> Iterator[list[int] | None]:
-    """For each key that the answer carries: the targets' rows that it names, if it names each once."""
-    table = reply.table
-    keys: list[Any] = [*_index_levels(table), *(column for name, column in table.items() if name == KEY)]
-    for key in keys:
-        columns = [targets[name] for name in (KEY, SOURCE, key.name) if name in targets.columns]
-        for own in (targets.index, range(len(targets)), *columns):
-            yield _rearrangement(list(key), list(own))
-    if QUERY_ID in reply.targets_after:
-        yield _rearrangement(reply.targets_after[QUERY_ID].tolist(), targets[QUERY_ID].tolist())
-
-
-def _rearrangement(keys: list[Any], own: list[Any]) -> list[int] | None:
-    """The place of each key in `own`, if the two hold the same values. Equal values keep their order."""
-    places = defaultdict(list)
-    for place in reversed(range(len(own))):
-        places[own[place]].append(place)
+def _match(given: Iterable[Any], own: Iterable[Any], ids: list[str]) -> Reading:
+    """The id of the target that has each given value, or nothing unless they pair off. Equal ones pair in order."""
+    unused = defaultdict(list)
+    for value, id_ in reversed(list(zip(own, ids, strict=True))):
+        unused[value].append(id_)
     try:
-        return [places[key].pop() for key in keys] if len(keys) == len(own) else None
+        reading = [unused[value].pop() for value in given]
     except (IndexError, TypeError):
-        return None
+        return []
+    return reading if len(reading) == len(ids) else []
 
 
-def _alike(one: pd.DataFrame, other: pd.DataFrame) -> bool:
-    """Whether two readings give each query the same answer, but for noise in the last digits."""
-    one, other = (table.set_index(QUERY_ID).sort_index() for table in (one, other))
+def _alike(table: pd.DataFrame, reading: Reading, other: pd.DataFrame, other_reading: Reading) -> bool:
+    """Whether two tables, so read, give each query the same answer, but for noise in the last digits."""
+
+    def by_query(answer: pd.DataFrame, ids: Reading) -> pd.DataFrame:
+        return answer.loc[:, [is_answer_column(name) for name in answer.columns]].set_axis(ids).sort_index()
+
     try:
-        pd.testing.assert_frame_equal(one, other, check_dtype=False, rtol=1e-6)
+        pd.testing.assert_frame_equal(
+            by_query(table, reading), by_query(other, other_reading), check_dtype=False, rtol=1e-6
+        )
     except AssertionError:
         return False
     return True
-
-
-def as_table(answer: Any, where: str) -> pd.DataFrame:
-    """The answer as a DataFrame, with whatever index it had."""
-    answer = from_polars(answer)
-    if isinstance(answer, Mapping):
-        answer = pd.Series(list(answer.values()), index=pd.Index(list(answer), name=QUERY_ID, tupleize_cols=False))
-    is_vector = isinstance(answer, np.ndarray) and answer.ndim == 1
-    if is_vector or isinstance(answer, list | tuple | pd.api.extensions.ExtensionArray | pd.Index):
-        answer = pd.Series(list(answer))
-    if isinstance(answer, pd.Series):
-        if answer.dtype.kind in "iu" and len(answer) and answer.isin(range(len(STATES))).all():
-            raise PredictorError(f"{where} returned class numbers; return labels ({listing(STATES)}) or MiB")
-        are_peaks = pd.api.types.is_numeric_dtype(answer) and not pd.api.types.is_bool_dtype(answer)
-        answer = answer.to_frame(PREDICTED_PEAK if are_peaks else PREDICTED)
-    if not isinstance(answer, pd.DataFrame):
-        forms = "one label or peak per target, or a pandas or polars DataFrame"
-        raise PredictorError(f"{where} returned {type_name(answer)}; return {forms}")
-    if answer.columns.nlevels > 1:
-        raise PredictorError(f"{where} returned columns with several levels; give each column one name")
-    return answer
-
-
-def has_only_peaks(table: pd.DataFrame) -> bool:
-    """Whether the labels are to follow from the peaks."""
-    names = {squash(str(name)) for name in table.columns}
-    return squash(PREDICTED_PEAK) in names and squash(PREDICTED) not in names
-
-
-def checked(table: pd.DataFrame, targets: pd.DataFrame, where: str) -> tuple[pd.DataFrame, list[str]]:
-    """A table with query ids as a submission, in the order of `targets`; and the columns that were left out."""
-    ids = targets[QUERY_ID].tolist()
-    # Labels follow from the peaks only once those have been checked, so any label stands in until then.
-    given = table.assign(**{PREDICTED: STATES[0]}) if has_only_peaks(table) else table
-    submission, findings = check(given, Queries("this task", ids, ["targets"] * len(ids)), None, name=where)
-    if submission is None:
-        raise PredictorError(f"malformed answer from {findings.log}")
-    result = submission.to_frame()
-    if has_only_peaks(table):
-        if submission.peaks is None:
-            raise PredictorError(f"{where} returned no labels, and an empty {PREDICTED_PEAK}")
-        terms = Terms(targets)
-        result[PREDICTED] = decode(state_of_peak(submission.peaks, limit=terms.M, capacity=terms.C))
-    if LIMITING_STAGE in submission.others:
-        result[LIMITING_STAGE] = ["" if is_blank(cell) else cell for cell in submission.others[LIMITING_STAGE]]
-    return result, [name for name in submission.others if name != LIMITING_STAGE]

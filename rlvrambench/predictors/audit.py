@@ -1,18 +1,167 @@
-"""Catch the usual leaks by rerunning a predictor where they stop working. A check, not a sandbox."""
+"""Catch honest mistakes: watch which files a predictor opens, and run it again where the usual leaks stop working."""
 
 import hashlib
+import os
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import chdir, contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rlvrambench.errors import PredictorError
-from rlvrambench.predictors.fresh_process import run_afresh
+from rlvrambench.errors import PredictorError, RlvrambenchError
+from rlvrambench.files.reading import shown
+from rlvrambench.predictors.alignment import rotated
+from rlvrambench.predictors.loading import is_installed
+from rlvrambench.predictors.processes import call_afresh, ended_by_sigterm
+from rlvrambench.predictors.runner import run
 from rlvrambench.problems import EXAMPLES
 from rlvrambench.suite.columns import KEY, PREDICTED, PREDICTED_PEAK, PROBABILITIES, QUERY_ID, SOURCE
 from rlvrambench.suite.tasks import Task
 from rlvrambench.text import printable
 
-LIMITS = "The audit is a check, not a sandbox: it cannot see a predictor that reads the labels from disk."
+LIMITS = "The audit is a check, not a sandbox: only reading the code shows labels that are built into it."
+
+Tasks = Mapping[str, list[Task]]  # by suite
+Progress = Callable[[list[Task], str], Iterable[Task]]  # wraps a suite's tasks, given its name, as they are run
+
+
+@dataclass
+class Trace:
+    """The files that were used while a predictor was loaded and run, by their full paths."""
+
+    read: set[Path] = field(default_factory=set)
+    modules: dict[Path, str] = field(default_factory=dict)  # the user's own, with their names in `sys.modules`
+
+    def label_files(self) -> list[Path]:
+        """Those that hold a suite's labels. Any folder with queries.csv is a suite."""
+        outcomes = (path for path in sorted(self.read) if path.name.casefold() == "outcomes.csv")
+        return [path for path in outcomes if path.with_name("queries.csv").exists()]
+
+
+_traces: list[Trace] = []  # those being recorded
+
+
+@contextmanager
+def _traced() -> Iterator[Trace]:
+    """Record the files that Python opens or runs in this process, until the block ends."""
+    _install_hook()
+    _traces.append(Trace())
+    try:
+        yield _traces[-1]
+    finally:
+        _traces.pop()
+
+
+@cache
+def _install_hook() -> None:
+    """Python never removes an audit hook, so there is one, which is idle unless a trace is being recorded."""
+    sys.addaudithook(_record)
+
+
+def _record(event: str, arguments: tuple[Any, ...]) -> None:
+    if event not in ("open", "exec") or not _traces:
+        return
+    trace = _traces[-1]
+    with suppress(OSError, TypeError, ValueError, AttributeError):  # such as an open descriptor, which has no path
+        name = os.fsdecode(arguments[0] if event == "open" else arguments[0].co_filename)
+        path = Path(os.path.realpath(name))
+        if path.is_file() and (event == "exec" or not arguments[2] & os.O_WRONLY):
+            trace.read |= {path, Path(name).absolute()}  # a suite's file may be a link, or be reached by one
+            if event == "exec" and not is_installed(path):
+                trace.modules.setdefault(path, _module_name(name))
+
+
+def _module_name(file: str) -> str:
+    """Empty for a file that was run without being imported."""
+    modules = reversed(list(sys.modules.items()))
+    return next((name for name, module in modules if getattr(module, "__dict__", {}).get("__file__") == file), "")
+
+
+@dataclass
+class TracedRun:
+    """A predictor's answers and traces by suite, up to its error if it had one."""
+
+    answers: dict[str, pd.DataFrame] = field(default_factory=dict)
+    traces: dict[str, Trace] = field(default_factory=dict)
+    error: RlvrambenchError | None = None
+
+    def raise_error(self) -> None:
+        """Raise the error, if there was one."""
+        if self.error:
+            raise self.error
+
+
+def _no_progress(tasks: list[Task], _: str) -> list[Task]:
+    return tasks
+
+
+def run_traced(
+    spec: str, tasks: Tasks, folder: Path = Path(), working_folder: Path = Path(), progress: Progress = _no_progress
+) -> TracedRun:
+    """Run the predictor in `folder` on each suite. Its error is kept, since the traces may show its cause."""
+    result = TracedRun()
+    with chdir(working_folder), redirect_stdout(sys.stderr), ended_by_sigterm():  # what it prints is not the result
+        for suite in tasks:
+            try:
+                with _traced() as result.traces[suite]:
+                    result.answers[suite] = run(spec, progress(tasks[suite], printable(suite)), folder)
+            except RlvrambenchError as error:
+                result.error = PredictorError(f"{printable(suite)}: {error}")
+                break
+    return result
+
+
+def run_afresh(spec: str, tasks: Tasks, folder: Path, working_folder: Path) -> TracedRun:
+    """As `run_traced`, in a new process. That has no suite cached, so any way of loading one opens its files."""
+    return call_afresh(partial(run_traced, spec, tasks, folder, working_folder))
+
+
+def check_labels_unread(traces: Mapping[str, Trace], pooled: Collection[str] = ()) -> None:
+    """Refuse a predictor that opened any suite's labels, but on the suites where it is declared pooled."""
+    for suite, trace in traces.items():
+        if suite not in pooled and (files := trace.label_files()):
+            raise PredictorError(
+                f"audit failed on {printable(suite)}: the predictor opened a suite's labels, {shown(files[0])}. "
+                "A method that learns from outcomes outside its task is pooled, and may enter the board with "
+                f"--label-use pooled. Any other learns from task.sources alone.\n{LIMITS}"
+            )
+
+
+def audit(
+    spec: str,
+    tasks: Tasks,
+    answers: Mapping[str, pd.DataFrame],
+    pooled: Collection[str] = (),
+    folder: Path = Path(),
+    working_folder: Path = Path(),
+) -> None:
+    """Raise PredictorError unless a fresh process repeats `answers` with the targets reordered.
+
+    The tasks are also reversed and given other ids, but on the `pooled` suites, where looking beyond a task is allowed.
+    """
+    changed = {suite: [rotated(task) for task in tasks[suite]] for suite in tasks}
+    for suite in tasks.keys() - set(pooled):
+        changed[suite] = [_with_aliases(task) for task in reversed(changed[suite])]
+    again = run_afresh(spec, changed, folder, working_folder)
+    check_labels_unread(again.traces, pooled)
+    if again.error:
+        raise PredictorError(f"audit failed with other ids and in another order, on {again.error}\n{LIMITS}")
+
+    for suite, second in again.answers.items():
+        ids = {_alias(task, "query", id_): id_ for task in tasks[suite] for id_ in task.targets[QUERY_ID]}
+        second[QUERY_ID] = [ids.get(id_, id_) for id_ in second[QUERY_ID]]
+        if changes := differences(answers[suite], second):
+            raise PredictorError(
+                f"audit failed on {printable(suite)}: {len(changes):,} of {len(second):,} answers changed "
+                f"with other ids and in another order\n{examples(changes, 'was {}, then {}')}\n"
+                "Look for answers that were sorted or merged and then lost their index (a query_id column cures that), "
+                f"state kept between tasks, a lookup by id, or randomness without a seed.\n{LIMITS}"
+            )
 
 
 def _alias(task: Task, kind: str, id_: str) -> str:
@@ -20,7 +169,7 @@ def _alias(task: Task, kind: str, id_: str) -> str:
     return id_ and f"{kind}-{hashlib.sha256(repr((task.task_id, id_)).encode()).hexdigest()[:16]}"
 
 
-def _disguise(task: Task) -> Task:
+def _with_aliases(task: Task) -> Task:
     def renamed(frame: pd.DataFrame, kinds: dict[str, str]) -> pd.DataFrame:
         return frame.assign(**{name: [_alias(task, kind, id_) for id_ in frame[name]] for name, kind in kinds.items()})
 
@@ -32,25 +181,26 @@ def _disguise(task: Task) -> Task:
     )
 
 
-def audit(spec: str, tasks: list[Task], answers: pd.DataFrame) -> None:
-    """Raise PredictorError unless a fresh process, given the tasks reversed and renamed, repeats `answers`."""
-    original = {_alias(task, "query", id_): id_ for task in tasks for id_ in task.targets[QUERY_ID]}
-    try:
-        again = run_afresh(spec, [_disguise(task) for task in reversed(tasks)])
-    except PredictorError as error:
-        raise PredictorError(f"audit failed: with other ids and task order, {error}\n{LIMITS}") from None
-    first = answers.set_index(QUERY_ID)
-    second = again.set_index(again[QUERY_ID].map(original)).reindex(index=first.index, columns=first.columns)
-    changes = {PREDICTED: (first[PREDICTED] != second[PREDICTED]).to_numpy()}
-    for name in (PREDICTED_PEAK, *PROBABILITIES):
-        if name in first:
-            changes[name] = ~np.isclose(first[name], second[name], rtol=1e-6, atol=1e-6)
-    changed = np.flatnonzero(np.any(list(changes.values()), axis=0))
-    if len(changed):
-        lines = [f"audit failed: {len(changed):,} of {len(first):,} answers changed with other ids and task order"]
-        for row in changed[:EXAMPLES]:
-            name = next(name for name, marks in changes.items() if marks[row])
-            before, after = first[name].iloc[row], second[name].iloc[row]
-            lines.append(f"  {printable(str(first.index[row]))}: {name} was {before}, then {after}")
-        advice = "Look for state kept between tasks, a lookup by id, or randomness without a seed."
-        raise PredictorError("\n".join([*lines, advice, LIMITS]))
+Differences = dict[str, tuple[str, Any, Any]]  # by query id: the first column that differs, and its two values
+
+
+def differences(one: pd.DataFrame, other: pd.DataFrame) -> Differences:
+    """Where two submissions differ in a label, a peak or a probability, by more than noise in the last digits."""
+    ids, columns = sorted({*one[QUERY_ID], *other[QUERY_ID]}), [PREDICTED, PREDICTED_PEAK, *PROBABILITIES]
+    one, other = (table.set_index(QUERY_ID).reindex(index=ids, columns=columns) for table in (one, other))
+    found: Differences = {}
+    for name in columns:
+        first, second = one[name].to_numpy(), other[name].to_numpy()
+        same = first == second if name == PREDICTED else np.isclose(first, second, 1e-6, 2e-6, equal_nan=True)
+        for row in np.flatnonzero(~same):
+            found.setdefault(ids[row], (name, first[row], second[row]))
+    return found
+
+
+def examples(found: Differences, wording: str) -> str:
+    """A line for each of the first few. `wording` has a place for each of the two values."""
+    lines = []
+    for id_, (name, *values) in list(found.items())[:EXAMPLES]:
+        both = wording.format(*("absent" if pd.isna(value) else value for value in values))
+        lines.append(f"  {printable(id_)}: {name} {both}")
+    return "\n".join(lines)

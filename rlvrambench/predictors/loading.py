@@ -1,8 +1,11 @@
 """Finding a predictor by its name, file or module, and leaving no trace of its code in this process."""
 
 import importlib
+import os
 import sys
+import tempfile
 import traceback
+import uuid
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from importlib.machinery import PathFinder
@@ -11,13 +14,18 @@ from types import ModuleType
 from typing import Any
 
 from rlvrambench.errors import PredictorError, SuiteError
-from rlvrambench.files.reading import shown
+from rlvrambench.files.reading import BASELINES, DATA, shown
 from rlvrambench.predictors.builtin.learned import from_estimator
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.suite.tasks import Predictor
 from rlvrambench.text import listing, printable, quote, unknown
 
-_SPARE_NAME = "rlvrambench_user_predictor"
+_STAND_IN = """import pathlib
+__file__ = {path}
+exec(compile(pathlib.Path(__file__).read_bytes(), __file__, "exec"))
+"""
+_PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
+_PYTHON_AND_US = (Path(os.__file__).resolve().parent, Path(__file__).resolve().parents[1], DATA, BASELINES)
 _OUR_FRAMES = ("rlvrambench.predictors.loading", "rlvrambench.predictors.runner", "contextlib", "importlib")
 
 
@@ -37,7 +45,7 @@ def user_errors(where: str) -> Iterator[None]:
 
 
 @contextmanager
-def loaded(predictor: Any) -> Iterator[Predictor]:
+def loaded(predictor: Any, folder: Path) -> Iterator[Predictor]:
     """The function of a predictor in any form. Afterwards the working folder and the imports are as they were."""
     with chdir(Path.cwd()):
         if not isinstance(predictor, str):
@@ -45,23 +53,13 @@ def loaded(predictor: Any) -> Iterator[Predictor]:
         elif predictor in BUILT_INS:
             yield BUILT_INS[predictor].predict
         else:
-            source, name = _split(predictor)
-            is_module = _is_module(source)
-            with _importing_from(Path.cwd() if is_module else Path(source).resolve().parent):
-                module = _import_module(source) if is_module else _run_file(Path(source))
+            source, name = split_spec(predictor)
+            with _imported(source, folder) as module:
                 yield _as_function(_member(module, source, name), f"{printable(name)} in {shown(source)}")
 
 
-def predictor_files(spec: str) -> list[Path]:
-    """The files that may hold a predictor, which no output may overwrite."""
-    if spec in BUILT_INS:
-        return []
-    source, _ = _split(spec)
-    return [Path(*source.split(".")).with_suffix(".py") if _is_module(source) else Path(source)]
-
-
-def _split(spec: str) -> tuple[str, str]:
-    """The file or module, and the name in it."""
+def split_spec(spec: str) -> tuple[str, str]:
+    """The file or module of 'FILE.py:NAME' or 'package.module:NAME', and the name in it."""
     if spec.lower().endswith(".py"):
         return spec, "predict"
     source, _, name = spec.rpartition(":")
@@ -71,26 +69,50 @@ def _split(spec: str) -> tuple[str, str]:
     return source, name
 
 
-def _is_module(source: str) -> bool:
+def is_module(source: str, folder: Path = Path()) -> bool:
+    """Whether `source` is a module's name, and not a file's."""
     is_dotted_name = all(part.isidentifier() for part in source.split("."))
-    return is_dotted_name and not source.lower().endswith(".py") and not Path(source).is_file()
+    return is_dotted_name and not source.lower().endswith(".py") and not (folder / source).is_file()
 
 
-def _import_module(name: str) -> ModuleType:
-    with user_errors(f"loading {name}"):
-        return importlib.import_module(name)
-
-
-def _run_file(path: Path) -> ModuleType:
+@contextmanager
+def _imported(source: str, folder: Path) -> Iterator[ModuleType]:
+    if is_module(source, folder):
+        with _importing_from(folder.resolve()):
+            with user_errors(f"loading {source}"):
+                module = importlib.import_module(source)
+            yield module
+        return
+    path = folder / source
     if not path.is_file():
         raise PredictorError(f"{shown(path)} is not a file")
-    # Under its own name, so that the workers of a process pool can import it, unless a library has that name.
-    name = _SPARE_NAME if path.stem in sys.modules or "." in path.stem else path.stem
+    with _importing_from(path.resolve().parent), _importable_name(path.resolve()) as name:
+        yield _run_file(path, name)
+
+
+@contextmanager
+def _importable_name(path: Path) -> Iterator[str]:
+    """A name under which the workers of a process pool can import the file, as they must to run its functions."""
+    if path.suffix == ".py" and "." not in path.stem and path.stem not in sys.modules:
+        yield path.stem
+        return
+    # Its own name is no module's, as with model.v2.py, or is a library's. So a module of another name stands for it.
+    name = f"rlvrambench_predictor_{uuid.uuid4().hex}"
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, f"{name}.py").write_text(_STAND_IN.format(path=ascii(str(path))), encoding="ascii")
+        sys.path.append(scratch)
+        try:
+            yield name
+        finally:
+            sys.modules.pop(name, None)
+
+
+def _run_file(path: Path, name: str) -> ModuleType:
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path.resolve())
     try:
         with user_errors(f"loading {shown(path)}"):
-            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+            exec(compile(path.read_bytes(), module.__file__, "exec", dont_inherit=True), vars(module))
     except PredictorError as error:
         if "relative import" not in str(error.__cause__):
             raise
@@ -164,4 +186,9 @@ def _is_library(name: str) -> bool:
     package, home = name.partition(".")[0], _import_root(name)
     if package in sys.stdlib_module_names or package in ("rlvrambench", "__main__", "__mp_main__"):
         return True
-    return home is not None and home.name in ("site-packages", "dist-packages")
+    return home is not None and home.name in _PACKAGE_FOLDERS
+
+
+def is_installed(path: Path) -> bool:
+    """Whether a file is part of Python, of an installed package or of this one, and so is none of the user's."""
+    return not _PACKAGE_FOLDERS.isdisjoint(path.parts) or any(map(path.is_relative_to, _PYTHON_AND_US))

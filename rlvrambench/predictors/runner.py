@@ -1,23 +1,29 @@
 """Run a predictor one task at a time, and check each answer as a submission."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal, overload
 
+import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import PredictorError, SuiteError
-from rlvrambench.predictors.alignment import Reply, as_table, checked, has_only_peaks, with_query_ids
+from rlvrambench.files.values import is_blank
+from rlvrambench.predictors.alignment import Reply, is_answer_column, query_ids
 from rlvrambench.predictors.builtin.registry import BUILT_INS
+from rlvrambench.predictors.builtin.terms import Terms
 from rlvrambench.predictors.loading import loaded, user_errors
 from rlvrambench.problems import announce
 from rlvrambench.scoring.evidence import load_scope
-from rlvrambench.submission.answers import wrong_unit
-from rlvrambench.submission.reading import ANSWER_COLUMNS
-from rlvrambench.suite.columns import LIMITING_STAGE, PREDICTED_PEAK, PROBABILITIES, QUERY_ID
+from rlvrambench.states import STATES, decode, state_of_peak
+from rlvrambench.submission.answers import explain_odd_peak, odd_peaks, wrong_unit
+from rlvrambench.submission.reading import ANSWER_COLUMNS, check, from_polars, type_name
+from rlvrambench.suite.columns import LIMITING_STAGE, PREDICTED, PREDICTED_PEAK, PROBABILITIES, QUERY_ID
+from rlvrambench.suite.queries import Queries
 from rlvrambench.suite.suite import SuiteLike
 from rlvrambench.suite.tasks import Predictor, Task
-from rlvrambench.text import listing, printable, unknown
+from rlvrambench.text import listing, plural, printable, squash, unknown
 
 
 @overload
@@ -37,7 +43,7 @@ def predict(
 
     Returns:
         A submission, sorted by `query_id`: `predicted_state` and, if the predictor gave them, `predicted_peak_mib`,
-        the three probabilities and `limiting_stage`. For 'all', a dict of those by suite.
+        the three probabilities, `limiting_stage` and any other columns of its own. For 'all', a dict of those by suite.
 
     Raises:
         PredictorError: It raised an exception, or gave a malformed answer, on any task.
@@ -70,21 +76,41 @@ def baseline(name: str) -> Predictor:
     return predictor
 
 
-def run(predictor: Any, tasks: Iterable[Task]) -> pd.DataFrame:
-    """As `predict`, on any tasks."""
+def run(predictor: Any, tasks: Iterable[Task], folder: Path = Path()) -> pd.DataFrame:
+    """As `predict`, on any tasks. The predictor's file or module is looked for in `folder`."""
     name = printable(predictor if isinstance(predictor, str) else getattr(predictor, "__name__", "the predictor"))
-    with loaded(predictor) as function:
+    with loaded(predictor, folder) as function:
         runner = _Runner(function, name)
-        submission = pd.concat([runner.answer(task) for task in tasks]).sort_values(QUERY_ID, ignore_index=True)
-    if runner.left_out:
-        kept = listing([*ANSWER_COLUMNS, LIMITING_STAGE])
-        announce(f"left out these columns of {name}'s answer: {listing(runner.left_out, 6)}. It keeps {kept}")
+        submission = _stacked([runner.answer(task) for task in tasks])
     is_built_in = isinstance(predictor, str) and predictor in BUILT_INS  # whose formulas are known to be in MiB
-    if PREDICTED_PEAK in submission and not is_built_in and (why := wrong_unit(submission[PREDICTED_PEAK].to_numpy())):
+    if PREDICTED_PEAK in submission and not is_built_in and (why := _doubt_about_peaks(submission)):
         if runner.derived_labels:
             raise PredictorError(f"{name} returned no labels, and {why}")
         announce(f"{name}: {why}")
     return submission
+
+
+def rounded(predictions: pd.DataFrame) -> pd.DataFrame:
+    """Without the last digits, which differ from machine to machine."""
+    return predictions.round({PREDICTED_PEAK: 4, **dict.fromkeys(PROBABILITIES, 6)})
+
+
+def _doubt_about_peaks(submission: pd.DataFrame) -> str | None:
+    """Why some or all of the peaks do not seem to be estimates in MiB."""
+    peaks = submission[PREDICTED_PEAK].to_numpy()
+    odd, why = np.flatnonzero(odd_peaks(peaks)), wrong_unit(peaks)
+    if why or not len(odd):
+        return why
+    first = printable(submission[QUERY_ID][odd[0]])
+    return f"for {first}, {explain_odd_peak(peaks[odd[0]])} ({plural(len(odd), 'query', 'queries')} in all)"
+
+
+def _stacked(answers: list[pd.DataFrame]) -> pd.DataFrame:
+    """One table of the tasks' answers. A predictor's own column is blank for any task that lacks it."""
+    # As objects, so that pandas need not guess the type of a column that is all blank in some task.
+    table = pd.concat([answer.astype(object) for answer in answers]).infer_objects()
+    first = [name for name in (*ANSWER_COLUMNS, LIMITING_STAGE) if name in table]
+    return table[[*first, *table.columns.drop(first)]].sort_values(QUERY_ID, ignore_index=True)
 
 
 @dataclass
@@ -94,7 +120,6 @@ class _Runner:
     function: Predictor
     name: str
     columns: list[str] = field(default_factory=list)
-    left_out: dict[str, None] = field(default_factory=dict)  # a set, in order
     derived_labels: bool = False
 
     def answer(self, task: Task) -> pd.DataFrame:
@@ -106,23 +131,68 @@ class _Runner:
             with user_errors(where):
                 answer = self.function(its_own)
                 answer = list(answer) if isinstance(answer, Iterator) else answer
-            return Reply(as_table(answer, where), its_own.targets)
+            return Reply(_as_table(answer, where), its_own.targets)
 
-        table = with_query_ids(ask, task, self.name, where)
+        reply = ask(task)
+        ids = query_ids(reply, task, ask, self.name, where)
         try:
-            answer, left_out = checked(table, task.targets, where)
+            answer = _checked(reply.table.reset_index(drop=True), ids, task.targets, where)
         except SuiteError as error:
             raise SuiteError(f"cannot run {where}: {error}") from None
-        self.derived_labels |= has_only_peaks(table)
-        self.left_out |= dict.fromkeys(left_out)
-        self.columns = self.columns or list(answer.columns)
-        if list(answer.columns) != self.columns:
-            raise PredictorError(
-                f"{where} returned {listing(answer.columns)}, but on earlier tasks {listing(self.columns)}"
-            )
+        self.derived_labels |= not _has(reply.table, PREDICTED)
+        columns = [name for name in answer.columns if name in ANSWER_COLUMNS]
+        self.columns = self.columns or columns
+        if columns != self.columns:
+            raise PredictorError(f"{where} returned {listing(columns)}, but on earlier tasks {listing(self.columns)}")
         return answer
 
 
-def rounded(predictions: pd.DataFrame) -> pd.DataFrame:
-    """Without the last digits, which differ from machine to machine."""
-    return predictions.round({PREDICTED_PEAK: 4, **dict.fromkeys(PROBABILITIES, 6)})
+def _as_table(answer: Any, where: str) -> pd.DataFrame:
+    """The answer as a DataFrame, with whatever index it had."""
+    answer = from_polars(answer)
+    if isinstance(answer, Mapping):
+        answer = pd.Series(list(answer.values()), index=pd.Index(list(answer), name=QUERY_ID, tupleize_cols=False))
+    is_vector = isinstance(answer, np.ndarray) and answer.ndim == 1
+    if is_vector or isinstance(answer, list | tuple | pd.api.extensions.ExtensionArray | pd.Index):
+        answer = pd.Series(list(answer))
+    if isinstance(answer, pd.Series):
+        if answer.dtype.kind in "iu" and len(answer) and answer.isin(range(len(STATES))).all():
+            raise PredictorError(f"{where} returned class numbers; return labels ({listing(STATES)}) or MiB")
+        are_peaks = pd.api.types.is_numeric_dtype(answer) and not pd.api.types.is_bool_dtype(answer)
+        answer = answer.to_frame(PREDICTED_PEAK if are_peaks else PREDICTED)
+    if not isinstance(answer, pd.DataFrame):
+        forms = "one label or peak per target, or a pandas or polars DataFrame"
+        raise PredictorError(f"{where} returned {type_name(answer)}; return {forms}")
+    if answer.columns.nlevels > 1:
+        raise PredictorError(f"{where} returned columns with several levels; give each column one name")
+    return answer
+
+
+def _has(table: pd.DataFrame, column: str) -> bool:
+    return squash(column) in {squash(str(name)) for name in table.columns}
+
+
+def _checked(table: pd.DataFrame, row_ids: list[Any], targets: pd.DataFrame, where: str) -> pd.DataFrame:
+    """A table whose rows answer the queries `row_ids`, as a submission in the order of `targets`."""
+    has_only_peaks = _has(table, PREDICTED_PEAK) and not _has(table, PREDICTED)
+    given = table if _has(table, QUERY_ID) else table.assign(**{QUERY_ID: row_ids})
+    if has_only_peaks:  # labels follow from the peaks only once those are checked, so any label stands in until then
+        given = given.assign(**{PREDICTED: STATES[0]})
+    queries = Queries("this task", targets[QUERY_ID].tolist(), ["targets"] * len(targets))
+    submission, findings = check(given, queries, None, name=where)
+    if submission is None:
+        raise PredictorError(f"malformed answer from {findings.log}")
+
+    columns = dict(submission.to_frame().items())
+    if has_only_peaks:
+        if submission.peaks is None:
+            raise PredictorError(f"{where} returned no labels, and an empty {PREDICTED_PEAK}")
+        terms = Terms(targets)
+        columns[PREDICTED] = pd.Series(decode(state_of_peak(submission.peaks, limit=terms.M, capacity=terms.C)))
+    rows = np.argsort(queries.index.find([str(id_) for id_ in row_ids]))
+    for place, (name, column) in enumerate(table.iloc[rows].reset_index(drop=True).items(), 1):
+        if squash(str(name)) == squash(LIMITING_STAGE) and LIMITING_STAGE not in columns:
+            columns[LIMITING_STAGE] = pd.Series(["" if is_blank(str(cell)) else str(cell) for cell in column])
+        elif not is_answer_column(name):
+            columns[f"{name}_{place}" if str(name) in columns else str(name)] = column
+    return pd.DataFrame(columns)

@@ -6,6 +6,7 @@ import pytest
 from helpers import F, W
 
 from rlvrambench import PredictorError, load_suite, predict, score
+from rlvrambench.predictors.runner import run
 
 TRACK = "model_transfer"
 
@@ -17,6 +18,13 @@ def peaks(task):
 
 def framed(task):
     return task.targets.assign(predicted_peak_mib=peaks(task))
+
+
+IDENTIFYING = ["actor_micro_batch", "vllm_gpu_memory_utilization", "workload_id"]
+
+
+def by(columns, task, append=False):
+    return framed(task).set_index(columns, append=append).predicted_peak_mib
 
 
 def sorted_in_place(task):
@@ -35,6 +43,10 @@ REORDERED = {
     "query ids in a MultiIndex": lambda task: (
         framed(task).set_index(["actor_micro_batch", "query_id"]).predicted_peak_mib.sort_values()
     ),
+    "a column appended to the index": lambda task: by("actor_micro_batch", task, append=True).sort_values(),
+    "a column before the index": lambda task: by("actor_micro_batch", task, append=True).swaplevel().sort_values(),
+    "columns that identify only together": lambda task: by(IDENTIFYING, task).sort_values(),
+    "the same without names": lambda task: by(IDENTIFYING, task).rename_axis([None] * 3).sort_values(),
     "a MultiIndex of no ids": lambda task: framed(task).set_index(["model_id", "gpu_count"]).predicted_peak_mib,
     "configuration ids": lambda task: framed(task).set_index("configuration_id").predicted_peak_mib.sort_values(),
     "a column of those": lambda task: framed(task).sort_values("predicted_peak_mib", ignore_index=True)[
@@ -47,35 +59,46 @@ REORDERED = {
 
 
 @pytest.fixture(scope="module")
-def in_order():
-    return predict(peaks, track=TRACK)
+def tasks():
+    return list(load_suite().tasks(TRACK))[::6]
+
+
+@pytest.fixture(scope="module")
+def in_order(tasks):
+    return run(peaks, tasks)
 
 
 @pytest.mark.filterwarnings("ignore:The inplace keyword")
 @pytest.mark.parametrize("name", REORDERED)
-def test_a_reordered_answer_is_aligned(in_order, name):
-    pd.testing.assert_frame_equal(predict(REORDERED[name], track=TRACK), in_order)
+def test_a_reordered_answer_is_aligned(tasks, in_order, name):
+    pd.testing.assert_frame_equal(run(REORDERED[name], tasks)[in_order.columns], in_order)
 
 
-def test_an_answer_that_differs_each_time_is_aligned_too(in_order):
+@pytest.mark.parametrize("answer", [peaks, lambda task: by("configuration_id", task)])
+def test_an_answer_that_differs_each_time_is_aligned_too(tasks, in_order, answer):
     noise = np.random.default_rng(0)
-    answer = predict(lambda task: (peaks(task) + noise.random(len(task.targets))).sort_values(), track=TRACK)
-    np.testing.assert_allclose(answer.predicted_peak_mib, in_order.predicted_peak_mib, atol=1)
+    found = run(lambda task: (answer(task) + noise.random(len(task.targets))).sort_values(), tasks)
+    np.testing.assert_allclose(found.predicted_peak_mib, in_order.predicted_peak_mib, atol=1)
+
+
+@pytest.mark.parametrize("column", ["actor_micro_batch", "model_id"])
+def test_a_sorted_index_that_does_not_identify_the_targets_is_refused(tasks, column):
+    with pytest.raises(PredictorError, match="query_id"):
+        run(lambda task: by(column, task).sort_values(), tasks)
 
 
 def matched_positions(task):
     return pd.Index(task.sources.configuration_id).get_indexer(task.targets.source_configuration_id)
 
 
-@pytest.mark.parametrize("sources", [lambda frame: frame, lambda frame: frame.reset_index(drop=True).copy()])
-def test_an_index_from_the_sources_is_not_the_targets(sources, caplog):
+def test_an_index_from_the_sources_is_not_the_targets(caplog):
     shuffles = [
         sorted(positions := matched_positions(task).tolist()) == list(range(len(task.targets)))
         and positions != sorted(positions)
         for task in load_suite().tasks()
     ]
     assert sum(shuffles) >= 30
-    answer = predict(lambda task: sources(task.sources).observed_state.iloc[matched_positions(task)])
+    answer = predict(lambda task: task.sources.observed_state.iloc[matched_positions(task)])
     assert score(answer, resamples=0).overall.correct == 352
     assert not caplog.messages
 
@@ -86,9 +109,9 @@ def test_an_answer_in_order_is_asked_for_once():
     assert len(calls) == len(set(calls)) == 24
 
 
-def test_what_cannot_be_told_is_said(caplog):
+def test_what_cannot_be_told_is_said(tasks, caplog):
     draw = np.random.default_rng(0)
-    predict(lambda task: pd.Series(draw.uniform(9e3, 5e4, 6), index=[5, 4, 3, 2, 1, 0]), track=TRACK)
+    run(lambda task: pd.Series(draw.uniform(9e3, 5e4, 6), index=[5, 4, 3, 2, 1, 0]), tasks)
     assert "shuffled index, which were read by position" in caplog.text
 
     seen = set()

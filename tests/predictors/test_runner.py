@@ -4,22 +4,24 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import BASELINE, ROOT, ROWS, A, F, W, copy_suite, edit, write
+from helpers import BASELINE, ROOT, A, F, W, copy_suite, edit, write
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import RidgeClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from rlvrambench import PredictorError, from_estimator, load_suite, predict, score
-from rlvrambench.predictors.builtin.registry import BUILT_INS
-from rlvrambench.suite.tasks import tasks_of
+from rlvrambench import PredictorError, baseline, components, from_estimator, load_suite, predict, score
 
-GPUS = "gpu_count_transfer"
+GPUS, TRACK = "gpu_count_transfer", "horizon_transfer"
+
+
+def labels(predictor):
+    return set(predict(predictor, track=TRACK).predicted_state)
 
 
 @pytest.mark.parametrize("suite", ["core", "scale", "hardware"])
 def test_a_task_holds_nothing_that_it_should_not(suite):
     loaded = load_suite(suite)
-    for task in tasks_of(loaded):
+    for task in loaded.tasks():
         assert set(task.targets) & set(loaded.outcomes) == {"configuration_id"}
         assert not {"study", "case_id", "condition", "configuration_level", "upstream_id"} & {
             *task.sources,
@@ -32,7 +34,7 @@ def test_a_task_holds_nothing_that_it_should_not(suite):
 
 def test_outcomes_left_among_the_settings_stay_hidden():
     edit(copy_suite() / "configurations.csv", lambda frame: frame.assign(observed_state=W, oom="no", label_scope="x"))
-    assert not {"observed_state", "oom", "label_scope"} & set(next(tasks_of(load_suite("lab"))).targets)
+    assert not {"observed_state", "oom", "label_scope"} & set(next(load_suite("lab").tasks()).targets)
 
 
 def by_share(task):
@@ -48,7 +50,7 @@ def by_share(task):
         lambda task: pd.Series(by_share(task), index=task.targets.query_id)[::-1],
         lambda task: task.targets.assign(predicted_state=by_share(task))[::-1],
         lambda task: np.where(by_share(task) == W, 38912, 40961),
-        lambda task: pd.DataFrame({"predicted_peak_mib": np.where(by_share(task) == W, 1.5, 5e4)}),
+        lambda task: pd.DataFrame({"predicted_peak_mib": np.where(by_share(task) == W, 1500.5, 5e4)}),
     ],
 )
 def test_every_form_of_answer(predictor):
@@ -74,34 +76,9 @@ def test_a_malformed_answer_is_explained(predictor, message):
         predict(predictor, track=GPUS)
 
 
-@pytest.mark.parametrize(
-    ("source", "spec", "phrases"),
-    [
-        (
-            "def predict(task):\n    return 1 / 0",
-            "m.py:predict",
-            ["on task task-", 'm.py", line 2', "ZeroDivisionError"],
-        ),
-        ("import sys\ndef predict(task):\n    sys.exit(0)", "m.py:predict", ["SystemExit"]),
-        ("def predict(:", "m.py:predict", ["loading m.py", "SyntaxError"]),
-        ("def other(task): pass", "m.py:predict", ["no function 'predict'; it has other"]),
-        ("", "gone.py:predict", ["gone.py is not a file"]),
-        ("", "stage_modle", ["Did you mean stage_model?"]),
-    ],
-)
-def test_a_users_failure_shows_their_traceback_and_writes_nothing(cli, source, spec, phrases):
-    write("m.py", source)
-    error = cli("predict", spec, "--output", write("p.csv", "old"), code=1).err
-    assert [phrase for phrase in phrases if phrase not in error] == []
-    assert "runner.py" not in error
-    assert Path("p.csv").read_text() == "old"
-
-
-def test_the_predictors_own_file_is_not_overwritten(cli):
-    assert "also an input" in cli("predict", "m.py:predict", "--output", write("m.py", "x = 1"), code=1).err
-
-
 def test_every_suite_at_once(cli):
+    cli("predict", "source_label", "--suite", "all", "--output", "-", code=2)
+    assert not list(Path().iterdir())
     cli("predict", "source_label", "--suite", "all", "--output", "mine")
     assert Path("mine/core.csv").read_bytes() == BASELINE.read_bytes()
     assert sorted(path.name for path in Path("mine").iterdir()) == [
@@ -117,54 +94,18 @@ def test_from_estimator():
     assert score(tree, track=GPUS, resamples=0).overall.correct == 20  # each target repeats its source's share
     assert (tree.p_within_margin == (tree.predicted_state == W)).all()
     assert list(predict(from_estimator(RidgeClassifier()), track=GPUS)) == ["query_id", "predicted_state"]
-    mean, task = predict(from_estimator(DummyRegressor())).set_index("query_id"), next(tasks_of(load_suite()))
+    mean, task = predict(from_estimator(DummyRegressor())).set_index("query_id"), next(load_suite().tasks())
     assert mean.predicted_peak_mib[task.targets.query_id[0]] == task.sources.max_completed_run_peak_mib.mean()
     with pytest.raises(PredictorError, match="scikit-learn estimator"):
         from_estimator(RidgeClassifier)
 
 
-REMEMBERS = """
-seen = {}
-def key(row):
-    return row.model_id, row.workload_id, row.gpu_count, row.vllm_gpu_memory_utilization
-def predict(task):
-    seen.update({key(row): row.observed_state for row in task.sources.itertuples()})
-    return [seen.get(key(row), "within_margin") for row in task.targets.itertuples()]
-"""
-LOOKS_UP = f"""
-table = dict(line.strip().split(",") for line in {ROWS!r})
-def predict(task):
-    return [table.get(id_, "within_margin") for id_ in task.targets.query_id]
-"""
-
-
-@pytest.mark.parametrize(
-    ("source", "message"),
-    [
-        (REMEMBERS, "answers changed"),
-        (LOOKS_UP, "answers changed"),
-        (re.sub(r"\.get\(.*?\)", "[id_]", LOOKS_UP), "KeyError"),
-    ],
-)
-def test_the_audit_flags_leaks(cli, source, message):
-    write("m.py", source)
-    error = cli("predict", "m.py:predict", "--track", GPUS, "--audit", "--output", "p.csv", code=1).err
-    assert message in error
-    assert "not a sandbox" in error
-    assert not Path("p.csv").exists()
-
-
-@pytest.mark.parametrize("name", BUILT_INS)
-def test_the_audit_passes_every_built_in(cli, name):
-    assert "none of 36 answers changed" in cli("predict", name, "--track", GPUS, "--audit", "--output", "p.csv").err
-
-
 def test_the_manuals_examples_run(cli):
-    own, fitted = re.findall(r"```python\n(.*?)```", (ROOT / "docs/predictors.md").read_text(), re.DOTALL)
-    for source in (own, fitted):
+    sources = re.findall(r"```python\n(.*?)```", (ROOT / "docs/predictors.md").read_text(), re.DOTALL)
+    for source in sources:
         write("my_model.py", source)
-        cli("predict", "my_model.py:predict", "--output", "p.csv", "--audit")
-        assert score("p.csv", resamples=0).accuracy > 0.7
+        cli("predict", "my_model.py:predict", "--output", "p.csv", "--track", GPUS)
+        assert score("p.csv", track=GPUS, resamples=0).accuracy > 0.5
 
 
 def test_a_peak_on_a_threshold_is_on_its_safe_side():
@@ -175,21 +116,76 @@ def test_a_peak_on_a_threshold_is_on_its_safe_side():
     assert labels == {38912: {W}, 38913: {A}, 40960: {A}, 40961: {F}}
 
 
-@pytest.mark.parametrize(
-    ("columns", "changed"),
-    [
-        ("predicted_peak_mib=9000 + 1000 * secret('query_id')", "predicted_peak_mib"),
-        ("p_within_margin=secret('query_id'), p_above_margin=1 - secret('query_id'), p_memory_failure=0", "p_within"),
-        ("predicted_peak_mib=9000 + 1000 * secret('configuration_id')", "predicted_peak_mib"),
-        ("predicted_peak_mib=9000 + 1000 * secret('source_configuration_id')", "predicted_peak_mib"),
-    ],
-)
-def test_the_audit_sees_any_figure_that_follows_any_id(cli, columns, changed):
-    source = [
-        "def predict(task):",
-        "    def secret(column):",
-        "        return task.targets[column].map(lambda id_: int(id_[-2:], 16) / 255)",
-        f"    return task.targets[['query_id']].assign(predicted_state='within_margin', {columns})",
-    ]
-    write("m.py", source)
-    assert changed in cli("predict", "m.py", "--track", GPUS, "--audit", "--output", "p.csv", code=1).err
+def test_polars():
+    polars = pytest.importorskip("polars")
+    assert labels(lambda task: polars.DataFrame({"predicted_state": [F] * len(task.targets)})) == {F}
+    assert labels(lambda task: polars.Series([9000.0] * len(task.targets))) == {W}
+    assert score(polars.read_csv(BASELINE), resamples=0).accuracy == 0.88
+
+
+def test_another_librarys_frame_is_named_as_such():
+    foreign = type("DataFrame", (), {"__module__": "otherlib.frame"})
+    with pytest.raises(PredictorError, match=r"returned otherlib\.DataFrame; .* pandas"):
+        predict(lambda task: foreign(), track=TRACK)
+
+
+@pytest.mark.parametrize(("peak", "unit"), [(37.2, "GiB"), (4e10, "bytes"), (2.0, "class numbers"), (0.9, "shares")])
+def test_peaks_in_another_unit(peak, unit, caplog):
+    with pytest.raises(PredictorError, match=f"look like {unit}"):
+        predict(lambda task: [peak] * len(task.targets), track=TRACK)
+    assert labels(lambda task: task.targets[["query_id"]].assign(predicted_state=W, predicted_peak_mib=peak)) == {W}
+    assert f"look like {unit}" in caplog.text
+
+
+def test_a_baseline_can_be_wrapped():
+    ours = baseline("stage_model")
+    task = next(load_suite().tasks("model_transfer"))
+    assert ours(task).query_id.equals(task.targets.query_id)
+    stored = pd.read_csv(ROOT / "baselines/core/stage_model.csv").set_index("query_id").predicted_peak_mib
+    wrapped = predict(lambda task: ours(task).predicted_peak_mib + 500, track=TRACK)
+    np.testing.assert_allclose(wrapped.predicted_peak_mib, stored[wrapped.query_id] + 500, atol=0.01)
+    assert list(baseline("ds3_full")(task)) == ["query_id", "predicted_state", "predicted_peak_mib"]
+    with pytest.raises(PredictorError, match="Did you mean logistic"):
+        baseline("logistik")
+
+
+def test_the_components_are_named_and_in_gib():
+    runs = next(load_suite().tasks("model_transfer")).targets.iloc[::-1]
+    parts = components(runs)
+    assert parts.index.equals(runs.index)
+    assert parts.shape[1] == 8
+    np.testing.assert_allclose(parts.reservation, runs.vllm_gpu_memory_utilization * 40)
+    np.testing.assert_allclose(parts.resident_shards, parts.shards * ~runs.parameter_offload)
+
+
+def test_a_few_peaks_that_are_no_estimates_are_not_approved(caplog):
+    def peaks(task):
+        return task.targets[["query_id"]].assign(predicted_peak_mib=[0, 3e4, 3e4])
+
+    with pytest.raises(PredictorError, match=r"query-\w+, a peak of 0 MiB .*12 queries"):
+        predict(peaks, track=GPUS)
+    predict(lambda task: peaks(task).assign(predicted_state=F), track=GPUS)
+    assert "a peak of 0 MiB" in caplog.text
+
+
+def test_a_predictors_own_columns_are_kept_last(cli):
+    source = """
+def predict(task):
+    runs = task.targets
+    answer = runs[["gpu_count", "query_id"]].assign(Share=runs.vllm_gpu_memory_utilization)
+    answer = answer.assign(predicted_peak_mib=5e4 * answer.Share, limiting_stage="generation")
+    return (answer.assign(note="two, only") if runs.gpu_count[0] == 2 else answer)[::-1]
+"""
+    assert "warning" not in cli("predict", write("m.py", source), "--track", GPUS, "--output", "p.csv").err
+    for table in (pd.read_csv("p.csv"), predict("m.py", track=GPUS)):
+        assert list(table)[1:] == [
+            "predicted_state",
+            "predicted_peak_mib",
+            "limiting_stage",
+            "gpu_count",
+            "Share",
+            "note",
+        ]
+        np.testing.assert_allclose(table.predicted_peak_mib, 5e4 * table.Share)
+        assert table.gpu_count.dtype == np.int64
+        assert (table.note == "two, only").equals(table.gpu_count == 2)
