@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from rlvrambench.cli.common import DataOption, SuiteOption, chosen_or_all, show
+from rlvrambench.cli.common import DataOption, chosen_or_all, progress, show
 from rlvrambench.files.reading import shown
 from rlvrambench.ranking import submit as storing
-from rlvrambench.ranking.entries import METADATA, LabelUse
+from rlvrambench.ranking.entries import CODE, METADATA, LabelUse
 from rlvrambench.suite.folder import ALL
 from rlvrambench.suite.loading import load_suite
 from rlvrambench.text import listing
@@ -17,6 +17,10 @@ from rlvrambench.text import listing
 def submit(
     name: Annotated[str, typer.Option(help="The entry's name on the board.")],
     path: Annotated[Path | None, typer.Argument(metavar="FILE|DIR", help="A file, or a folder of <suite>.csv.")] = None,
+    predictor: Annotated[
+        str | None,
+        typer.Option(metavar="SPEC", help="FILE.py:NAME or MODULE:NAME, to run, audit and store in place of FILE|DIR."),
+    ] = None,
     label_use: Annotated[
         LabelUse | None,
         typer.Option(
@@ -27,7 +31,9 @@ def submit(
     description: Annotated[str | None, typer.Option(help="The method, in a sentence.")] = None,
     authors: Annotated[list[str] | None, typer.Option("--author", metavar="NAME", help="Repeat it for each.")] = None,
     link: Annotated[str | None, typer.Option(metavar="URL", help="Its code or paper.")] = None,
-    suite: SuiteOption = None,
+    suite: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this suite.  [default: all; core for FILE]")
+    ] = None,
     data: DataOption = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the entry of this name, whole.")] = False,
     update: Annotated[bool, typer.Option("--update", help="Change only the suites and fields given.")] = False,
@@ -35,14 +41,18 @@ def submit(
     """Add an entry under leaderboard/submissions/, or change one."""
     if replace and update:
         raise typer.BadParameter("pass --replace or --update, not both")
-    if not update and (path is None or label_use is None):
-        raise typer.BadParameter("an entry needs FILE|DIR and --label-use; only --update can leave them out")
-    if all(given is None for given in (path, label_use, description, link)) and not authors:
-        raise typer.BadParameter("--update needs predictions, --label-use, --description, --author or --link")
+    if path is not None and predictor is not None:
+        raise typer.BadParameter("pass FILE|DIR or --predictor, not both")
+    has_answers = path is not None or predictor is not None
+    if not update and not (has_answers and label_use):
+        raise typer.BadParameter("a new entry needs --label-use, and FILE|DIR or --predictor")
+    if not has_answers and all(given is None for given in (label_use, description, link)) and not authors:
+        raise typer.BadParameter("--update needs FILE|DIR, --predictor, --label-use, --description, --author or --link")
     draft = storing.Draft(
         name=name,
         source=path,
         suites={loaded.name: loaded for loaded in map(load_suite, chosen_or_all(suite, data))},
+        predictor=predictor,
         label_use=label_use.value if label_use else None,
         description=description,
         authors=[author for author in authors if author.strip()] if authors else None,
@@ -50,11 +60,14 @@ def submit(
         replace=replace,
         update=update,
     )
-    receipt = storing.submit(draft)
+    receipt = storing.submit(draft, progress)
     for stored in receipt.written:
         scope = "all tracks" if stored.covers(ALL) else f"only {listing(stored.tracks())}"
         show(f"wrote {shown(receipt.folder / stored.queries.suite)}.csv ({scope})\n")
-    show(f"wrote {shown(receipt.folder / METADATA)}\n")
+    for file in (*(Path(CODE, source) for source in receipt.code_files), Path(METADATA)):
+        show(f"wrote {shown(receipt.folder / file)}\n")
+    if receipt.code_files:
+        show("The stored code gave the same answers by itself, and passed the audit.\n")
     if receipt.dropped:
         show(f"dropped from the old entry: {listing(receipt.dropped)}\n")
     show("Next: run `rlvrambench leaderboard`, and open a pull request with that folder\nand the rewritten board.\n")

@@ -16,7 +16,7 @@ from rlvrambench.errors import RlvrambenchError, SubmissionError
 from rlvrambench.files.reading import read_text, shown
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.problems import Report
-from rlvrambench.submission.reading import check, name_of
+from rlvrambench.submission.reading import check, name_of, suite_files
 from rlvrambench.submission.submission import Predictions, Submission
 from rlvrambench.suite.suite import Suite
 from rlvrambench.text import listing, printable, quote, unknown
@@ -24,6 +24,7 @@ from rlvrambench.version import FORMAT_VERSION
 
 SUBMISSIONS = Path("leaderboard", "submissions")
 METADATA = "entry.toml"
+CODE = "code"  # the folder of an entry's source files
 UNDECLARED = "undeclared"  # the label use of a loose file
 
 
@@ -52,6 +53,7 @@ class Entry:
     fingerprints: dict[str, str] = field(default_factory=dict)  # of each suite as it was when the entry was made
     baseline: bool = False
     code: dict[str, str] = field(default_factory=dict)  # the predictor, as `predict` takes it
+    code_files: Sequence[str] = ()  # the paths of its source in the folder CODE
 
     @property
     def has_code(self) -> bool:
@@ -77,12 +79,6 @@ def read_predictions(entry: Entry, suites: Mapping[str, Suite], track: str | Non
     submissions = {name: submission for name, (submission, _) in results.items() if submission}
     # A baseline's peaks may be far too low, but they are in MiB.
     return {name: replace(found, notices=()) for name, found in submissions.items()} if entry.baseline else submissions
-
-
-def suite_files(folder: Path) -> dict[str, Path]:
-    """The folder's <suite>.csv files, by suite name."""
-    files = (path for path in sorted(folder.iterdir()) if path.suffix.lower() == ".csv")
-    return {path.stem: path for path in files if not path.name.startswith(".")}
 
 
 def submitted_folders() -> list[Path]:
@@ -127,6 +123,10 @@ def read_entry(folder: Path) -> Entry:
             f"{shown(path)} declares the suites {listing(sorted(suites))}, "
             f"but its folder has .csv files for {listing(files) or 'none'}"
         )
+    for name in metadata.get("code", ()):
+        file = folder / CODE / name
+        if not file.is_file() or file.resolve() != folder.resolve() / CODE / name:
+            raise RlvrambenchError(f"{shown(path)} lists {shown(file)}, which is missing or is not a plain file")
     return Entry(
         name=metadata["name"],
         predictions=dict(files),
@@ -136,6 +136,8 @@ def read_entry(folder: Path) -> Entry:
         link=metadata.get("link", ""),
         label_use={name: table["label_use"] for name, table in suites.items()},
         fingerprints={name: table["fingerprint"] for name, table in suites.items()},
+        code={name: table["predictor"] for name, table in suites.items() if "predictor" in table},
+        code_files=metadata.get("code", ()),
     )
 
 
@@ -143,8 +145,18 @@ _LIMIT_MIB = 1
 _MAX_NAME = 64
 _MAX_DOTS = 2000  # the memory that a dotted key takes to parse grows with the square of its length
 
-_KEYS = {"format_version": int, "name": str, "description": str, "authors": list, "link": str, "suites": dict}
-_SUITE_KEYS: dict[str, type] = {"label_use": str, "fingerprint": str}
+_KEYS = {
+    "format_version": int,
+    "name": str,
+    "description": str,
+    "authors": list,
+    "link": str,
+    "code": list,
+    "suites": dict,
+}
+_SUITE_KEYS: dict[str, type] = {"label_use": str, "fingerprint": str, "predictor": str}
+_OPTIONAL = ("authors", "link", "code", "predictor")
+_SOURCE_FILE = re.compile(r"((?!\.\.?/)[^/\\:]+/)*[^/\\:]+\.py", re.IGNORECASE)
 _TYPES = {int: "a whole number", str: "text in quotes", list: "a list", dict: "a table"}
 
 
@@ -167,19 +179,22 @@ def check_metadata(metadata: dict[str, Any], where: str) -> None:
     if isinstance(version, int) and version != FORMAT_VERSION:
         raise RlvrambenchError(f"{where}: this rlvrambench reads only format_version = {FORMAT_VERSION}")
     well_typed: dict[str, Any] = {key: value for key, value in metadata.items() if type(value) is _KEYS.get(key)}
-    faults = _table_faults(metadata, _KEYS, optional=("authors", "link")) + _text_faults(well_typed)
+    faults = _table_faults(metadata, _KEYS) + _text_faults(well_typed)
     if "suites" in well_typed:
-        faults += _suite_faults(well_typed["suites"])
+        faults += _suite_faults(well_typed["suites"], has_code=bool(well_typed.get("code")))
+    for name in well_typed.get("code", ()):
+        if not (isinstance(name, str) and name.isprintable() and len(name) < 200 and _SOURCE_FILE.fullmatch(name)):
+            faults.append(f"code must list paths of .py files inside the folder {CODE}, not {quote(str(name))}")
     if faults:
         raise RlvrambenchError("\n  ".join([f"{where}:", *faults[:20]]))
 
 
-def _table_faults(table: dict[str, Any], keys: dict[str, type], optional: Sequence[str] = ()) -> list[str]:
+def _table_faults(table: dict[str, Any], keys: dict[str, type]) -> list[str]:
     faults = [unknown("key", key, keys) for key in table if key not in keys]
     for key, kind in keys.items():
         if key in table and type(table[key]) is not kind:
             faults.append(f"{key} must be {_TYPES[kind]}")
-        elif key not in table and key not in optional:
+        elif key not in table and key not in _OPTIONAL:
             faults.append(f"{key} is missing")
     return faults
 
@@ -199,12 +214,14 @@ def _text_faults(fields: dict[str, Any]) -> list[str]:
     return faults + [f"{key} is not valid text in this locale; use a UTF-8 one" for key in undecoded]
 
 
-def _suite_faults(suites: dict[str, Any]) -> list[str]:
+def _suite_faults(suites: dict[str, Any], has_code: bool) -> list[str]:
     faults = [] if suites else ["suites is empty"]
     for name, table in suites.items():
         found = _table_faults(table, _SUITE_KEYS) if isinstance(table, dict) else ["must be a table"]
         if not found and table["label_use"] not in list(LabelUse):
             found.append(unknown("label_use", table["label_use"], LabelUse))
+        if not found and "predictor" in table and not has_code:
+            found.append("it names a predictor, but code lists no file")
         faults += [f"suites.{shown(name)}: {fault}" for fault in found]
     return faults
 

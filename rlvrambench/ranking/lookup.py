@@ -18,13 +18,12 @@ from rlvrambench.ranking.entries import (
     read_predictions,
     submitted_folder,
     submitted_folders,
-    suite_files,
 )
 from rlvrambench.scoring import resampling
 from rlvrambench.scoring.evidence import Scope, load_scope
 from rlvrambench.scoring.resampling import RESAMPLES
 from rlvrambench.scoring.score import Score
-from rlvrambench.submission.reading import name_of
+from rlvrambench.submission.reading import name_of, suite_files
 from rlvrambench.submission.submission import Predictions, Submission
 from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.suite import Suite, SuiteLike
@@ -90,6 +89,7 @@ def baseline_entry(name: str, suites: Mapping[str, Suite]) -> Entry:
         description=built_in.description,
         label_use={key: built_in.label_use(suite) for key, suite in suites.items()},
         baseline=True,
+        code=dict.fromkeys(suites, name),
     )
 
 
@@ -156,4 +156,5 @@ def score(
     """
     resampling.check_options(resamples, seed)
     scope = load_scope(suite, track)
+    scope.require_labels()
     return Score(name_of(predictions), scope, answers_to(predictions, scope), resamples, seed)

@@ -2,22 +2,29 @@
 
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import tomli_w
+from filelock import SoftFileLock, Timeout
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import shown
 from rlvrambench.files.writing import csv_text, swap_in, write_files
+from rlvrambench.predictors.audit import Progress
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.problems import announce
+from rlvrambench.ranking.code import Code, read_files
 from rlvrambench.ranking.entries import (
+    CODE,
     METADATA,
+    STRONGEST_CLAIM_FIRST,
     SUBMISSIONS,
     Entry,
+    LabelUse,
     check_fits_a_folder,
     check_metadata,
     check_not_a_baseline,
@@ -27,9 +34,10 @@ from rlvrambench.ranking.entries import (
     read_metadata,
     read_predictions,
     submitted_folder,
-    suite_files,
 )
 from rlvrambench.ranking.lookup import find_entry
+from rlvrambench.ranking.rerun import run_for_entry
+from rlvrambench.submission.reading import suite_files
 from rlvrambench.submission.submission import Submission
 from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.suite import Suite
@@ -37,68 +45,101 @@ from rlvrambench.text import listing, printable, quote
 from rlvrambench.version import FORMAT_VERSION
 
 _FIELDS = ("description", "authors", "link")
+_LOCK_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class Draft:
-    """What `submit` was given. None is not given, and an empty text or list clears a field.
-
-    Attributes:
-        name: The entry's name.
-        source: A file of predictions, a folder of `<suite>.csv`, or another entry's folder.
-        suites: The suites that the predictions may answer. Without predictions, those that `label_use` is for.
-        label_use: What the author declares.
-        description: The method, in a sentence.
-        authors: Their names.
-        link: A web address.
-        replace: Whether an entry of this name is replaced whole.
-        update: Whether an entry of this name keeps all that is not given.
-    """
+    """What `submit` was given. None is not given, and an empty text or list clears a field."""
 
     name: str
-    source: Path | None
-    suites: Mapping[str, Suite]
+    source: Path | None  # a file of predictions, a folder of <suite>.csv, or another entry's folder
+    suites: Mapping[str, Suite]  # those that may be answered; without predictions, those that `label_use` is for
+    predictor: str | None = None  # to run, in place of `source`
     label_use: str | None = None
     description: str | None = None
     authors: Sequence[str] | None = None
     link: str | None = None
-    replace: bool = False
-    update: bool = False
+    replace: bool = False  # an entry of this name is replaced whole
+    update: bool = False  # an entry of this name keeps all that is not given
 
 
 @dataclass(frozen=True)
 class Receipt:
-    """Where an entry was stored, the predictions that were written, and the suites and fields that it lost."""
+    """Where an entry was stored, the predictions and source files that were written, and what the old entry lost."""
 
     folder: Path
     written: list[Submission]
+    code_files: list[str]
     dropped: list[str]
 
 
-def submit(draft: Draft) -> Receipt:
+def submit(draft: Draft, progress: Progress) -> Receipt:
     """Check an entry as the board will, and store it whole or not at all."""
     folder = _folder_for(draft)
-    old = _old_metadata(folder, must_open=draft.update)
-    given = None if draft.source is None else find_entry(draft.source, draft.suites)
+    code, given = None, None
+    if draft.predictor is not None:
+        code, given = _run_predictor(draft, draft.predictor, folder, progress)
+    elif draft.source is not None:
+        given = find_entry(draft.source, draft.suites)
     submissions = read_predictions(given, draft.suites) if given else {}
     if given and not submissions:
         raise RlvrambenchError(f"{shown(given.origin)} has no predictions for {listing(draft.suites)}")
-    for submission in submissions.values():
-        announce(*submission.notices)
-        if submission.others:
-            announce(f"{shown(submission.name)}: an entry does not keep the columns {listing(submission.others)}")
+    if not code:  # the runner has given these warnings
+        announce(*(notice for submission in submissions.values() for notice in submission.notices))
+    if others := dict.fromkeys(name for submission in submissions.values() for name in submission.others):
+        announce(f"an entry does not keep the columns {listing(others)}")
+    with _locked():
+        return _merge_and_store(draft, given, submissions, code)
 
+
+def _run_predictor(draft: Draft, spec: str, folder: Path, progress: Progress) -> tuple[Code, Entry]:
+    kept = read_metadata(folder / METADATA) if draft.update else {}
+    metadata = _new_metadata(draft, None, list(draft.suites), kept)
+    check_metadata(metadata, "this entry")  # before a long run, and not only after it
+    pooled = [name for name in draft.suites if metadata["suites"][name]["label_use"] == LabelUse.pooled]
+    code, answers = run_for_entry(spec, draft.suites, pooled, progress)
+    return code, Entry(spec, dict(answers), spec)
+
+
+@contextmanager
+def _locked() -> Iterator[None]:
+    """One `submit` at a time reads an entry and replaces it. This kind of lock leaves no file to be committed."""
+    SUBMISSIONS.mkdir(parents=True, exist_ok=True)
+    path = SUBMISSIONS / ".lock"
+    try:
+        with SoftFileLock(path, timeout=_LOCK_SECONDS):
+            yield
+    except Timeout:
+        raise RlvrambenchError(f"another submit holds {shown(path)}; if none is running, delete that file") from None
+
+
+def _merge_and_store(
+    draft: Draft, given: Entry | None, submissions: dict[str, Submission], code: Code | None
+) -> Receipt:
+    folder = _folder_for(draft)  # again, since another submit may have come first
+    old = _old_metadata(folder, must_open=draft.update)
     metadata = _new_metadata(draft, given, list(submissions), kept=old if draft.update else {})
+    if submissions:
+        _set_code(metadata, code, list(submissions), folder)
     check_metadata(metadata, "this entry")
-    texts = {f"{name}.csv": csv_text(submission.to_frame()) for name, submission in submissions.items()}
+
+    sources = code.files if code else {}
+    contents: dict[str, str | bytes] = {f"{name}.csv": csv_text(each.to_frame()) for name, each in submissions.items()}
+    contents |= {f"{CODE}/{name}": source for name, source in sources.items()} | {METADATA: tomli_w.dumps(metadata)}
     # Where the old entry.toml is beyond reading, its suites can only be guessed by their names.
     old_suites = old.get("suites") or [name for name in BUNDLED if (folder / f"{name}.csv").exists()]
     lost_suites = [name for name in old_suites if name not in metadata["suites"]]
-    _store(folder, texts | {METADATA: tomli_w.dumps(metadata)}, replaced_suites=[*submissions, *lost_suites])
+    tables = suite_files(folder) if folder.is_dir() else {}
+    outdated = {folder / METADATA, *(tables[name] for name in (*submissions, *lost_suites) if name in tables)}
+    outdated |= {
+        folder / CODE / name for name in old.get("code", ()) if name in sources or name not in metadata.get("code", ())
+    }
+    _store(folder, contents, outdated)
 
-    lost_fields = [name for name in _FIELDS if old.get(name) and not metadata.get(name)]
-    dropped = [*(f"the suite {name}" for name in lost_suites), *(f"the {name}" for name in lost_fields)]
-    return Receipt(folder, list(submissions.values()), dropped)
+    announce(*_stronger_claims(old, metadata))
+    dropped = [*(f"the suite {name}" for name in lost_suites), *_lost_fields(old, metadata)]
+    return Receipt(folder, list(submissions.values()), list(sources), dropped)
 
 
 def _folder_for(draft: Draft) -> Path:
@@ -154,19 +195,62 @@ def _new_metadata(draft: Draft, given: Entry | None, answered: list[str], kept: 
             raise RlvrambenchError(f"the entry has no predictions for {listing(draft.suites)}")
         for name in redeclared:
             suites[name]["label_use"] = draft.label_use
-    return metadata | {"suites": suites}
+    return metadata | ({"code": kept["code"]} if "code" in kept else {}) | {"suites": suites}
 
 
-def _store(folder: Path, texts: dict[str, str], replaced_suites: list[str]) -> None:
+def _set_code(metadata: dict[str, Any], code: Code | None, answered: list[str], folder: Path) -> None:
+    """Record the code of new predictions. The old code stays for other suites only if none of its files changes."""
+    suites, old_files = metadata["suites"], metadata.pop("code", [])
+    others = [table for table in suites.values() if "predictor" in table]
+    old = read_files({name: folder / CODE / name for name in old_files})
+    old_stays = code and others and all(code.files.get(name, source) == source for name, source in old.items())
+    if not old_stays:
+        for table in others:
+            del table["predictor"]
+    if code:
+        metadata["code"] = sorted({*code.files, *(old if old_stays else ())})
+        for name in answered:
+            suites[name]["predictor"] = code.predictor
+
+
+def _stronger_claims(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    for name, table in old.get("suites", {}).items():
+        before, after = table["label_use"], new["suites"].get(name, table)["label_use"]
+        if STRONGEST_CLAIM_FIRST.index(after) < STRONGEST_CLAIM_FIRST.index(before):
+            yield f"{printable(name)} was declared {before}, and {after} is a stronger claim; be sure that it is true"
+
+
+def _lost_fields(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    lost = [f"the {name}" for name in (*_FIELDS, "code") if old.get(name) and not new.get(name)]
+    if "code" in new:
+        had_code = [name for name, table in old.get("suites", {}).items() if "predictor" in table]
+        lost += [
+            f"the code for {name}"
+            for name in had_code
+            if name in new["suites"] and "predictor" not in new["suites"][name]
+        ]
+    return lost
+
+
+def _store(folder: Path, contents: dict[str, str | bytes], outdated: set[Path]) -> None:
     """Build the new entry beside the old one, and swap them. The author's other files, such as notes, are kept."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
+
+    def left_out(parent: str, names: list[str]) -> list[str]:
+        return [name for name in names if Path(parent, name) in outdated or name == "__pycache__"]
+
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
         new = Path(scratch, folder.name)
         if folder.is_dir():
-            old_files = [path.name for name, path in suite_files(folder).items() if name in replaced_suites]
-            replaced = {folder: [METADATA, *old_files]}
-            shutil.copytree(folder, new, symlinks=True, ignore=lambda parent, _: replaced.get(Path(parent), []))
-        write_files({new / name: text for name, text in texts.items()}, make_folders=True)
+            shutil.copytree(folder, new, symlinks=True, ignore=left_out)
+        for parent in sorted(
+            {parent for file in outdated for parent in file.relative_to(folder).parents[:-1]}, reverse=True
+        ):
+            with suppress(OSError):  # it still holds something
+                (new / parent).rmdir()
+        for name in contents:
+            if (new / name).exists() or (new / name).resolve() != new.resolve() / name:
+                raise RlvrambenchError(f"{shown(folder / name)} is a file or link of your own; move it, and try again")
+        write_files({new / name: content for name, content in contents.items()}, make_folders=True)
         try:
             read_entry(new)
         except RlvrambenchError as error:

@@ -3,7 +3,10 @@
 import json
 import os
 import shutil
+import threading
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -11,6 +14,7 @@ from helpers import BASELINE, ROOT, copy_suite, write
 
 from rlvrambench import RlvrambenchError, rank, score
 from rlvrambench.files import writing
+from rlvrambench.ranking import submit
 
 MINE = Path("leaderboard/submissions/mine")
 SCALE = ROOT / "baselines/scale/logistic.csv"
@@ -69,6 +73,33 @@ def test_an_update_changes_only_what_it_is_given(cli, mine):
     assert "link" not in metadata()
     assert "no entry 'other'" in cli("submit", "--name", "other", "--update", "--link", "", code=1).err
     cli("submit", "--name", "mine", "--update", code=2)
+
+
+def test_a_stronger_claim_warns(cli, mine):
+    def warns(label_use):
+        return (
+            "stronger" in cli("submit", "--name", "mine", "--update", "--suite", "core", "--label-use", label_use).err
+        )
+
+    assert list(map(warns, ["blind", "pooled", "post_hoc", "blind"])) == [False, False, True, True]
+
+
+def test_updates_at_once_are_both_kept(mine, monkeypatch):
+    both_have_read, store = threading.Barrier(2), submit._store
+
+    def store_late(*arguments):
+        with suppress(threading.BrokenBarrierError):  # as it must be: the other waits for the lock
+            both_have_read.wait(timeout=0.5)
+        store(*arguments)
+
+    monkeypatch.setattr(submit, "_store", store_late)
+    changes = [{"description": "New"}, {"authors": ["C"]}]
+    with ThreadPoolExecutor(2) as pool:
+        list(
+            pool.map(lambda change: submit.submit(submit.Draft("mine", None, {}, update=True, **change), None), changes)
+        )
+    assert (metadata()["description"], metadata()["authors"]) == ("New", ["C"])
+    assert list(MINE.parent.iterdir()) == [MINE]
 
 
 @pytest.mark.parametrize("can_exchange", [True, False])
