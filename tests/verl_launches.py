@@ -1,9 +1,13 @@
-"""Random launches, as lists of overrides, of which most break some of VERL's start rules."""
+"""Launches for tests: reading one, and making random ones, of which most break some of VERL's start rules."""
 
 import random
 
+import pytest
+
+from rlvrambench import RlvrambenchError
 from rlvrambench.verl import keys
 from rlvrambench.verl.keys import ACTOR, REF, ROLLOUT
+from rlvrambench.verl.launch import read_spec
 
 MODEL = "Qwen/Qwen2.5-1.5B-Instruct"
 MICRO_BATCHES = (1, 2, 2, 3, 4, 4, 8, 8, 16, 64)
@@ -54,6 +58,17 @@ CHOICES = {
     "critic.ppo_mini_batch_size": (0.1, [16, 2048]),
     "critic.use_dynamic_bsz": (0.05, [True, False]),
 }
+
+
+def read(given):
+    (launch,) = read_spec(given).launches()
+    return launch
+
+
+def fault(given):
+    with pytest.raises(RlvrambenchError) as caught:
+        read_spec(given).launches()
+    return str(caught.value)
 
 
 def random_launches(count, seed=0):

@@ -5,7 +5,7 @@ import pytest
 from helpers import ROOT, write
 
 from rlvrambench import RlvrambenchError
-from rlvrambench.suite.models import COLUMNS, by_name, complete, find_model, read_config
+from rlvrambench.suite.models import COLUMNS, by_name, complete, find_model, read_config, require_model
 
 TABLE = pd.read_csv(ROOT / "data/models.csv", keep_default_na=False).to_dict("records")
 SMALL = {"hidden_size": 64, "layers": 2, "attention_heads": 4, "intermediate_size": 128, "vocab_size": 1000}
@@ -29,6 +29,7 @@ def test_every_bundled_model_counts_to_its_published_size():
         for name in (row["model_id"], *row["also"].split()):
             model = find_model(name.upper())
             assert (model.id, model.found_by, model.shape) == (name, "id", counted.shape)
+            assert model.caps_logits == counted.caps_logits == ("gemma-2" in name)
             assert model.max_position_embeddings == counted.max_position_embeddings == row["max_position_embeddings"]
 
 
@@ -77,3 +78,66 @@ def test_a_suites_own_models_go_first_and_an_ambiguous_name_finds_none():
     assert by_name("/data/b/net", own).shape["layers"] == 3
     assert by_name("/data/net", own) is None
     assert by_name("/two/actor", {"/one/actor": complete(SMALL)}) is None
+
+
+def test_a_config_file_says_whether_logits_are_capped():
+    for family, cap, expected in (("llama", 30.0, True), ("gemma2", None, False)):
+        config = config_of(TABLE[0]) | {"model_type": family, "final_logit_softcapping": cap}
+        assert read_config(write("config.json", json.dumps(config))).caps_logits is expected
+
+
+@pytest.fixture
+def no_cache(monkeypatch, tmp_path):
+    for name in ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HOME", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path / "nobody"))
+
+
+@pytest.mark.parametrize(
+    ("variable", "below"),
+    [
+        ("HF_HUB_CACHE", ""),
+        ("HF_HOME", "hub"),
+        ("XDG_CACHE_HOME", "huggingface/hub"),
+        ("HOME", ".cache/huggingface/hub"),
+    ],
+)
+def test_an_unknown_model_is_found_in_the_hugging_face_cache(no_cache, monkeypatch, tmp_path, variable, below):
+    monkeypatch.setenv(variable, str(tmp_path / "cache"))
+    folder = tmp_path / "cache" / below / "models--lab--net"
+    for revision, row in (("aaa", TABLE[0]), ("bbb", TABLE[1]), ("ccc", TABLE[3])):
+        write(folder / f"snapshots/{revision}/config.json", json.dumps(config_of(row)))
+    write(folder / "refs/main", "bbb")
+    model = require_model("lab/net")
+    assert (model.id, model.found_by, model.shape["parameters"]) == ("lab/net", "config", TABLE[1]["parameters"])
+    assert find_model("lab/net") is None  # so that an import's fingerprint does not depend on the cache
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [
+        (
+            "mixture of experts",
+            "Qwen/Qwen3-30B-A3B /m/Qwen1.5-MoE-A2.7B/ mistralai/Mixtral-8x7B-v0.1 openai/gpt-oss-20b",
+        ),
+        (
+            "mixture of experts",
+            "deepseek-ai/DeepSeek-V3 deepseek-ai/DeepSeek-R1-0528 allenai/OLMoE-1B-7B zai-org/GLM-4.5-Air",
+        ),
+        (
+            "vision",
+            "Qwen/Qwen2.5-VL-7B-Instruct /hub/models--OpenGVLab--InternVL3-2B/snapshots/0a google/gemma-3-4b-it",
+        ),
+        (
+            "--model-config",
+            "deepseek-ai/DeepSeek-R1-0528-Qwen3-8B /data/moe/net lab/vllm-net lab/llama3b google/gemma-3-1b-it",
+        ),
+        ("--model-config", "x" * 5000 + " a\0b"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_only_a_model_that_could_be_estimated_is_asked_for_its_config(no_cache, kind, names):
+    for name in names.split():
+        with pytest.raises(RlvrambenchError, match=kind) as caught:
+            require_model(name)
+        assert ("not modelled" in str(caught.value)) != ("--model-config" in str(caught.value))

@@ -1,80 +1,19 @@
-"""Reading a launch: commands, Hydra's syntax and config files."""
+"""Overrides, sweeps, and the launches that they make."""
 
-import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from helpers import ROOT, write
-from omegaconf import OmegaConf
+from verl_launches import fault, read
 
-from rlvrambench import RlvrambenchError
 from rlvrambench.verl import keys
 from rlvrambench.verl.keys import ACTOR, GPUS, ROLLOUT, SHARE
-from rlvrambench.verl.launch import read_spec
+from rlvrambench.verl.launch import as_overrides, launch_of, read_spec
 
 HIGH = f"{SHARE}=0.98"
 BATCH = keys.UPDATE.per_gpu
-
-
-def read(given):
-    (launch,) = read_spec(given).launches()
-    return launch
-
-
-def fault(given):
-    with pytest.raises(RlvrambenchError) as caught:
-        read_spec(given).launches()
-    return str(caught.value)
-
-
-@pytest.mark.parametrize(
-    "between",
-    [
-        "trainer.experiment_name=run#2",
-        "2>err.log",
-        "2> err.log >> out.log",
-        "2>&1",
-        "&> 'all of it.log'",
-        "< /dev/null",
-        "trainer.experiment_name='a | b; c > d # e'",
-        "trainer.experiment_name=run_$(date '+%d %H' | tr -d ' ')",
-        "trainer.total_epochs=$(( (2 + 1) * 2 )) trainer.project_name=`echo a b`",
-        "data.train_files=${HOME}/a.parquet data.val_files=${FILES:-b}",
-        "trainer.logger=['console','wandb']",
-        "# a comment, with it's own quote\n",
-        "\\  \r\n",
-        '"$@"',
-        "--config-name=ppo_trainer --config-path config",
-        "-cn ppo_trainer.yaml -m",
-        "--cfg job --resolve",
-    ],
-)
-def test_nothing_in_a_command_hides_what_follows(between, caplog):
-    for launcher in ("", "set -x; cd /run && CUDA_VISIBLE_DEVICES=0,1 srun -N 1 python3 -u -m verl.trainer.main_ppo"):
-        spec = read_spec(f"{launcher} {GPUS}=2 {between} {HIGH} 2>&1 | tee -a log &")
-        (launch,) = spec.launches()
-        assert (launch.given, launch.unknown, spec.unseen) == ({GPUS: 2, SHARE: 0.98}, {}, ())
-    assert not caplog.text
-
-
-@pytest.mark.parametrize("hiding", ["#", "# was ", "\\\n  # trainer.nnodes=2 \\\n  ", "> "])
-def test_an_override_that_a_shell_would_drop_is_named(hiding, caplog):
-    assert read(f"{GPUS}=2 {hiding}{HIGH}").given == {GPUS: 2}
-    assert f"{HIGH}, which was not read" in caplog.text
-
-
-def test_an_argument_that_a_shell_has_unquoted_stays_whole():
-    words = ["trainer.experiment_name=bob's run #2", 'trainer.logger=["console", "wandb"]', f"{GPUS} = 2", HIGH]
-    launch = read(words)
-    assert (launch.given, [*launch.harmless]) == ({GPUS: 2, SHARE: 0.98}, ["trainer.experiment_name", "trainer.logger"])
-
-
-def test_a_job_submitted_to_ray():
-    write("env.yaml", "working_dir: .")
-    launch = read(f"ray job submit --runtime-env env.yaml -- python -m verl.trainer.main_ppo {HIGH}")
-    assert (launch.given, launch.unknown) == ({SHARE: 0.98}, {})
 
 
 @pytest.mark.parametrize(
@@ -140,13 +79,6 @@ def test_bad_overrides(word, message):
     assert not Path("ran").exists()
 
 
-@pytest.mark.parametrize("given", ["train.sh", "bash train.sh a.b=1", "train", ["sbatch", "job.slurm"]])
-def test_a_script_gets_the_two_ways(given):
-    write("train", "#!/bin/bash\npython3 -m verl.trainer.main_ppo a.b=1")
-    message = fault(given)
-    assert all(way in message for way in ("no script is run", "in place of `python3", "--cfg job --resolve"))
-
-
 @pytest.mark.parametrize(
     "word",
     [
@@ -180,96 +112,31 @@ def test_keys_out_of_sight_are_named(command):
     assert len(read_spec(f"{command} {HIGH}").unseen) == 1
 
 
-SAVED = """\
-# @package _global_
-data:
-  train_files: ${oc.env:HOME}/train.parquet
-  max_response_length: 2048
-actor_rollout_ref:
-  actor: {use_dynamic_bsz: true, optim: {lr: 1e-6}}
-  model: {override_config: {}, mtp: {enable: false}}
-  rollout:
-    name: ???
-    mtp: ${oc.select:actor_rollout_ref.model.mtp, null}
-    response_length: ${oc.select:data.max_response_length,512}
-    log_prob_use_dynamic_bsz: ${..actor.use_dynamic_bsz}
-    max_model_len: null
-"""
+@pytest.mark.parametrize("name", [keys.FREE_CACHE, keys.CHECKPOINTING, keys.REMOVE_PADDING, keys.OLD_LOG_PROB.dynamic])
+def test_a_null_switch_is_off(name):
+    assert read(f"{name}=null").given == launch_of({name: None}).given == {name: False}
+    assert read(f"{name}=???").given == {}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_overrides_apply_to_a_saved_config_before_it_is_resolved(encoding):
-    path = write("my run/.hydra/config.yaml", SAVED.replace("\n", "\r\n").encode(encoding))
-    launch = read([f"{keys.RESPONSE}=4096", path])
-    lengths = dict.fromkeys((keys.RESPONSE, keys.ROLLOUT_RESPONSE), 4096)
-    assert launch.given == lengths | dict.fromkeys((keys.UPDATE.dynamic, keys.OLD_LOG_PROB.dynamic), True)
-    assert (launch.unusual, launch.unknown) == ({}, {})
+def test_null_is_no_other_keys_default_either():
+    reshard = f"{ACTOR}.fsdp_config.reshard_after_forward"
+    assert [*read(f"{reshard}=null {keys.SAMPLES}=null").unusual] == [reshard, keys.SAMPLES]
+    unset = read(f"{keys.CRITIC}=null {keys.MODEL_DTYPE}=null {keys.STEPS}=null {ROLLOUT}.ignore_eos=null")
+    assert (unset.given, unset.unusual) == ({}, {})
 
 
-def test_lines_printed_before_a_config_are_skipped_with_a_warning(caplog):
-    printed = ["INFO 05-01 12:00:00 [__init__.py:239] Detected platform: cuda.", "Training on 2 GPUs"]
-    assert read(write("run.yaml", [*printed, "trainer:", "  n_gpus_per_node: 2"])).given == {GPUS: 2}
-    assert "skipped 2 lines before the config" in caplog.text
-    assert read(write("own.yaml", ["COUNT: 2", "trainer:", "  n_gpus_per_node: ${COUNT}"])).given == {GPUS: 2}
+def test_a_changed_launch_is_the_one_that_the_overrides_would_give():
+    base = [f"{BATCH}=8", f"{ROLLOUT}.name=sglang", f"{keys.SEQUENCES}=null", f"{ROLLOUT}.mode=sync"]
+    changes = {BATCH: None, f"{ROLLOUT}.name": "vllm", keys.SEQUENCES: 64, keys.FREE_CACHE: None, "data.seed": 1}
+    launch = read(base)
+    assert launch.changed(changes) == read([*base, *as_overrides(changes)])
+    assert launch == read(base)
 
 
-def test_other_forms_of_a_config():
-    nested = {"trainer": {"n_gpus_per_node": 2}, SHARE: 0.98}
-    files = [
-        write("tabs.json", json.dumps(nested, indent="\t")),
-        write("overrides.yaml", [f"- {GPUS}=2", f"- {HIGH}"]),
-        write("no_suffix", [f"{SHARE}: 0.98", "trainer: {<<: &a {n_gpus_per_node: 2}}"]),
-    ]
-    for given in (*files, nested, OmegaConf.create(nested)):
-        assert read(given).given == {GPUS: 2, SHARE: 0.98}
-
-
-@pytest.mark.parametrize(
-    "value",
-    [
-        "${oc.env:SECRET}",
-        "${oc.decode:'${oc.env:SECRET}'}",
-        "${oc.select:a,${oc.env:SECRET}}",
-        "${${r}:SECRET}",
-        "${e}",
-        "${spy:1}",
-    ],
-)
-def test_a_config_runs_no_code_and_reads_no_environment(monkeypatch, value):
-    monkeypatch.setenv("SECRET", "7")
-    calls = []
-    OmegaConf.register_new_resolver("spy", calls.append, replace=True)
-    config = {"r": "oc.env", "e": "${oc.env:SECRET}", "trainer": {"nnodes": value}}
-    for given in (write("run.json", json.dumps(config)), OmegaConf.create(config)):
-        assert "is not run" in fault(given)
-    assert calls == []
-
-
-ALIASES = ["a0: &a0 [x, x]", *(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]" for n in range(60))]
-DOUBLING = ["a0: xx", *(f"a{n + 1}: ${{a{n}}}${{a{n}}}" for n in range(60)), "trainer: {nnodes: '${a60}'}"]
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (ALIASES, "past the limit"),
-        ("a: &a [*a]", "past the limit"),
-        ("a: " + "[" * 100, "past the limit"),
-        (DOUBLING, "longer than the limit"),
-        ("a: " + "x" * 2**20, "limit of 1 MiB"),
-        ("a: !!python/object/apply:os.mkdir [ran]", "not valid YAML"),
-        (["trainer:", "  nnodes: 1", "  nnodes: 2"], "duplicate key nnodes"),
-        (["trainer:", "  nnodes: 1", "Finished the run", "data: {}"], "line 4 is not valid YAML or JSON"),
-        ("a: ${b", "not a config"),
-        ("", "holds no config"),
-        ("python3 -m verl.trainer.main_ppo a=1", "holds no config"),
-        (b"\0\1\2", "not a config"),
-    ],
-    ids=lambda value: str(value)[:20],
-)
-def test_bad_config_files(content, message):
-    assert message in fault(write("run.yaml", content))
-    assert not Path("ran").exists()
+def test_a_launchs_unusual_keys_include_typed_ones():
+    liger = f"{keys.MODEL_SECTION}.use_liger"
+    launch = read(f"{liger}=True {keys.REMOVE_PADDING}=False {keys.CHECKPOINTING}=True {HIGH} {keys.MAX_POSITIONS}=99")
+    assert launch.unusual_keys() == {liger: True, keys.REMOVE_PADDING: False}
 
 
 def test_hydra_is_loaded_only_to_read_a_launch():
