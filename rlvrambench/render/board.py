@@ -47,9 +47,6 @@ def _note_if_marked(rows: Iterable[Standing | None], *, overall: bool) -> str:
     return mark_note(overall) if any(row and mark(row) for row in rows) else ""
 
 
-SUITE_MARK_NOTE, OVERALL_MARK_NOTE = mark_note(overall=False), mark_note(overall=True)
-
-
 def printed_board(board: Board, scope: Scope, style: str, *, every_suite: bool) -> str:
     """A scope's standings as 'table', 'markdown' or 'latex'.
 

@@ -2,22 +2,26 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from rlvrambench.ranking.board import Standing
 from rlvrambench.ranking.entries import STRONGEST_CLAIM_FIRST, LabelUse
-from rlvrambench.render.board import MARK
+from rlvrambench.render.board import mark
 from rlvrambench.render.document import span
 from rlvrambench.scoring.block import Block
-from rlvrambench.scoring.metrics import METRICS, SORTS, Metric
+from rlvrambench.scoring.metrics import METRICS, SORTS, TESTED, Metric
 from rlvrambench.scoring.resampling import ALPHA, MIN_DIFFERING, MIN_SETTINGS
 from rlvrambench.states import ABOVE, DEFAULT_MARGIN_MIB, FAILURE, STATES, WITHIN
+from rlvrambench.text import plural
 
 SuiteStandings = Mapping[str, Mapping[str, Standing]]  # by suite and entry
 
-_UNSAFE_SETTINGS = replace(METRICS["approved_memory_failure_settings"], better="lower")
-_SHOWN_METRICS = SORTS | {_UNSAFE_SETTINGS.name: _UNSAFE_SETTINGS}
-
-_SHOWN_FIRST = ("macro_f1", "approved_memory_failure", "rejected_within_margin")
+WITH_INTERVAL = ("macro_f1", "net_benefit")  # their cells show it
+_SHOWN_FIRST = ("approved_memory_failure", "approved_memory_failure_bound", "net_benefit", "rejected_within_margin")
+_WEIGHTED = (*TESTED, "usable_before_first_failure")  # overall, so that each setting counts once
+# These two cannot rank a board, but can sort a table.
+_OF_FAILING_SETTINGS = ("approved_memory_failure_settings", "approved_memory_failure_bound")
+_SHOWN_METRICS = SORTS | {name: replace(METRICS[name], better="lower") for name in _OF_FAILING_SETTINGS}
 # The metrics that count some of the queries of one label.
 _COUNTS_OF = {"approved_memory_failure": FAILURE, "approved_above_margin": ABOVE, "rejected_within_margin": WITHIN}
 # The labels without which a metric means nothing, though it has a value.
@@ -47,7 +51,7 @@ class Column:
         term: The key of its explanation.
         cell: An entry's cell.
         better: 'higher' or 'lower', if either is.
-        out_of: The count that its figures are a part of, if any.
+        note: What kind of figure it holds, where the heading does not say: a count, or a weighted one.
     """
 
     key: str
@@ -55,12 +59,17 @@ class Column:
     term: str
     cell: Callable[[Standing], Cell]
     better: str | None = None
-    out_of: int | None = None
+    note: str = ""
 
 
 def support(block: Block, label: int) -> int:
     """How many of a block's queries were observed to have a label, given as its place in STATES."""
     return int(block.per_class[STATES[label]]["support"])
+
+
+def p_key(is_overall: bool) -> str:
+    """The p-value of a `Standing` that decides whether it is shown to differ from the leader."""
+    return "p_value_holm" if is_overall else "p_value"
 
 
 def p_text(p_value: float) -> str:
@@ -75,17 +84,21 @@ def columns_of(
 
     `by_suite` is empty but for the overall result. `separates` says that some entry is shown to differ from the leader.
     """
+    is_overall = bool(by_suite)
     metrics = {
-        name: _metric_column(metric, rows[0].score)
+        name: _metric_column(metric, _note(name, rows[0].score, is_overall), marked=separates and name == "macro_f1")
         for name, metric in _SHOWN_METRICS.items()
         if name == sort or _means_something(name, rows)
     }
-    metrics["macro_f1"] = replace(metrics["macro_f1"], cell=lambda row: _macro_f1_cell(row, marked=separates))
     first = [metrics.pop(name) for name in ("macro_f1", sort, *_SHOWN_FIRST) if name in metrics]
     on_request = [*(_suite_column(suite, standings) for suite, standings in by_suite.items()), *metrics.values()]
     if any(row.p_value is not None for row in rows):
-        (first if separates else on_request).append(_p_column("p_value_holm" if by_suite else "p_value"))
+        key = p_key(is_overall)
+        (first if separates else on_request).append(_p_column(key, "macro_f1", attrgetter(key)))
+    if any("net_benefit" in row.p_values for row in rows):
+        on_request.append(_p_column("net_benefit_p_value", "net_benefit", lambda row: row.p_values.get("net_benefit")))
     first.append(Column("label_use", "label use", "label_use", lambda row: _label_use_cell(row, by_suite)))
+    first.append(Column("has_code", "has code", "has_code", _code_cell))
     return first, on_request
 
 
@@ -94,20 +107,27 @@ def _means_something(name: str, rows: list[Standing]) -> bool:
     return has_its_labels and any(getattr(row.score, name) is not None for row in rows)
 
 
-def _metric_column(metric: Metric, scope: Block) -> Column:
+def _note(name: str, scope: Block, is_overall: bool) -> str:
+    if name in _COUNTS_OF:
+        return f"count, of {support(scope, _COUNTS_OF[name]):,}"
+    if name in _OF_FAILING_SETTINGS:
+        kind = "share" if name.endswith("_bound") else "count"
+        return f"{kind}, of {plural(scope.per_class[STATES[FAILURE]]['settings'], 'setting')}"
+    return "weighted" if is_overall and name in _WEIGHTED else ""
+
+
+def _metric_column(metric: Metric, note: str, *, marked: bool) -> Column:
     def cell(row: Standing) -> Cell:
         value = getattr(row.score, metric.name)
-        return Cell(value, metric.text(value), unsafe=metric.name == "approved_memory_failure" and value > 0)
+        interval = row.score.interval(metric.name) if metric.name in WITH_INTERVAL else None
+        return Cell(
+            value,
+            text=metric.text(value) + (mark(row) if marked else ""),
+            aside=span(interval) if interval else "",
+            unsafe=metric.name == "approved_memory_failure" and value > 0,
+        )
 
-    out_of = support(scope, _COUNTS_OF[metric.name]) if metric.name in _COUNTS_OF else None
-    return Column(metric.name, metric.title, metric.name, cell, metric.better, out_of)
-
-
-def _macro_f1_cell(row: Standing, marked: bool) -> Cell:
-    score = row.score
-    mark = MARK if marked and row.not_shown_to_differ else ""
-    interval = span(score.intervals["macro_f1"]) if score.intervals else ""
-    return Cell(score.macro_f1, METRICS["macro_f1"].text(score.macro_f1) + mark, interval)
+    return Column(metric.name, metric.title, metric.name, cell, metric.better, note)
 
 
 def _suite_column(suite: str, standings: Mapping[str, Standing]) -> Column:
@@ -120,12 +140,12 @@ def _suite_column(suite: str, standings: Mapping[str, Standing]) -> Column:
     return Column(f"{suite}_macro_f1", f"{suite} {metric.heading}", metric.name, cell, metric.better)
 
 
-def _p_column(key: str) -> Column:
+def _p_column(key: str, metric: str, p_value_of: Callable[[Standing], float | None]) -> Column:
     def cell(row: Standing) -> Cell:
-        p_value = getattr(row, key)
+        p_value = p_value_of(row)
         return Cell(p_value, "-" if p_value is None else p_text(p_value))
 
-    return Column(key, "p against the leader", key, cell)
+    return Column(key, "p against the leader", key, cell, note=f"in {METRICS[metric].title}")
 
 
 def _label_use_cell(row: Standing, by_suite: SuiteStandings) -> Cell:
@@ -136,6 +156,11 @@ def _label_use_cell(row: Standing, by_suite: SuiteStandings) -> Cell:
     return Cell(order, row.label_use, f"blind on {', '.join(blind_on)}" if is_partly_blind else "")
 
 
+def _code_cell(row: Standing) -> Cell:
+    """Those with code sort first."""
+    return Cell(0, "yes") if row.has_code else Cell(1, "no")
+
+
 @dataclass(frozen=True)
 class Term:
     """A word as the page shows it, and what it means."""
@@ -144,6 +169,12 @@ class Term:
     meaning: str
 
 
+_P_OF_MACRO_F1 = (
+    "How often chance alone would open so wide a gap in macro-F1 between this entry and the leader, by a paired "
+    f"permutation test of the settings. Under {ALPHA}, with at least {MIN_DIFFERING} settings answered differently, "
+    "the two are shown to differ. A higher p does not show them to be equal."
+)
+_UNCORRECTED = "It is not corrected for the number of entries."
 _WORDS = {
     "run": Term(
         "run",
@@ -184,11 +215,25 @@ _WORDS = {
         "How far a score could move with another choice of settings. It says nothing about a new model or device, "
         f"and takes at least {MIN_SETTINGS} settings.",
     ),
-    "p_value": Term(
-        "p against the leader",
-        "How often chance alone would open so wide a gap in macro-F1 between this entry and the leader. "
-        f"Under {ALPHA}, with at least {MIN_DIFFERING} settings answered differently, the two are shown to differ. "
-        "A higher p does not show them to be equal.",
+    "weighted": Term(
+        "weighted",
+        "Overall, each setting counts once in a score or a mean, however many queries ask about it. Counts and the "
+        "confusion matrix are of queries, unweighted, so a weighted figure cannot be worked out from them.",
+    ),
+    "p_value": Term("p against the leader", f"{_P_OF_MACRO_F1} {_UNCORRECTED}"),
+    "p_value_holm": Term(
+        "p against the leader, overall",
+        f"{_P_OF_MACRO_F1} It is corrected for the number of entries, by Holm's method.",
+    ),
+    "net_benefit_p_value": Term(
+        "p against the leader, in net benefit",
+        f"How often chance alone would open so wide a gap in net benefit, by the same paired test. {_UNCORRECTED}",
+    ),
+    "has_code": Term(
+        "has code",
+        "The entry is a baseline, or is stored with the code that made it, so anyone can run it again and compare "
+        "the answers. Only reading the code shows whether labels are built into it. Without code, the answers are "
+        "taken on trust.",
     ),
     "label_use": Term(
         "label use",
@@ -197,13 +242,9 @@ _WORDS = {
         "pooled: fitted on outcomes from outside the task, so never ranked. Overall, the weakest claim counts.",
     ),
 }
-_HOLM = Term(
-    "p against the leader, overall",
-    _WORDS["p_value"].meaning + " It is corrected for the number of entries, by Holm's method.",
-)
 _METRICS = {
     name: Term(metric.title, f"{metric.meaning} {str(metric.better).capitalize()} is better.")
     for name, metric in _SHOWN_METRICS.items()
 }
 
-TERMS = _WORDS | {"p_value_holm": _HOLM} | _METRICS
+TERMS = _WORDS | _METRICS

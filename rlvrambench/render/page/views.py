@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from rlvrambench.ranking.board import Board, Standing
 from rlvrambench.ranking.entries import LabelUse
-from rlvrambench.render.board import OVERALL
+from rlvrambench.render.board import OVERALL, mark
 from rlvrambench.render.document import shorten
-from rlvrambench.render.page.columns import Cell, Column, SuiteStandings, columns_of
+from rlvrambench.render.page.columns import WITH_INTERVAL, Cell, Column, SuiteStandings, columns_of
 from rlvrambench.suite.folder import ALL, read_manifest
 from rlvrambench.text import printable
 
@@ -72,6 +72,11 @@ class View:
         return [row.standing for row in self.rows if row.standing.rank]
 
     @property
+    def is_tested(self) -> bool:
+        """Whether any entry was tested against the leader, which takes a second entry, and resamples."""
+        return any(row.p_value is not None for row in self.ranked)
+
+    @property
     def leaders(self) -> list[Standing]:
         """Those in first place. The others are tested against the first of them."""
         return [row for row in self.ranked if row.rank == 1]
@@ -79,7 +84,7 @@ class View:
     @property
     def close_followers(self) -> list[Standing]:
         """Those below first place that are not shown to differ from the leader."""
-        return [row for row in self.ranked if row.rank != 1 and row.not_shown_to_differ]
+        return [row for row in self.ranked if mark(row)]
 
     @property
     def best_blind(self) -> Standing | None:
@@ -139,9 +144,9 @@ def _row(entry_number: int, standing: Standing, columns: list[Column]) -> Row:
     score = standing.score
     cells = [column.cell(standing) for column in columns]
     values = [_rounded(value) for value in (standing.rank, *(cell.value for cell in cells))]
-    interval = [_rounded(end) for end in score.intervals["macro_f1"]] if score.intervals else []
+    intervals = [[_rounded(end) for end in score.interval(name) or ()] for name in WITH_INTERVAL]
     confusion = [list(counts.values()) for counts in score.confusion.values()]
-    return Row(standing, cells, json.dumps([entry_number, values, interval, confusion], separators=(",", ":")))
+    return Row(standing, cells, json.dumps([entry_number, values, intervals, confusion], separators=(",", ":")))
 
 
 def _rounded(value: float | None) -> float | None:

@@ -9,9 +9,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.ranking.board import Board
-from rlvrambench.render.board import OVERALL_MARK_NOTE, SUITE_MARK_NOTE
+from rlvrambench.render.board import mark_note
 from rlvrambench.render.document import shorten, span
-from rlvrambench.render.page.columns import TERMS, p_text, support
+from rlvrambench.render.page.columns import TERMS, p_key, p_text, support
 from rlvrambench.render.page.views import View, line_of, main_view
 from rlvrambench.scoring.metrics import METRICS
 from rlvrambench.scoring.resampling import MIN_SETTINGS
@@ -57,18 +57,10 @@ def _filled(template: str, **values: Any) -> str:
         keep_trailing_newline=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    for function in (listing, p_text, plural, shorten, span, support):
+    for function in (listing, mark_note, p_key, p_text, plural, shorten, span, support):
         templates.filters[function.__name__] = function
     templates.filters["name_parts"] = _name_parts
-    templates.globals.update(
-        ALL=ALL,
-        FAILURE=FAILURE,
-        METRICS=METRICS,
-        MIN_SETTINGS=MIN_SETTINGS,
-        OVERALL_MARK_NOTE=OVERALL_MARK_NOTE,
-        SUITE_MARK_NOTE=SUITE_MARK_NOTE,
-        TERMS=TERMS,
-    )
+    templates.globals.update(ALL=ALL, FAILURE=FAILURE, METRICS=METRICS, MIN_SETTINGS=MIN_SETTINGS, TERMS=TERMS)
     return templates.get_template(f"templates/{template}").render(values)
 
 

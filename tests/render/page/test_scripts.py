@@ -22,6 +22,8 @@ if not os.environ.get("RLVRAMBENCH_REQUIRE_BROWSER"):
     pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
 
 PHONE_WIDTH, HEIGHT = 390, 844
+LONGEST_NAME = "ds3_lora%2Bfrozen_base%2Breservation%2Bactivations"
+OVERFLOWING = "all => all.filter((each) => each.scrollWidth > each.clientWidth + 1).map((each) => each.textContent)"
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -73,11 +75,11 @@ def scale(board):
 
 
 def title(page):
-    return page.locator(".view:visible h2").inner_text()
+    return page.locator(".current h2").inner_text()
 
 
 def names(page):
-    return page.locator(".view:visible tbody a").all_text_contents()
+    return page.locator(".current tbody a").all_text_contents()
 
 
 def names_of(rows):
@@ -85,7 +87,24 @@ def names_of(rows):
 
 
 def sort_by(page, key):
-    page.click(f".view:visible [data-key={key}] .label")
+    page.press(f".current [data-key={key}] .label", "Enter")
+
+
+def boxes(page, selector):
+    return page.eval_on_selector_all(selector, "all => all.map((each) => each.getBoundingClientRect().toJSON())")
+
+
+def whole_columns(page):
+    """The keys of those that are neither behind the names nor past the table's frame."""
+    return page.locator(".current .scroll").evaluate(
+        """(frame) => {
+            const headings = [...frame.querySelectorAll("thead th")];
+            const box = (each) => each.getBoundingClientRect();
+            const [from, to] = [box(headings[1]).right - 1, box(frame).right + 1];
+            const isWhole = (each) => box(each).left > from && box(each).right < to;
+            return headings.filter(isWhole).map((each) => each.dataset.key);
+        }"""
+    )
 
 
 def downloaded(page):
@@ -107,17 +126,17 @@ def test_the_address_holds_every_choice(visit, board):
     page.select_option("#track", "replication")
     page.check("#blind")
     page.check("#more")
-    sort_by(page, "accuracy")
+    page.click(".current [data-key=accuracy] .label")
     sort_by(page, "accuracy")
     shown = names(page)
-    page.click(".view:visible tbody a >> nth=0")
+    page.click(".current tbody a >> nth=0")
 
     visit("#" + page.url.partition("#")[2])
     assert page.inner_text("#entry-name") == shown[0]
     page.click("#entry-back")
     assert (title(page), names(page)) == ("scale: replication", shown)
     assert (page.input_value("#track"), page.is_checked("#blind")) == ("replication", True)
-    assert page.get_attribute(".view:visible [data-key=accuracy]", "aria-sort") == "ascending"
+    assert page.get_attribute(".current [data-key=accuracy]", "aria-sort") == "ascending"
     assert page.evaluate("document.activeElement.textContent") == shown[0]
 
 
@@ -131,23 +150,46 @@ def test_back_restores_the_table_with_its_pickers(visit):
     assert title(page) == "hardware: a100_to_mi250x"
     for expected in ("hardware", "Overall"):
         page.go_back()
-        page.locator(".view:visible h2").get_by_text(expected, exact=True).wait_for()
+        page.locator(".current h2").get_by_text(expected, exact=True).wait_for()
     assert page.input_value("#suite") == "all"
 
 
-def test_links_within_the_page_keep_or_change_the_view(visit):
-    page = visit("#suite=scale&safe=1")
-    page.click(".masthead >> text=Cite")
-    assert page.url.endswith("#suite=scale&safe=1")
-    assert 0 <= page.locator("#cite").bounding_box()["y"] < HEIGHT
+@pytest.mark.parametrize(
+    ("address", "section"), [("", "suites"), ("#suite=scale&safe=1", "cite"), ("#suite=core&entry=logistic", "enter")]
+)
+def test_back_returns_from_a_section(visit, address, section):
+    page = visit(address)
+    page.evaluate("scrollTo(0, 0)")
+    before = page.inner_text("main")
+    page.click(f".masthead [href='#{section}']")
+    assert 0 <= page.locator(f"#{section}").bounding_box()["y"] < HEIGHT
+    assert page.is_checked("#safe") == ("safe" in address)
+    page.go_back()
+    page.wait_for_selector("#entry" if "entry" in address else "#front")
+    page.wait_for_function("() => scrollY === 0")
+    assert page.inner_text("main") == before
+
+
+def test_a_link_to_a_section_opens_there_and_leads_on_to_a_table(visit):
+    page = visit("#suite=core&section=suites")
+    assert 0 <= page.locator("#suites").bounding_box()["y"] < 100
     page.click("#suites >> text=replication")
     assert title(page) == "scale: replication"
+    assert 0 <= page.locator(".current h2").bounding_box()["y"] < HEIGHT
 
 
-def test_an_address_that_names_nothing_here_says_so(visit):
-    page = visit("#suite=scale&track=gone&entry=nobody&__proto__=1&%")
-    assert title(page) == "scale"
-    assert re.findall("“(.*?)”", page.inner_text("#unknown")) == ["gone", "nobody"]
+def test_an_address_that_names_nothing_here_says_so_where_it_is_seen(visit):
+    def named():
+        assert 0 <= page.locator("#unknown").bounding_box()["y"] < HEIGHT
+        return re.findall("“(.*?)”", page.inner_text("#unknown"))
+
+    page = visit("#suite=scale&track=gone&entry=nobody&__proto__=1&%", width=PHONE_WIDTH)
+    assert (title(page), named()) == ("scale", ["gone", "nobody"])
+    page.check("#more")
+    assert page.is_hidden("#unknown")
+    page.evaluate("location.hash = '#suite=lost&entry=logistic'")
+    page.wait_for_selector("#entry")
+    assert named() == ["lost"]
 
 
 def test_ties_stay_in_rank_order_and_blanks_stay_last(visit, scale):
@@ -159,6 +201,9 @@ def test_ties_stay_in_rank_order_and_blanks_stay_last(visit, scale):
     for sign in (1, -1):
         sort_by(page, "brier")
         assert names(page) == names_of(sorted(scale, key=lambda row: (not row["brier"], sign * (row["brier"] or 0))))
+    sort_by(page, "net_benefit")
+    assert names(page) == names_of(sorted(scale, key=lambda row: -row["net_benefit"]))
+    sort_by(page, "brier")
     page.uncheck("#more")
     assert names(page) == names_of(scale)
 
@@ -169,7 +214,7 @@ def test_label_use_sorts_by_the_strength_of_the_claim(visit):
     assert order.index(blind_everywhere) < order.index(blind_on_one) < order.index(never_blind)
 
 
-def test_the_filters_and_the_download_agree_with_the_board(visit, scale):
+def test_the_filters_and_the_download_agree_with_the_board(visit, board, scale):
     page = visit("#suite=scale")
     page.check("#safe")
     safe = [row for row in scale if not row["approved_memory_failure"]]
@@ -179,11 +224,55 @@ def test_the_filters_and_the_download_agree_with_the_board(visit, scale):
     assert names_of(lines) == names_of(safe)
     for line, row in zip(lines, safe, strict=True):
         assert (line["suite"], line["rank"], line["label_use"]) == ("scale", str(row["rank"]), row["label_use"])
-        assert float(line["macro_f1_low"]) == pytest.approx(row["intervals"]["macro_f1"][0], abs=1e-5)
-        for key, tolerance in {"macro_f1": 1e-5, "p_value": 1e-5, "brier": 1e-5, "peak_mae_mib": 0.5}.items():
-            assert (float(line[key]) if line[key] else None) == pytest.approx(row[key], abs=tolerance)
+        assert (line["signature"], line["has_code"]) == (board.signatures["scale"]["all"], "true")
+        figures = row | {"net_benefit_p_value": row["p_values"].get("net_benefit")}
+        for metric in ("macro_f1", "net_benefit"):
+            figures[f"{metric}_low"], figures[f"{metric}_high"] = row["intervals"][metric]
+        for key in line.keys() - {"suite", "track", "name", "label_use", "ours", "has_code", "signature"}:
+            tolerance = 0.5 if key.endswith("_mib") else 1e-5
+            assert (float(line[key]) if line[key] else None) == pytest.approx(figures[key], abs=tolerance), key
     page.check("#blind")
     assert names(page) == names_of(row for row in safe if row["label_use"] == "blind")
+
+
+def test_the_downloads_new_columns_follow_those_of_the_last_release(visit):
+    released = (
+        "suite,track,rank,name,macro_f1,approved_memory_failure,rejected_within_margin,p_value_holm,label_use,"
+        "core_macro_f1,scale_macro_f1,hardware_macro_f1,frontier_macro_f1,accuracy,approved_above_margin,"
+        "peak_mae_mib,peak_worst_under_mib,failure_worst_under_mib,brier,usable_before_first_failure,"
+        "approved_memory_failure_settings,macro_f1_low,macro_f1_high,ours,"
+    )
+    added = "net_benefit,net_benefit_low,net_benefit_high,net_benefit_p_value,approved_memory_failure_bound,has_code"
+    assert ",".join(downloaded(visit())[0]).startswith(f"{released}{added},signature")
+
+
+def test_only_the_entries_with_code_can_be_shown(visit):
+    folder = written({"a file": BASELINE, "logistic": "logistic"}, suite="core")
+    page = visit("#sort=has_code", folder=folder)
+    assert [(line["name"], line["has_code"]) for line in downloaded(page)] == [
+        ("logistic", "true"),
+        ("a file", "false"),
+    ]
+    page.check("#code")
+    visit("#" + page.url.partition("#")[2], folder=folder)
+    assert (names(page), page.is_checked("#code")) == (["logistic"], True)
+
+
+def test_an_entrys_view_tells_weighted_figures_from_counts(visit, board):
+    def kinds():
+        notes = page.locator("#entry-figures dt small").all_text_contents()
+        figures = page.locator("#entry-figures dt button").all_text_contents()
+        return {figure: note.partition(",")[0] for figure, note in zip(figures, notes, strict=True)}
+
+    page = visit("#entry=stage_model")
+    weighted = ["macro_f1", "net_benefit", "accuracy", "peak_mae_mib", "brier", "usable_before_first_failure"]
+    assert {figure for figure, kind in kinds().items() if kind == "weighted"} == {METRICS[m].title for m in weighted}
+    assert kinds()[METRICS["approved_memory_failure"].title] == "count"
+    assert page.is_visible("#unweighted")
+    assert page.inner_text("#entry-scores tbody td >> nth=2").startswith("0.851")
+    page.click("#entry-scores >> text=core")
+    assert "weighted" not in kinds().values()
+    assert page.is_hidden("#unweighted")
 
 
 def test_an_entry_has_its_own_view(visit, board):
@@ -225,32 +314,48 @@ def test_a_phone_has_the_headline_on_its_first_screen_and_names_that_stay(visit)
     page = visit(width=PHONE_WIDTH)
     card = page.locator("#leader").bounding_box()
     assert card["y"] + card["height"] < HEIGHT
-    for control in page.locator("#controls :is(select, button, .switches label)").all():
-        assert control.bounding_box()["height"] >= 44
+    assert min(box["height"] for box in boxes(page, "#controls :is(select, button, .switches label)")) >= 44
     page.check("#more")
-    name = page.locator(".view:visible tbody th").first
-    before = name.bounding_box()["x"]
-    page.focus(".view:visible thead th:last-child .label")
-    assert page.locator(".view:visible .scroll").evaluate("(box) => box.scrollLeft") > 300
-    assert name.bounding_box()["x"] == before
-
-    # Tabbing backwards must not leave a heading under the names.
-    page.focus(".view:visible [data-key=macro_f1] .label")
-    box = name.bounding_box()
-    assert page.locator(":focus").bounding_box()["x"] >= box["x"] + box["width"]
+    before = boxes(page, ".current tbody th")[0]["left"]
+    page.focus(".current thead th:last-child .label")
+    assert page.locator(".current .scroll").evaluate("(box) => box.scrollLeft") > 300
+    assert boxes(page, ".current tbody th")[0]["left"] == before
 
 
-@pytest.mark.parametrize("address", ["#more=1", "#entry=ds3_lora%2Bfrozen_base%2Breservation%2Bactivations"])
-def test_a_phone_never_scrolls_the_whole_page_sideways(visit, address):
-    assert visit(address, width=320).evaluate("document.documentElement.scrollWidth") == 320
+@pytest.mark.parametrize("width", [PHONE_WIDTH, 900])
+def test_a_column_that_is_sorted_or_focused_shows_whole(visit, width):
+    page = visit("#suite=core&sort=brier", width=width)
+    assert "brier" in whole_columns(page)
+    page.select_option("#suite", "scale")
+    assert "brier" in whole_columns(page)
+    keys = page.eval_on_selector_all(".current thead th", "all => all.map((heading) => heading.dataset.key)")
+    for key in reversed(keys[2:]):
+        page.focus(f".current [data-key={key}] .help")
+        assert key in whole_columns(page)
+
+
+@pytest.mark.parametrize("width", [320, 360, 600])
+def test_a_phone_cuts_off_no_column_and_never_scrolls_the_whole_page_sideways(visit, width):
+    page = visit("#more=1", width=width)
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.eval_on_selector_all(".current :is(th, td)", OVERFLOWING) == []
+    for distance in (0, 130, 9999):
+        page.locator(".current .scroll").evaluate("(box, distance) => box.scrollTo(distance, 0)", distance)
+        frame, _, name, *others = boxes(page, ".current .scroll, .current thead th")
+        for edge in (name["right"], frame["right"]):
+            assert not any(box["left"] + 1 < edge < box["right"] - 1 for box in others)
+
+    page.evaluate(f"location.hash = '#suite=core&track=gpu_count_transfer&entry={LONGEST_NAME}'")
+    page.wait_for_selector("#entry")
+    assert page.eval_on_selector_all("html, #entry :is(.scroll, th, td)", OVERFLOWING) == []
 
 
 def test_words_and_marks_explain_themselves_by_touch_and_by_keyboard(visit, board):
     page = visit("#suite=core", width=PHONE_WIDTH)
-    page.tap(".view:visible [data-key=approved_memory_failure] .help")
+    page.tap(".current [data-key=approved_memory_failure] .help")
     assert METRICS["approved_memory_failure"].meaning in page.inner_text(":popover-open")
     page.keyboard.press("Escape")
-    page.press(".view:visible [data-key=macro_f1] .help", "Enter")
+    page.press(".current [data-key=macro_f1] .help", "Enter")
     assert METRICS["macro_f1"].meaning in page.inner_text(":popover-open")
     page.keyboard.press("Escape")
 
@@ -259,17 +364,28 @@ def test_words_and_marks_explain_themselves_by_touch_and_by_keyboard(visit, boar
     assert page.text_content(".tag") == page.text_content("#safety-readout a") == core[1]
     page.keyboard.press("Tab")
     assert page.text_content("#safety-readout a") == core[2]
-    boxes = [mark.bounding_box() for mark in marks.all()]
-    assert all(max(abs(a["x"] - b["x"]), abs(a["y"] - b["y"])) >= 24 for a, b in itertools.combinations(boxes, 2))
+    pairs = itertools.combinations(boxes(page, ".mark"), 2)
+    assert all(max(abs(a["x"] - b["x"]), abs(a["y"] - b["y"])) >= 24 for a, b in pairs)
+    page.keyboard.press("Enter")
+    assert page.inner_text("#entry-name") == core[2]
+
+
+def test_hovering_keeps_the_link_of_the_mark_that_was_clicked(visit, board):
+    page = visit()
+    marks, overall = page.locator(".mark"), [row.name for row in board.overall]
+    marks.nth(3).hover()
+    assert page.text_content("#safety-readout a") == overall[3]
+    marks.nth(2).click()
+    marks.nth(4).hover()
+    assert page.text_content(".tag") == overall[4]
+    page.click("#safety-readout a")
+    assert page.inner_text("#entry-name") == overall[2]
 
 
 def test_a4_has_every_column(visit):
     page = visit(width=680)  # A4, less margins of 15 mm
     page.emulate_media(media="print")
-    headings = page.locator(".view:visible thead th")
-    assert all(heading.is_visible() for heading in headings.all())
-    last = headings.last.bounding_box()
-    assert last["x"] + last["width"] <= 680.5
+    assert all(box["width"] > 0 and box["right"] <= 680.5 for box in boxes(page, ".current thead th"))
 
 
 def test_without_javascript_every_table_reads_and_no_dead_control_shows(browser, board, site):
@@ -290,10 +406,10 @@ def test_hostile_names_are_inert(visit):
     page = visit(folder=written(dict.fromkeys(hostile, answers([W, A, F])), suite=tiny_suite([W, A, F])))
     assert names(page) == sorted(hostile)
     for place, name in enumerate(sorted(hostile)):
-        page.click(f".view:visible tbody a >> nth={place}")
+        page.dispatch_event(f".current tbody a >> nth={place}", "click")
         assert page.text_content("#entry-name") == name
         assert (page.locator("img, b").count(), page.locator("script").count()) == (0, 2)
-        page.click("#entry-back")
+        page.dispatch_event("#entry-back", "click")
 
 
 def test_users_text_stays_text_in_the_download(visit):

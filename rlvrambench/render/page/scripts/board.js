@@ -31,8 +31,14 @@ const mainView = views.find((view) => view.section.classList.contains("current")
 // `nameNodes` is the name with the places where it may break.
 function readEntry(term, number) {
   const name = term.querySelector(".name").cloneNode(true);
-  const ours = "ours" in term.dataset;
-  return { number, name: name.textContent, nameNodes: () => copyOf(name), profile: term.nextElementSibling, ours };
+  return {
+    number,
+    name: name.textContent,
+    nameNodes: () => copyOf(name),
+    profile: term.nextElementSibling,
+    ours: "ours" in term.dataset,
+    hasCode: "code" in term.dataset,
+  };
 }
 
 function readView(section) {
@@ -42,24 +48,27 @@ function readView(section) {
     heading,
     key: heading.dataset.key,
     label: heading.querySelector(".label").textContent,
+    note: heading.querySelector(":scope > small")?.textContent ?? "",
     bestOrder: heading.dataset.better === "higher" ? "descending" : "ascending",
     onRequest: place >= 2 + Number(table.dataset.shownFirst),
   }));
   const rows = table ? [...table.tBodies[0].rows].map((tr, place) => readRow(tr, place, columns)) : [];
   const { suite, track } = section.dataset;
-  return { section, table, suite, track, columns, rows, title: section.querySelector("h2").textContent };
+  const title = section.querySelector("h2").textContent;
+  const signature = section.querySelector(".signature code")?.textContent;
+  return { section, table, suite, track, columns, rows, title, signature };
 }
 
 // `_row` of views.py writes the numbers. `confusion` is indexed [observed][predicted].
 function readRow(tr, place, columns) {
-  const [entryNumber, sortValues, interval, confusion] = JSON.parse(tr.dataset.row);
+  const [entryNumber, sortValues, [macro_f1, net_benefit], confusion] = JSON.parse(tr.dataset.row);
   const [rank, ...figures] = sortValues;
   const entry = entries[entryNumber];
   const byColumn = (list) => Object.fromEntries(columns.map((column, index) => [column.key, list[index]]));
   const cells = byColumn(tr.cells);
   const values = byColumn([rank, entry.name, ...figures]);
   const labelUse = cells.label_use.firstChild.textContent.trim();
-  return { tr, place, entry, cells, values, interval, confusion, labelUse };
+  return { tr, place, entry, cells, values, intervals: { macro_f1, net_benefit }, confusion, labelUse };
 }
 
 const findView = (suite, track) => views.find((view) => view.suite === suite && view.track === track);
@@ -71,7 +80,16 @@ const usableRejected = (row) => row.confusion[WITHIN][ABOVE] + row.confusion[WIT
 
 // All that a visitor has chosen lives in the address, after the #. So reloading, sharing and Back need nothing more.
 
-const SWITCHES = ["safe", "blind", "more"];
+const FILTERS = {
+  safe: { says: "approved no failure", keeps: (row) => failuresApproved(row) === 0 },
+  blind: { says: "are blind", keeps: (row) => row.labelUse === "blind" },
+  code: { says: "have code", keeps: (row) => row.entry.hasCode },
+};
+const SWITCHES = [...Object.keys(FILTERS), "more"];
+const SECTIONS = ["suites", "enter", "cite"];
+
+const filtersOf = (state) => Object.keys(FILTERS).filter((name) => state[name]).map((name) => FILTERS[name]);
+const passesFilters = (row, state) => filtersOf(state).every((filter) => filter.keeps(row));
 
 // `unknown` lists what the address names and this board does not have.
 function readState() {
@@ -83,19 +101,23 @@ function readState() {
   const view = findView(suite, track) ?? findView(suite, ALL) ?? usual;
   const column = view.columns.find((each) => each.key === given.get("sort"));
   const order = ["ascending", "descending"].find((each) => each === given.get("order"));
-  const found = { suite: view.suite, track: view.track, sort: column?.key, entry: entry?.name };
+  const section = SECTIONS.find((each) => each === given.get("section"));
+  const found = { suite: view.suite, track: view.track, sort: column?.key, order, entry: entry?.name, section };
   return {
     view,
     entry,
+    section,
     sort: column?.key ?? "rank",
     order: order ?? column?.bestOrder ?? "ascending",
     safe: given.get("safe") === "1",
     blind: given.get("blind") === "1",
+    code: given.get("code") === "1",
     more: given.get("more") === "1" || Boolean(column?.onRequest),
     unknown: [...given].filter(([name, value]) => Object.hasOwn(found, name) && found[name] !== value),
   };
 }
 
+// The section is left out, since any further choice leads away from it.
 function addressOf(state) {
   const parts = new URLSearchParams({ suite: state.view.suite });
   if (state.view.track !== ALL) parts.set("track", state.view.track);

@@ -5,7 +5,7 @@ function scoresRow(view, state) {
   if (view === state.view) link.setAttribute("aria-current", "true");
   const heading = element("th", { scope: "row" }, link);
   const row = findRow(view, state.entry);
-  if (!row) return element("tr", {}, heading, element("td", { colspan: 4 }, "not answered in full"));
+  if (!row) return element("tr", {}, heading, element("td", { colspan: 5 }, "not answered in full"));
 
   const ranked = view.rows.filter((each) => each.values.rank !== null).length;
   const failures = observed(row, FAILURE) ? `${failuresApproved(row)} of ${observed(row, FAILURE)}` : "none failed";
@@ -15,15 +15,16 @@ function scoresRow(view, state) {
     heading,
     element("td", {}, row.values.rank ? `${row.values.rank} of ${ranked}` : "not ranked"),
     element("td", {}, ...figureOf(row.cells.macro_f1)),
+    element("td", {}, ...(row.cells.net_benefit ? figureOf(row.cells.net_benefit) : ["-"])),
     element("td", { class: failuresApproved(row) ? "unsafe" : "" }, failures),
     element("td", {}, row.labelUse),
   );
 }
 
-// Without the bar, and without the star, whose note is under the table.
+// Without the bar, and without the mark, whose note is under the table.
 function figureOf(cell) {
   const aside = cell.querySelector("small");
-  return [cell.firstChild.textContent.replace("*", ""), aside?.cloneNode(true) ?? ""];
+  return [cell.firstChild.textContent.replace("~", ""), aside?.cloneNode(true) ?? ""];
 }
 
 function showConfusion(row) {
@@ -38,10 +39,11 @@ function showConfusion(row) {
 
 function showFigures(view, row) {
   const columns = view.columns.slice(2).filter((column) => row.values[column.key] !== null);
-  const pairs = columns.map(({ key, label, heading }) => {
+  const pairs = columns.map(({ key, label, note, heading }) => {
     const popovertarget = heading.querySelector(".help").getAttribute("popovertarget");
     const term = element("button", { type: "button", class: "term", popovertarget }, label);
-    return element("div", {}, element("dt", {}, term), element("dd", {}, ...figureOf(row.cells[key])));
+    const name = element("dt", {}, term, " ", element("small", {}, note));
+    return element("div", {}, name, element("dd", {}, ...figureOf(row.cells[key])));
   });
   byId("entry-figures").replaceChildren(...pairs);
 }
@@ -63,6 +65,7 @@ function showEntry(state) {
   byId("entry-absent").hidden = Boolean(row);
   byId("entry-detail").hidden = !row;
   if (!row) return;
+  byId("unweighted").hidden = !view.columns.some((column) => column.note === "weighted");
   showConfusion(row);
   showFigures(view, row);
   showPeakPlot(state);

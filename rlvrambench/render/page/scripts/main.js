@@ -4,60 +4,68 @@ const TITLE = document.title;
 let shown; // the state that is on the screen
 
 function show() {
-  const state = readState();
-  byId("front").hidden = Boolean(state.entry);
-  byId("about").hidden = Boolean(state.entry);
-  byId("entry").hidden = !state.entry;
-  showControls(state);
-  if (state.entry) {
-    showEntry(state);
+  shown = readState();
+  byId("front").hidden = Boolean(shown.entry);
+  byId("about").hidden = Boolean(shown.entry);
+  byId("entry").hidden = !shown.entry;
+  showUnknown(shown);
+  showControls(shown);
+  if (shown.entry) {
+    showEntry(shown);
   } else {
-    showTable(state);
-    showSafetyPlot(state);
+    showTable(shown);
+    showSafetyPlot(shown);
   }
-  const viewTitle = state.view === mainView ? "" : state.view.title;
-  document.title = [state.entry?.name, viewTitle, TITLE].filter(Boolean).join(" - ");
+  const viewTitle = shown.view === mainView ? "" : shown.view.title;
+  document.title = [shown.entry?.name, viewTitle, TITLE].filter(Boolean).join(" - ");
+}
 
+function showUnknown({ unknown }) {
+  const names = unknown.map(([key, value]) => `${key} “${value}”`).join(" and no ");
+  byId("unknown").textContent = `This board has no ${names}, which the link asks for.`;
+  byId("unknown").hidden = unknown.length === 0;
+}
+
+function goTo(heading, part) {
+  heading.focus({ preventScroll: true });
+  part.scrollIntoView();
+}
+
+// Show the address, and take the visitor to what is new in it.
+function arrive() {
   const before = shown;
-  shown = state;
-  if (before && before.entry !== state.entry) moveFocus(before, state);
-}
-
-// Into an entry's view as it opens, and back to the entry's row as it closes.
-function moveFocus(before, state) {
-  if (state.entry) {
-    byId("entry-name").focus();
+  show();
+  if (shown.unknown.length > 0) {
     scrollTo(0, 0);
-    return;
+  } else if (shown.section) {
+    goTo(byId(shown.section).querySelector("h2"), byId(shown.section));
+  } else if (!before) {
+    if (location.hash.includes("=") && !shown.entry) byId("board").scrollIntoView();
+  } else if (shown.entry && shown.entry !== before.entry) {
+    goTo(byId("entry-name"), document.body);
+  } else if (before.entry && !shown.entry) {
+    const link = findRow(shown.view, before.entry)?.link;
+    (link?.isConnected ? link : shown.view.section.querySelector("h2")).focus();
   }
-  const link = findRow(state.view, before.entry)?.link;
-  (link?.isConnected ? link : state.view.section.querySelector("h2")).focus();
 }
 
-// A link to a part of the page, such as #cite, keeps what the visitor has chosen.
+// A link to a section, such as #cite, keeps what the visitor has chosen.
 function followLink(address) {
   if (!address.includes("=")) {
-    if (shown.entry) change({ entry: undefined });
-    const part = byId(address.slice(1));
-    part.querySelector("h2").focus({ preventScroll: true });
-    part.scrollIntoView();
+    go(`${addressOf({ ...shown, entry: undefined })}&section=${address.slice(1)}`);
     return;
   }
   const before = shown;
   go(address);
   if (before.entry !== shown.entry) return;
-  if (shown.entry) {
-    byId("entry-scores").querySelector("[aria-current]").focus();
-  } else {
-    shown.view.section.querySelector("h2").focus({ preventScroll: true });
-    byId("board").scrollIntoView();
-  }
+  if (shown.entry) byId("entry-scores").querySelector("[aria-current]").focus();
+  else goTo(shown.view.section.querySelector("h2"), byId("board"));
 }
 
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='#']");
   const opensElsewhere = event.ctrlKey || event.metaKey || event.shiftKey;
-  if (!link || opensElsewhere) return;
+  if (!link || opensElsewhere || event.defaultPrevented) return;
   event.preventDefault();
   followLink(link.getAttribute("href"));
 });
@@ -74,9 +82,9 @@ for (const name of document.querySelectorAll("[data-opens]")) {
   const entry = entries[name.dataset.opens];
   name.replaceChildren(entryLink(entry, { view: firstViewWith(entry) }));
 }
-for (const event of ["addresschange", "hashchange", "pageshow"]) addEventListener(event, show);
-show();
-if (location.hash.includes("=") && !shown.entry) byId("board").scrollIntoView();
+for (const event of ["addresschange", "hashchange"]) addEventListener(event, arrive);
+addEventListener("pageshow", show);
+arrive();
 
 // The browser opens and closes a word's explanation. This only moves it from the screen's foot to the word.
 

@@ -53,15 +53,18 @@ function safetyText(row) {
   return ` approved ${failures}, and rejected ${usableRejected(row)} of ${observed(row, WITHIN)} usable runs.`;
 }
 
-function safetyMark(row, place) {
+// A link, so that Enter opens the entry.
+function safetyMark(row, place, state) {
   const kind = failuresApproved(row) ? "risky" : "safe";
   const size = 2 * MARK_RADIUS;
   const corner = { x: place.x - MARK_RADIUS, y: place.y - MARK_RADIUS };
+  const rank = row.values.rank ?? "-";
+  const href = addressOf({ ...state, entry: row.entry });
   return shape(
-    "g",
-    { class: `mark ${kind}`, tabindex: 0, role: "img", "aria-label": row.entry.name + safetyText(row) },
+    "a",
+    { class: `mark ${kind}`, href, "aria-label": `${rank} ${row.entry.name}${safetyText(row)}` },
     shape("rect", { ...corner, width: size, height: size, rx: kind === "safe" ? MARK_RADIUS : 4 }),
-    shape("text", { x: place.x, y: place.y + 4 }, row.values.rank ?? "-"),
+    shape("text", { x: place.x, y: place.y + 4 }, rank),
   );
 }
 
@@ -95,9 +98,11 @@ function showSafetyPlot(state) {
   svg.setAttribute("role", "group");
   const ties = shape("g", { class: "ties" });
   const tag = shape("g", { class: "tag" }, shape("rect", { height: 22, rx: 4 }), shape("text", { x: 6, y: 15 }));
-  const readOut = (row) => byId("safety-readout").replaceChildren(entryLink(row.entry, state), safetyText(row));
   svg.append(ties);
 
+  // The caption follows the pointer only until a mark is chosen, so that its link can be reached past other marks.
+  let hasChosen = false;
+  const readOut = (row) => byId("safety-readout").replaceChildren(entryLink(row.entry, state), safetyText(row));
   const taken = [];
   for (const row of rows) {
     const point = {
@@ -105,13 +110,26 @@ function showSafetyPlot(state) {
       y: y(failuresApproved(row) / observed(row, FAILURE)),
     };
     const place = freePlace(point, taken, box);
-    const mark = safetyMark(row, place);
-    function choose() {
+    const mark = safetyMark(row, place, state);
+    function showName() {
       svg.append(tag);
       moveNameTag(tag, row.entry.name, place, box);
+      if (!hasChosen) readOut(row);
+    }
+    function choose() {
+      hasChosen = true;
+      for (const each of svg.querySelectorAll(".mark")) each.classList.toggle("chosen", each === mark);
+      showName();
       readOut(row);
     }
-    for (const event of ["pointerenter", "click", "focus"]) mark.addEventListener(event, choose);
+    mark.addEventListener("pointerenter", showName);
+    mark.addEventListener("focus", choose);
+    mark.addEventListener("click", (event) => {
+      const isByKeyboard = event.detail === 0;
+      if (isByKeyboard) return;
+      event.preventDefault(); // a finger cannot hover, so a tap must name the mark and not leave the plot
+      choose();
+    });
     taken.push(place);
     ties.append(shape("path", { d: `M${point.x} ${point.y}L${place.x} ${place.y}` }));
     svg.append(mark);

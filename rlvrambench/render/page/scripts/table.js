@@ -12,10 +12,6 @@ function sortedRows({ view, sort, order }) {
   return [...view.rows].sort((one, other) => compare(one.values[sort], other.values[sort]) || one.place - other.place);
 }
 
-function passesFilters(row, state) {
-  return !(state.safe && failuresApproved(row) > 0) && !(state.blind && row.labelUse !== "blind");
-}
-
 function shownRows(state) {
   return sortedRows(state).filter((row) => passesFilters(row, state));
 }
@@ -27,9 +23,19 @@ function sortBy(column) {
   change({ sort: column.key, order: sort === column.key ? reversed : column.bestOrder });
 }
 
+// Scroll sideways until all of a column shows. The browser would count one behind the fixed names as in view.
+function reveal({ table, columns }, column) {
+  const [rank, name] = columns;
+  if (column === rank || column === name) return;
+  const frame = table.parentElement;
+  const { left, right } = column.heading.getBoundingClientRect();
+  const firstFree = name.heading.getBoundingClientRect().right;
+  if (left < firstFree || right > frame.getBoundingClientRect().right) frame.scrollLeft += left - firstFree;
+}
+
 function intervalBar(row) {
   const point = row.values.macro_f1;
-  const [low = point, high = point] = row.interval;
+  const [low = point, high = point] = row.intervals.macro_f1;
   return element("span", { class: "bar", style: `--low: ${low}; --point: ${point}; --high: ${high}` });
 }
 
@@ -39,6 +45,8 @@ function prepareTable(state) {
     const button = element("button", { type: "button", class: "label" }, column.label);
     button.addEventListener("click", () => sortBy(column));
     column.heading.querySelector(".label").replaceWith(button);
+    // Not while a pointer presses it: the heading would move away before the click.
+    column.heading.addEventListener("focusin", ({ target }) => target.matches(":active") || reveal(state.view, column));
   }
   for (const row of state.view.rows) {
     row.link = entryLink(row.entry, state);
@@ -50,7 +58,7 @@ function prepareTable(state) {
 }
 
 function countText(shown, state) {
-  const filters = [state.safe && "approved no failure", state.blind && "are blind"].filter(Boolean).join(" and ");
+  const filters = filtersOf(state).map((filter) => filter.says).join(" and ");
   if (!filters) return "Choose an entry to see it in detail, a heading to sort, or a ? for its meaning.";
   return `${shown} of ${state.view.rows.length} entries ${filters}. Ranks and p-values are those of the whole table.`;
 }
@@ -74,8 +82,9 @@ function showTable(state) {
   }
   const count = view.section.querySelector(".count");
   count.textContent = countText(rows.length, state);
-  count.classList.toggle("hint", !state.safe && !state.blind);
+  count.classList.toggle("hint", filtersOf(state).length === 0);
   showScrollHint(view);
+  reveal(view, view.columns.find((column) => column.key === state.sort));
 }
 
 // The pickers and the switches above the table.
@@ -92,10 +101,6 @@ function showControls(state) {
   byId("track").disabled = tracks.length === 1;
   for (const name of SWITCHES) byId(name).checked = state[name];
   byId("download").disabled = !state.view.table;
-
-  const missing = state.unknown.map(([name, value]) => `${name} “${value}”`).join(" and no ");
-  byId("unknown").textContent = `This board has no ${missing}, which the address asks for.`;
-  byId("unknown").hidden = !missing;
 }
 
 // A table is never sorted by a column that is out of sight.
@@ -107,11 +112,26 @@ function showMoreColumns(more) {
 
 byId("suite").addEventListener("change", ({ target }) => change({ view: findView(target.value, ALL) }));
 byId("track").addEventListener("change", ({ target }) => change({ view: findView(byId("suite").value, target.value) }));
-byId("safe").addEventListener("change", ({ target }) => change({ safe: target.checked }));
-byId("blind").addEventListener("change", ({ target }) => change({ blind: target.checked }));
+for (const name of Object.keys(FILTERS)) {
+  byId(name).addEventListener("change", ({ target }) => change({ [name]: target.checked }));
+}
 byId("more").addEventListener("change", ({ target }) => showMoreColumns(target.checked));
 
 // The table as CSV: the rows that are shown, in their order, with every column.
+
+// These follow the table's other columns. A new column goes at the end of this list, so that no old one moves.
+const LAST_CSV_COLUMNS = [
+  "macro_f1_low",
+  "macro_f1_high",
+  "ours",
+  "net_benefit",
+  "net_benefit_low",
+  "net_benefit_high",
+  "net_benefit_p_value",
+  "approved_memory_failure_bound",
+  "has_code",
+  "signature",
+];
 
 // Text that a spreadsheet would run as a formula gets a leading apostrophe, as in leaderboard.csv.
 function csvCell(value) {
@@ -120,16 +140,22 @@ function csvCell(value) {
   return /[",;]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
 }
 
-function csvText(state) {
-  const { suite, track, columns } = state.view;
-  const keys = ["suite", "track", ...columns.map((column) => column.key), "macro_f1_low", "macro_f1_high", "ours"];
-  function line(row) {
-    const [macro_f1_low, macro_f1_high] = row.interval;
-    const more = { suite, track, macro_f1_low, macro_f1_high, label_use: row.labelUse, ours: row.entry.ours };
-    const record = { ...row.values, ...more };
-    return keys.map((key) => csvCell(record[key])).join(",");
+function csvRecord(row, { suite, track, signature }) {
+  const { ours, hasCode } = row.entry;
+  const record = { ...row.values, suite, track, signature, ours, has_code: hasCode, label_use: row.labelUse };
+  for (const [metric, [low, high]] of Object.entries(row.intervals)) {
+    record[`${metric}_low`] = low;
+    record[`${metric}_high`] = high;
   }
-  return [keys.join(","), ...shownRows(state).map(line), ""].join("\n");
+  return record;
+}
+
+function csvText(state) {
+  const inTable = state.view.columns.map((column) => column.key).filter((key) => !LAST_CSV_COLUMNS.includes(key));
+  const keys = ["suite", "track", ...inTable, ...LAST_CSV_COLUMNS];
+  const records = shownRows(state).map((row) => csvRecord(row, state.view));
+  const lines = [keys, ...records.map((record) => keys.map((key) => record[key]))];
+  return lines.map((cells) => `${cells.map(csvCell).join(",")}\n`).join("");
 }
 
 byId("download").addEventListener("click", () => {
