@@ -6,12 +6,35 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import BASELINE, HEADER, ROOT, ROWS, A, F, W, answers, copy_suite, edit, tiny_suite, track_rows, write
+from helpers import (
+    BASELINE,
+    HEADER,
+    ROOT,
+    ROWS,
+    A,
+    F,
+    W,
+    answers,
+    copy_suite,
+    edit,
+    tiny_suite,
+    track_rows,
+    write,
+)
 
-from rlvrambench import rank
+from rlvrambench import compare, rank, score
+from rlvrambench.cli import leaderboard
+from rlvrambench.predictors.builtin.registry import BUILT_INS
+from rlvrambench.scoring import resampling
 
 WORSE = ROOT / "baselines/core/always_reject.csv"
 HOSTILE = ["1.10", "1e3", "None", "ridge|v2", "<b>x</b>", "=1+1", "\x1b[31mred", "a_%$&\\b"]
+RESAMPLES = 200
+
+
+@pytest.fixture(autouse=True)
+def _few_resamples(monkeypatch):
+    monkeypatch.setattr(leaderboard, "RESAMPLES", RESAMPLES)
 
 
 @pytest.fixture
@@ -40,6 +63,51 @@ def rewrite(path, old, new):
     text = Path(path).read_text()
     assert old in text
     write(path, text.replace(old, new))
+
+
+def test_stage_model_beats_every_earlier_baseline():
+    others = [name for name in BUILT_INS if name != "stage_model_2"]
+    leader, *rest = rank([], baselines=others, suite="all", resamples=1000).overall
+    assert (leader.name, len(rest)) == ("stage_model", 17)
+    assert max(row.p_value for row in rest) < 0.01
+
+
+def test_only_the_overall_marks_are_corrected(monkeypatch):
+    monkeypatch.setattr(resampling, "p_values", lambda *_: {"macro_f1": 0.03})
+    board = rank(["stage_model", "logistic", "always_reject"], baselines=False, suite="all", resamples=10)
+    for rows, marked in ((board.overall, True), (board.boards["core"]["all"], False)):
+        assert [(row.p_value_holm, row.not_shown_to_differ) for row in rows[1:]] == [(0.06, marked)] * 2
+
+
+def test_the_built_ins_are_blind_on_a_labs_runs_but_not_on_a_copy_of_ours(cli):
+    def uses(suite):
+        board = rank([], suite=suite, baselines=["ds3_full+reservation", "stage_model"], resamples=10)
+        return {row.name: row.label_use for row in next(iter(board.boards.values()))["all"]}
+
+    assert set(uses(ROOT / "tests/stored/0.1.0/lab").values()) == {"blind"}
+    assert set(uses(copy_suite("scale")).values()) == {"post_hoc"}
+    assert uses("frontier") == {"stage_model": "blind", "ds3_full+reservation": "post_hoc"}
+
+
+def test_the_papers_table(cli):
+    text = cli("leaderboard", "stage_model", "logistic", "--no-baselines", "--suite", "all", "--format", "latex").out
+    rows = [re.split(r" ?& ", line.removesuffix(r" \\")) for line in text.splitlines() if line.endswith(r"\\")]
+    overall = (score(name, suite="all", resamples=RESAMPLES).overall for name in ("stage_model", "logistic"))
+    intervals = ["{:.2f}--{:.2f}".format(*block.intervals["macro_f1"]) for block in overall]
+    assert rows[0][2:] == ["core", "scale", "hardware", "frontier", "overall"]
+    assert [row[-1] for row in rows[1:]] == [
+        r"\textbf{0.750}",
+        intervals[0],
+        r"\textbf{0.851}",
+        r"\textbf{0 (0)}",
+        r"post\_hoc",
+        "0.522",
+        intervals[1],
+        "0.517",
+        "10 (3)",
+        r"post\_hoc",
+    ]
+    assert not Path("leaderboard").exists()
 
 
 def test_submit_stores_a_clean_entry(submit):
@@ -197,10 +265,84 @@ def test_nothing_to_rank(board):
 
 
 @pytest.mark.parametrize(
-    "sort", ["brier", "usable_before_first_failure", "peak_mae_mib", "peak_worst_under_mib", "accuracy"]
+    "sort", ["brier", "usable_before_first_failure", "peak_mae_mib", "peak_worst_under_mib", "accuracy", "net_benefit"]
 )
 def test_every_sort_puts_the_better_entry_first(sort):
     good = pd.read_csv(ROOT / "baselines/core/stage_model.csv")
     bad = pd.read_csv(ROOT / "baselines/core/logistic.csv").assign(predicted_peak_mib=20_000)
     rows = rank({"a bad": bad, "good": good}, baselines=False, sort=sort, resamples=10).boards["core"]["all"]
     assert [(row.name, row.rank) for row in rows] == [("good", 1), ("a bad", 2)]
+
+
+def test_the_mark_is_for_close_followers_and_its_test_is_named(board):
+    names = ["stage_model", "stage_model_2", "analytic_fp32_master", "always_reject"]
+    assert re.findall(r"\d\.\d+~", board(*names, "--suite", "core", "--output", "out").out) == ["0.839~"]
+    assert re.findall(r"(\d\.\d+)}?\\rlap", board(*names, "--suite", "core", "--format", "latex").out) == ["0.839"]
+    rows = json.loads(stored("out")["leaderboard.json"])["boards"]["core"]["all"]
+    assert [(row["rank"], row["not_shown_to_differ"]) for row in rows] == [(1, False), (1, True), (3, True), (4, False)]
+    for section in stored("out")["README.md"].decode().split("\n#"):
+        assert ("~ |" in section) == ("permutation test" in section)
+
+
+def test_the_top_of_the_readme_has_one_figure_to_a_cell(board):
+    board("stage_model", "source_label", "--suite", "all", "--output", "out")
+    top = re.search(r"^\| rank .*?\n\n", stored("out")["README.md"].decode(), re.DOTALL | re.MULTILINE)[0]
+    cells = top.strip().splitlines()[-1].strip("| ").split(" | ")
+    assert cells == ["2", "source_label", "0.554", "more than noise", "0.170", "39", "yes", "yes"]
+
+
+def test_the_board_says_which_entries_have_code(board):
+    text = board("logistic", WORSE, "--suite", "core", "--output", "out").out
+    result = json.loads(stored("out")["leaderboard.json"])
+    expected = {"logistic": True, "always_reject": False}
+    assert {name: about["has_code"] for name, about in result["entries"].items()} == expected
+    assert {row["name"]: row["has_code"] for row in result["boards"]["core"]["all"]} == expected
+    assert pd.read_csv("out/leaderboard.csv").groupby("name").has_code.all().to_dict() == expected
+    assert re.findall(r"(yes|no)$", text, re.MULTILINE) == ["yes", "no"]
+
+
+def test_the_boards_tests_are_those_of_compare():
+    _, second = rank(["stage_model", "logistic"], baselines=False, suite="all", resamples=100).overall
+    compared = compare("stage_model", "logistic", suite="all", resamples=100).differences
+    assert second.p_values == {name: compared[name].p_value for name in ("accuracy", "macro_f1", "net_benefit")}
+
+
+def test_without_resamples_there_are_only_the_ranks():
+    result = rank([BASELINE, WORSE], baselines=False, resamples=0)
+    rows = [(row.rank, row.p_value, row.score.intervals) for row in result.boards["core"]["all"]]
+    assert rows == [(1, None, None), (2, None, None)]
+    assert result.to_frame().macro_f1_low.isna().all()
+
+
+def test_no_column_of_a_table_ever_moves(cli, board):
+    def starts(path, columns):
+        return Path(path).read_text().startswith(",".join(columns.split()))
+
+    figures = """queries settings correct accuracy macro_f1 approved approved_memory_failure approved_above_margin
+        rejected_within_margin approved_memory_failure_settings approved_memory_failure_bound peak_queries peak_mae_mib
+        peak_bias_mib peak_worst_under_mib failure_worst_under_mib brier usable_before_first_failure accuracy_low
+        accuracy_high macro_f1_low macro_f1_high peak_mae_mib_low peak_mae_mib_high brier_low brier_high
+        net_benefit net_benefit_low net_benefit_high"""
+    score(BASELINE, resamples=0).by("track").to_csv("by.csv")
+    assert starts("by.csv", f"track {figures}")
+    board(BASELINE, "--output", "out")
+    facts = "suite track name rank label_use predictions_sha256 p_value not_shown_to_differ p_value_holm"
+    assert starts("out/leaderboard.csv", f"{facts} {figures} has_code")
+    cli("baseline-table", "--data", tiny_suite([W, F]), "--output", "table")
+    assert starts(
+        "table/table.csv",
+        """suite name queries correct accuracy macro_f1 approved_memory_failure approved_memory_failure_settings
+        approved_above_margin rejected_within_margin label_use accuracy_t""",
+    )
+    cli("score", "stage_model", "--details", "details.csv")
+    assert starts(
+        "details.csv",
+        """query_id predicted_state observed_state correct predicted_peak_mib p_within_margin p_above_margin
+        p_memory_failure max_completed_run_peak_mib peak_residual_mib task_id track
+        target_configuration_id model_family model_id workload_id algorithm adaptation gpu_count
+        rollout_tp_size actor_micro_batch rollout_logprob_micro_batch ref_logprob_micro_batch
+        vllm_gpu_memory_utilization parameter_offload optimizer_offload free_cache_engine
+        max_prompt_length max_response_length max_model_len max_num_seqs rollout_n train_batch_size
+        total_training_steps accelerator device_capacity_mib margin_limit_mib source_configuration_id
+        source_observed_state source_max_completed_run_peak_mib setting_id limiting_stage""",
+    )
