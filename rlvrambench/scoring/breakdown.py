@@ -63,10 +63,9 @@ def _details(part: Answered, name_suite: bool, every_column: bool) -> pd.DataFra
 def _typed(cells: NDArray[Any]) -> NDArray[Any]:
     """A column of plain numbers as numbers. Any other stays as typed, as must codes like 007, or 1.1 beside 1.10."""
     distinct = set(cells)
-    if not all(_PLAIN_NUMBER.fullmatch(cell) for cell in distinct):
-        return cells
-    numbers = np.asarray(pd.to_numeric(cells, errors="coerce"))
-    return numbers if pd.Series(numbers).nunique() == len(distinct - {"", "nan"}) else cells
+    is_numbers = all(_PLAIN_NUMBER.fullmatch(cell) for cell in distinct)
+    is_versions = any("." in cell and f"{cell}0" in distinct for cell in distinct)
+    return np.asarray(pd.to_numeric(cells, errors="coerce")) if is_numbers and not is_versions else cells
 
 
 @dataclass(frozen=True)

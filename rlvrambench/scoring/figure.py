@@ -58,7 +58,7 @@ def _title(name: str, scope: Scope, block: Block, width: int) -> str:
     where = scope.name + ("" if scope.track == ALL else f" ({scope.track})")
     size = f"{plural(block.queries, 'query', 'queries')}, {plural(block.settings, 'setting')}"
     if scope.is_overall:
-        where = "all suites"
+        where, size = "all suites", f"{size} weighed alike"
     return "\n".join([*textwrap.wrap(printable(f"{shown_name} on {where}"), width), size])
 
 
@@ -81,11 +81,10 @@ def _confusion(axes: Axes, evidence: Evidence, block: Block) -> None:
     axes.set_xticks(range(3), SHORT_LABELS.values())
     axes.set_yticks(range(3), SHORT_LABELS.values())
     interval = " ({:.2f}-{:.2f})".format(*block.intervals["macro_f1"]) if block.intervals else ""
-    weighting = "\n(each setting counts once)" if evidence.settings_count_once else ""
     axes.set(
         xlabel="predicted\n(queries; framed: failures approved)",
         ylabel="observed",
-        title=f"Macro-F1 {block.macro_f1:.3f}{interval}{weighting}",
+        title=f"Macro-F1 {block.macro_f1:.3f}{interval}",
     )
 
 

@@ -302,8 +302,8 @@ def test_the_board_says_which_entries_have_code(board):
 
 
 def test_the_boards_tests_are_those_of_compare():
-    _, second = rank(["stage_model", "logistic"], baselines=False, suite="all", resamples=100).overall
-    compared = compare("stage_model", "logistic", suite="all", resamples=100).differences
+    _, second = rank(["source_label", "logistic"], baselines=False, suite="all", resamples=100).overall
+    compared = compare("source_label", "logistic", suite="all", resamples=100).differences
     assert second.p_values == {name: compared[name].p_value for name in ("accuracy", "macro_f1", "net_benefit")}
 
 
