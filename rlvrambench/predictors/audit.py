@@ -27,7 +27,7 @@ from rlvrambench.text import printable
 LIMITS = "The audit is a check, not a sandbox: only reading the code shows labels that are built into it."
 
 Tasks = Mapping[str, list[Task]]  # by suite
-Progress = Callable[[list[Task], str], Iterable[Task]]  # wraps a suite's tasks, given its name, as they are run
+TaskProgress = Callable[[list[Task], str], Iterable[Task]]  # wraps the tasks of a named suite, as they are run
 
 
 @dataclass
@@ -64,9 +64,9 @@ def _install_hook() -> None:
 
 
 def _record(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in ("open", "exec") or not _traces:
+    trace = next(reversed(_traces), None)
+    if trace is None or event not in ("open", "exec"):
         return
-    trace = _traces[-1]
     with suppress(OSError, TypeError, ValueError, AttributeError):  # such as an open descriptor, which has no path
         name = os.fsdecode(arguments[0] if event == "open" else arguments[0].co_filename)
         path = Path(os.path.realpath(name))
@@ -101,7 +101,7 @@ def _no_progress(tasks: list[Task], _: str) -> list[Task]:
 
 
 def run_traced(
-    spec: str, tasks: Tasks, folder: Path = Path(), working_folder: Path = Path(), progress: Progress = _no_progress
+    spec: str, tasks: Tasks, folder: Path = Path(), working_folder: Path = Path(), progress: TaskProgress = _no_progress
 ) -> TracedRun:
     """Run the predictor in `folder` on each suite. Its error is kept, since the traces may show its cause."""
     result = TracedRun()

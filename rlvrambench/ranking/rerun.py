@@ -3,9 +3,10 @@
 No command but `submit --predictor` and `rerun` runs an entry's code.
 """
 
+import os
 import sys
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,7 +50,7 @@ _SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share", "~/.cache"
 
 
 def run_for_entry(
-    spec: str, suites: Mapping[str, Suite], pooled: Collection[str], progress: audit.Progress
+    spec: str, suites: Mapping[str, Suite], pooled: Collection[str], progress: audit.TaskProgress
 ) -> tuple[Code, Answers]:
     """A predictor's code and answers, once a copy of that code has given the same answers by itself."""
     if spec in BUILT_INS:
@@ -60,13 +61,13 @@ def run_for_entry(
     audit.check_labels_unread(first.traces, pooled)
     first.raise_error()
 
-    code = collect(spec, {path: name for trace in first.traces.values() for path, name in trace.modules.items()})
+    modules = {path: name for trace in first.traces.values() for path, name in trace.modules.items()}
+    code = collect(spec, modules)
     answers = {name: rounded(answer) for name, answer in first.answers.items()}
     try:
         _check_copy(code, tasks, answers, pooled)
     except PredictorError as error:
-        modules = {path for trace in first.traces.values() for path in trace.modules}
-        left_behind = [path for path in _users_files(first.traces.values()) if path not in modules]
+        left_behind = [path for path in _users_files(first.traces) if path not in modules]
         hint = (
             f"The original read {_names(left_behind)}, but an entry stores only Python source. " if left_behind else ""
         )
@@ -76,7 +77,7 @@ def run_for_entry(
 
 
 @dataclass(frozen=True)
-class Result:
+class EntryCheck:
     """What became of one entry, in words."""
 
     name: str
@@ -84,14 +85,14 @@ class Result:
     failed: bool = False
 
 
-def rerun(names: Sequence[str], suites: Mapping[str, Suite]) -> Iterator[Result]:
+def rerun(names: Sequence[str], suites: Mapping[str, Suite]) -> Iterator[EntryCheck]:
     """Check each entry of these names or, without any, each submitted one."""
     for given in names or submitted_folders():
         name = given.name if isinstance(given, Path) else given
         try:
-            yield Result(name, _rerun_entry(_open(given, suites), suites, was_named=bool(names)))
+            yield EntryCheck(name, _rerun_entry(_open(given, suites), suites, was_named=bool(names)))
         except RlvrambenchError as error:
-            yield Result(name, str(error), failed=True)
+            yield EntryCheck(name, str(error), failed=True)
 
 
 def _open(given: str | Path, suites: Mapping[str, Suite]) -> Entry:
@@ -107,7 +108,7 @@ def _rerun_entry(entry: Entry, available: Mapping[str, Suite], was_named: bool) 
         return "no code, so its predictions cannot be checked"
     suites = {name: suite for name, suite in available.items() if name in entry.code}
     skipped = [name for name in entry.code if name not in suites]
-    how = "; pass --data with a lab's suite" if set(skipped) - set(BUNDLED) else ""
+    how = "; for a lab's suite, pass its folder as --data" if set(skipped) - set(BUNDLED) else ""
     not_run = f"not run on {listing(skipped)}{how}"
     if not suites and was_named:
         raise RlvrambenchError(f"it has no code for {listing(available)}, and was {not_run}")
@@ -142,7 +143,7 @@ def _check_copy(code: Code, tasks: Tasks, expected: Answers, pooled: Collection[
             audit.check_labels_unread(copy.traces, pooled)
             if copy.error:
                 raise PredictorError(f"the stored code cannot run by itself, from another working folder: {copy.error}")
-            used = _users_files(copy.traces.values())
+            used = _users_files(copy.traces)
             # What is newer than the copy was made by the run itself.
             if lacking := [path for path in used if scratch not in path.parents and path.stat().st_mtime < started]:
                 raise PredictorError(f"the stored code cannot run by itself: it reads {_names(lacking)}, outside it")
@@ -153,28 +154,23 @@ def _check_copy(code: Code, tasks: Tasks, expected: Answers, pooled: Collection[
 
 
 def _check_same(expected: Answers, answers: Answers) -> None:
-    reports = []
+    lines = []
     for suite, answer in answers.items():
         if found := audit.differences(expected[suite], rounded(answer)):
-            heading = f"{printable(suite)}: {len(found):,} of {len(answer):,} answers differ"
-            reports += [heading, audit.examples(found, "is {} in the predictions, but {} in this run")]
-    if reports:
-        raise PredictorError("\n".join(["the stored code does not give the entry's predictions.", *reports]))
+            lines.append(f"{printable(suite)}: {len(found):,} of {len(answer):,} answers differ")
+            lines.append(audit.examples(found, "is {} in the predictions, but {} in this run"))
+    if lines:
+        causes = "Look for a changed file, randomness without a seed, or another version of a package."
+        raise PredictorError("\n".join(["the stored code does not give the entry's predictions.", *lines, causes]))
 
 
-def _users_files(traces: Iterable[Trace]) -> list[Path]:
+def _users_files(traces: Mapping[str, Trace]) -> list[Path]:
     """Those that were read and that another machine may lack. A suite's files are for the audit to judge."""
-    found = set()
-    for trace in traces:
-        elsewhere = [
-            *(Path(name).expanduser().resolve() for name in _SYSTEM),
-            *(file.parent for file in trace.label_files()),
-        ]
-        for path in map(Path.resolve, trace.read):
-            is_theirs = not is_installed(path) and not any(map(path.is_relative_to, elsewhere))
-            if is_theirs and path.suffix != ".pyc" and path.exists():
-                found.add(path)
-    return sorted(found)
+    system = [Path(os.path.expanduser(name)).resolve() for name in _SYSTEM]  # noqa: PTH111 (it needs no home folder)
+    exempt = [*system, *(file.parent for trace in traces.values() for file in trace.label_files())]
+    read = {path.resolve() for trace in traces.values() for path in trace.read if path.suffix != ".pyc"}
+    outside = (path for path in read if not is_installed(path) and not any(map(path.is_relative_to, exempt)))
+    return sorted(filter(Path.exists, outside))
 
 
 def _names(paths: list[Path]) -> str:

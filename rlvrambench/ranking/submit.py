@@ -14,7 +14,7 @@ from filelock import SoftFileLock, Timeout
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import shown
 from rlvrambench.files.writing import csv_text, swap_in, write_files
-from rlvrambench.predictors.audit import Progress
+from rlvrambench.predictors.audit import TaskProgress
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.problems import announce
 from rlvrambench.ranking.code import Code, read_files
@@ -74,7 +74,7 @@ class Receipt:
     dropped: list[str]
 
 
-def submit(draft: Draft, progress: Progress) -> Receipt:
+def submit(draft: Draft, progress: TaskProgress) -> Receipt:
     """Check an entry as the board will, and store it whole or not at all."""
     folder = _folder_for(draft)
     code, given = None, None
@@ -93,7 +93,7 @@ def submit(draft: Draft, progress: Progress) -> Receipt:
         return _merge_and_store(draft, given, submissions, code)
 
 
-def _run_predictor(draft: Draft, spec: str, folder: Path, progress: Progress) -> tuple[Code, Entry]:
+def _run_predictor(draft: Draft, spec: str, folder: Path, progress: TaskProgress) -> tuple[Code, Entry]:
     kept = read_metadata(folder / METADATA) if draft.update else {}
     metadata = _new_metadata(draft, None, list(draft.suites), kept)
     check_metadata(metadata, "this entry")  # before a long run, and not only after it

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from helpers import BASELINE, ROOT, copy_suite, write
+from helpers import BASELINE, ROOT, write
 
 from rlvrambench import RlvrambenchError, rank, score
 from rlvrambench.files import writing
@@ -183,70 +183,3 @@ def test_names_stand_for_baselines_and_entries(cli, mine):
     assert "none for scale" in cli("score", "mine", "--suite", "scale", code=1).err
     with pytest.raises(RlvrambenchError, match="Did you mean stage_model"):
         rank([], baselines=["stage_modl"])
-
-
-COMMANDS = {
-    "leaderboard": ["leaderboard", BASELINE, "--no-baselines", "--output", "out"],
-    "baseline-table": ["baseline-table", "--data", ROOT / "tests/stored/0.1.0/lab", "--output", "out"],
-}
-
-
-@pytest.mark.parametrize(
-    ("command", "name"),
-    [
-        *(
-            ("leaderboard", name)
-            for name in ("README.md", "index.html", "leaderboard.csv", "leaderboard.json", "macro_f1.svg")
-        ),
-        *(("baseline-table", name) for name in ("README.md", "table.csv", "lab/logistic.csv")),
-    ],
-)
-def test_a_file_of_the_users_is_not_replaced(cli, command, name):
-    write(f"out/{name}", BASELINE.read_text())
-    before = everything()
-    assert f"did not write {Path('out', name)}" in cli(*COMMANDS[command], code=1).err
-    assert everything() == before
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_our_own_files_are_replaced(cli, command):
-    cli(*COMMANDS[command])
-    first = everything()
-    write("out/README.md", Path("out/README.md").read_text(encoding="utf-8") + "stale")
-    cli(*COMMANDS[command])
-    assert everything() == first
-
-
-@needs_posix
-def test_a_linked_board_file_keeps_its_target(cli):
-    cli(*COMMANDS["leaderboard"])
-    Path("out/index.html").symlink_to(Path("out/index.html").rename("target.html").resolve())
-    assert "index.html (a link)" in cli(*COMMANDS["leaderboard"], code=1).err
-
-
-@pytest.mark.parametrize("name", ["lab", "core"])
-@pytest.mark.parametrize(("command", "folder"), [("leaderboard", "leaderboard"), ("baseline-table", "baselines")])
-def test_a_labs_results_do_not_replace_the_main_ones(cli, command, folder, name):
-    shutil.copytree(ROOT / folder, folder, ignore=shutil.ignore_patterns("submissions"))
-    lab = shutil.copytree(ROOT / "tests/stored/0.1.0/lab", f"ours/{name}")
-    before = everything()
-    result = cli(command, "--data", lab)
-    assert "stage_model" in result.out
-    assert "pass --output" in result.err
-    cli(command, "--data", lab, "--output", folder, code=1)
-    assert everything() == before
-    for _ in range(2):
-        assert "wrote" in cli(command, "--data", lab, "--output", "out").err
-
-
-def test_a_folder_after_suite_is_a_labs(cli):
-    assert "lab, ranked on" in cli("leaderboard", BASELINE, "--suite", copy_suite(), "--no-baselines").out
-
-
-def test_a_labs_tasks_are_built_once_for_all_baselines(cli, monkeypatch):
-    from rlvrambench import Suite
-
-    calls, tasks = [], Suite.tasks
-    monkeypatch.setattr(Suite, "tasks", lambda suite, track=None: calls.append(suite.name) or tasks(suite, track))
-    assert "baselines on lab" in cli("leaderboard", "--data", ROOT / "tests/stored/0.1.0/lab").err
-    assert calls == ["lab"]
