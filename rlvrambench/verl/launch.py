@@ -56,7 +56,7 @@ class Launch:
 
     def changed(self, changes: Mapping[str, Any]) -> "Launch":
         """A copy with some keys set to typed values. It is quick, since the config is not resolved again."""
-        launch = Launch(*(dict(values) for values in self._classes()), swept=self.swept)
+        launch = Launch(*map(dict, (*self._classes(), self.swept)))
         for name, value in changes.items():
             for values in launch._classes():
                 values.pop(name, None)

@@ -4,8 +4,8 @@ The rules are restated from the wheels of VERL 0.4.1 to 0.9.1; tests/benchmarks/
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rlvrambench.text import quote
@@ -26,7 +26,16 @@ _NEVER_NULL = (
     *(keys.MINI_BATCH, keys.SAMPLES, keys.TENSOR_PARALLEL, keys.LORA_RANK),
 )
 _LARGEST_DIVISOR_TRIED = 4096
-_KEY_OF_NEW_RELEASES = "trainer.use_v1"  # a whole config that has it is from 0.9.0 or later
+
+# A whole config shows its release: each of these keys is there from one release on, and the last one found counts.
+_FIRST_KEY_OF_RELEASE = {
+    "0.6.0": "reward_model.nnodes",
+    "0.7.0": f"{ACTOR}.tau_neg",
+    "0.7.1": "reward.num_workers",
+    "0.8.0": "distillation.enabled",
+    "0.9.0": "trainer.use_v1",
+}
+_FEWEST_KEYS_OF_WHOLE_CONFIG = 200  # that of 0.4.1 has 276
 
 
 @dataclass(frozen=True)
@@ -34,12 +43,19 @@ class StartError:
     """One rule that a launch breaks.
 
     Attributes:
-        message: The rule, with the releases that it holds for.
+        rule: The rule, with the launch's own figures.
         changes: The values that cure it, by key; None is null.
+        since: The first release that it holds for.
     """
 
-    message: str
+    rule: str
     changes: dict[str, Any]
+    since: str = _OLDEST
+
+    @property
+    def message(self) -> str:
+        """The rule as a sentence, with the releases that it holds for."""
+        return f"{self.rule} (VERL {self.since} to {_NEWEST})."
 
     @property
     def overrides(self) -> list[str]:
@@ -54,9 +70,10 @@ class StartError:
 def start_errors(launch: Launch, max_position_embeddings: int | None = None) -> list[StartError]:
     """Each broken rule that needs a cure of its own. The cures agree, and together they leave no rule broken."""
     all_cures = cures(launch, max_position_embeddings)
+    broken = {error.rule: error for error in _broken_rules(_Config(launch, max_position_embeddings))}
     errors = [
-        StartError(error.message, cure)
-        for error in _broken_rules(_Config(launch, max_position_embeddings))
+        replace(error, changes=cure)
+        for error in broken.values()
         if (cure := {name: all_cures[name] for name in error.changes if name in all_cures})
     ]
     # A new batch size can call for new micro-batches. The rules on batches come last, so the last error takes those.
@@ -76,8 +93,8 @@ def cures(launch: Launch, max_position_embeddings: int | None = None) -> dict[st
 
 
 def start_caveats(launch: Launch) -> list[str]:
-    """Sentences on what only the latest releases refuse, in a launch that seems to be written for an earlier one."""
-    if launch.given.get(keys.UPDATE.dynamic) or _KEY_OF_NEW_RELEASES in launch.flat():
+    """Sentences on what only the latest releases refuse, in overrides that seem to be written for an earlier one."""
+    if launch.given.get(keys.UPDATE.dynamic) or _release_of(launch.flat()):
         return []
     return [
         f"VERL 0.8.0 and later accept {batching.overall} in their check, but then stop: they need {batching.per_gpu}."
@@ -91,6 +108,7 @@ class _Config:
 
     def __init__(self, launch: Launch, max_position_embeddings: int | None) -> None:
         self.written = launch.flat()
+        self.release = _release_of(self.written)
         self.values = with_defaults(launch.given)
         self.gpus: int = self.values[keys.GPUS] * self.values[keys.NODES]
         self.longest: int | None = self.values[keys.MAX_POSITIONS] or max_position_embeddings
@@ -124,12 +142,19 @@ def _sequence_parallel(section: str) -> str:
     return f"{section}.ulysses_sequence_parallel_size"
 
 
-def _error(text: str, changes: dict[str, Any], since: str = _OLDEST) -> StartError:
-    return StartError(f"{text} (VERL {since} to {_NEWEST}).", changes)
+def _release_of(config: Mapping[str, Any]) -> str | None:
+    """The release that a whole config is from, as far as the rules differ; None for some overrides."""
+    if len(config) < _FEWEST_KEYS_OF_WHOLE_CONFIG:
+        return None
+    return max((release for release, name in _FIRST_KEY_OF_RELEASE.items() if name in config), default=_OLDEST)
 
 
 def _broken_rules(config: _Config) -> Iterator[StartError]:
-    """In an order in which no cure breaks an earlier rule for good, so that curing the first, in turn, ends."""
+    return (error for error in _broken_in_any_release(config) if error.since <= (config.release or _NEWEST))
+
+
+def _broken_in_any_release(config: _Config) -> Iterator[StartError]:
+    """A cure may break a later rule but never an earlier one, so curing the first again and again comes to an end."""
     trained = {ACTOR: keys.UPDATE} | ({"critic": _CRITIC_UPDATE} if has_critic(config.values) else {})
     yield from _single_values(config)
     yield from _engine(config)
@@ -148,51 +173,51 @@ def _broken_rules(config: _Config) -> Iterator[StartError]:
 def _single_values(config: _Config) -> Iterator[StartError]:
     for name in _NEVER_NULL:
         if config.written.get(name) == NULL:
-            yield _error(f"{name} must be a number, not null", {name: keys.TYPED_KEYS[name].default})
+            yield StartError(f"{name} must be a number, not null", {name: keys.TYPED_KEYS[name].default})
     name = f"{ACTOR}.loss_agg_mode"
     mode = str(config.written.get(name, _LOSS_MODES[0]))
     if mode not in _LOSS_MODES and "${" not in mode:
-        yield _error(f"{name} must be one of {', '.join(_LOSS_MODES)}, not {quote(mode)}", {name: _LOSS_MODES[0]})
+        yield StartError(f"{name} must be one of {', '.join(_LOSS_MODES)}, not {quote(mode)}", {name: _LOSS_MODES[0]})
     name, temperature = f"{ROLLOUT}.val_kwargs.do_sample", config[f"{ROLLOUT}.temperature"]
     if config[name] is True and isinstance(temperature, float) and temperature <= 0:
-        yield _error(f"{name} needs a {ROLLOUT}.temperature above 0", {name: False})
+        yield StartError(f"{name} needs a {ROLLOUT}.temperature above 0", {name: False})
 
 
 def _engine(config: _Config) -> Iterator[StartError]:
     engine, mode = f"{ROLLOUT}.name", f"{ROLLOUT}.mode"
     if config[engine] is None:
-        yield _error(f"{engine} must be set", {engine: "vllm"}, since="0.6.0")
+        yield StartError(f"{engine} must be set", {engine: "vllm"}, since="0.6.0")
     if config[mode] == "sync":
-        yield _error(f"{mode} cannot be sync", {mode: "async"}, since="0.7.0")
+        yield StartError(f"{mode} cannot be sync", {mode: "async"}, since="0.7.0")
     if config.longest and config.size(keys.MODEL_LENGTH) > config.longest:
         text = f"{keys.MODEL_LENGTH} must be at most the model's max_position_embeddings, {config.longest:,}"
-        yield _error(text, {keys.MODEL_LENGTH: config.longest}, since="0.7.1")
+        yield StartError(text, {keys.MODEL_LENGTH: config.longest}, since="0.7.1")
     if config[keys.LORA_RANK] and config[keys.LAYERED_SUMMON] and "dummy" in config[keys.LOAD_FORMAT]:
         text = "With layered_summon, vLLM must load the weights itself, so load_format cannot be dummy"
-        yield _error(text, {keys.LOAD_FORMAT: "safetensors"})
+        yield StartError(text, {keys.LOAD_FORMAT: "safetensors"})
     if config[engine] not in (None, "vllm"):
         return
     if config[keys.SEQUENCES] > (tokens := config[keys.BATCHED_TOKENS]):
         text = f"vLLM needs max_num_batched_tokens, {tokens:,}, to be at least max_num_seqs, {config[keys.SEQUENCES]:,}"
-        yield _error(text, {keys.SEQUENCES: tokens})
+        yield StartError(text, {keys.SEQUENCES: tokens})
     rank = f"{MODEL_SECTION}.lora.rank" if config.size(f"{MODEL_SECTION}.lora.rank") else keys.LORA_RANK
     if config.size(rank) > _LARGEST_LORA_RANK and not config[f"{MODEL_SECTION}.lora.merge"]:
-        yield _error(f"vLLM needs {rank} to be at most {_LARGEST_LORA_RANK}", {rank: _LARGEST_LORA_RANK})
+        yield StartError(f"vLLM needs {rank} to be at most {_LARGEST_LORA_RANK}", {rank: _LARGEST_LORA_RANK})
 
 
 def _engine_gpus(config: _Config) -> Iterator[StartError]:
     pipeline, data, experts = (f"{ROLLOUT}.{kind}_parallel_size" for kind in ("pipeline_model", "data", "expert"))
     if config.size(pipeline) > 1:
-        yield _error(f"{pipeline} must be 1", {pipeline: 1}, since="0.6.0")
+        yield StartError(f"{pipeline} must be 1", {pipeline: 1}, since="0.6.0")
     tensor_parallel = config[keys.TENSOR_PARALLEL]
     per_engine = tensor_parallel * config.size(data, 1)
     if config.gpus % per_engine:
         text = f"The GPU count, {config.gpus}, must divide by the rollout's parallel size, {per_engine}"
         cure = {data: 1} if config.size(data) > 1 else {keys.TENSOR_PARALLEL: math.gcd(config.gpus, tensor_parallel)}
-        yield _error(text, cure)
+        yield StartError(text, cure)
     if config.size(experts, 1) not in (1, per_engine) and config[f"{ROLLOUT}.name"] != "trtllm":
         text = f"{experts} must be 1, or the rollout's tensor times data parallel size"
-        yield _error(text, {experts: per_engine}, since="0.6.0")
+        yield StartError(text, {experts: per_engine}, since="0.6.0")
 
 
 def _trainer_gpus(config: _Config, section: str) -> Iterator[StartError]:
@@ -200,9 +225,9 @@ def _trainer_gpus(config: _Config, section: str) -> Iterator[StartError]:
     if config.gpus % math.prod(splits.values()):
         name, size = splits.copy().popitem()
         text = f"The GPU count, {config.gpus}, must divide by {' times '.join(splits)}"
-        yield _error(text, {name: math.gcd(config.gpus, size) if len(splits) == 1 else 1})
+        yield StartError(text, {name: math.gcd(config.gpus, size) if len(splits) == 1 else 1})
     if section == ACTOR and _sequence_parallel(ACTOR) in splits and not config[keys.REMOVE_PADDING]:
-        yield _error("Sequence parallelism needs use_remove_padding", {keys.REMOVE_PADDING: True})
+        yield StartError("Sequence parallelism needs use_remove_padding", {keys.REMOVE_PADDING: True})
 
 
 def _batches(config: _Config, section: str, batching: Batching) -> Iterator[StartError]:
@@ -210,21 +235,20 @@ def _batches(config: _Config, section: str, batching: Batching) -> Iterator[Star
     mini_key = f"{section}.ppo_mini_batch_size"
     train, mini, samples = config[keys.TRAIN_BATCH], config.size(mini_key, 1), config[keys.SAMPLES]
     parts = config.data_parallel(section)
-    unit = config.gpus // math.gcd(config.gpus, samples)  # the fewest prompts that give every GPU as many sequences
+    unit = _fewest_prompts(parts, samples)
     fitting_mini = unit * _largest_divisor(max(train // unit, 1), max(mini // unit, 1))
 
     if not config[batching.dynamic]:
         if train * samples % (gpus := parts if config.is_megatron else config.gpus):
-            whole_mini = max(min(mini, train) // unit, 1) * unit
-            cure = {keys.TRAIN_BATCH: max(train // whole_mini, 1) * whole_mini}
+            even_mini = _rounded_down(min(mini, train), _fewest_prompts(config.gpus, samples))
             text = f"{keys.TRAIN_BATCH} times rollout.n, {train * samples:,}, must divide among {gpus} GPUs"
-            yield _error(text, cure)
+            yield StartError(text, {keys.TRAIN_BATCH: _rounded_down(train, even_mini)})
         if train < mini:
             text = f"{keys.TRAIN_BATCH}, {train:,}, must be at least {mini_key}, {mini:,}"
-            yield _error(text, {mini_key: fitting_mini})
+            yield StartError(text, {mini_key: fitting_mini})
     if mini * samples % parts:
         text = f"{mini_key} times rollout.n, {mini * samples:,}, must divide among {parts} GPUs"
-        yield _error(text, {mini_key: fitting_mini}, since="0.8.0")
+        yield StartError(text, {mini_key: fitting_mini}, since="0.8.0")
 
 
 def _update(config: _Config, section: str, batching: Batching) -> Iterator[StartError]:
@@ -236,7 +260,7 @@ def _update(config: _Config, section: str, batching: Batching) -> Iterator[Start
     yield from _one_micro_batch(config, batching, section, ASSUMED_MICRO_BATCH)
     if overall and mini % overall:
         text = f"{mini_key}, {mini:,}, must divide by {batching.overall}, {overall:,}"
-        yield _error(text, _per_gpu_only(config, batching, _micro_batch(config, batching, section)))
+        yield StartError(text, _per_gpu_only(config, batching, _micro_batch(config, batching, section)))
     yield from _whole_micro_batches(config, batching, section, mini, "a mini-batch", _OLDEST)
     if config.is_megatron:
         yield from _whole_micro_batches(config, batching, section, config[keys.TRAIN_BATCH], "a step", _OLDEST)
@@ -246,7 +270,7 @@ def _log_probs(config: _Config, batching: Batching, section: str) -> Iterator[St
     is_dynamic, update_is_dynamic = config[batching.dynamic], config[keys.UPDATE.dynamic]
     if batching is keys.OLD_LOG_PROB and is_dynamic != update_is_dynamic:
         text = f"{batching.dynamic} must equal the actor's use_dynamic_bsz"
-        yield _error(text, {batching.dynamic: update_is_dynamic}, since="0.8.0")
+        yield StartError(text, {batching.dynamic: update_is_dynamic}, since="0.8.0")
     if not (is_dynamic and update_is_dynamic):
         like_update = micro_batch(config.values, keys.UPDATE, config.gpus) or ASSUMED_MICRO_BATCH
         yield from _one_micro_batch(config, batching, section, like_update)
@@ -266,7 +290,7 @@ def _token_budget(config: _Config, batching: Batching, section: str) -> Iterator
     is_copy = batching.tokens in keys.FOLLOWS and batching.tokens not in config.written and config[keys.UPDATE.dynamic]
     if not is_copy and (tokens := config.size(batching.tokens, _CRITIC_TOKENS)) * sharing < length:
         text = f"{batching.tokens}, {tokens:,}, must hold one sequence of {length:,} tokens"
-        yield _error(text, {batching.tokens: math.ceil(length / sharing)})
+        yield StartError(text, {batching.tokens: math.ceil(length / sharing)})
 
 
 def _one_micro_batch(config: _Config, batching: Batching, section: str, assumed: int) -> Iterator[StartError]:
@@ -276,15 +300,15 @@ def _one_micro_batch(config: _Config, batching: Batching, section: str, assumed:
     in_its_place = f"{batching.per_gpu} must be set in place of its older spelling"
     if not overall:
         if not per_gpu:
-            yield _error(f"{batching.per_gpu} must be set", cure)
+            yield StartError(f"{batching.per_gpu} must be set", cure)
     elif per_gpu:
-        yield _error(f"{batching.per_gpu} and its older spelling, without _per_gpu, cannot both be set", cure)
+        yield StartError(f"{batching.per_gpu} and its older spelling, without _per_gpu, cannot both be set", cure)
     elif overall < config.gpus:
-        yield _error(f"{batching.overall}, {overall}, must be at least the GPU count, {config.gpus}", cure)
+        yield StartError(f"{batching.overall}, {overall}, must be at least the GPU count, {config.gpus}", cure)
     elif section == "critic" and batching.per_gpu not in config.written:  # its default is a copy of the older key
-        yield _error(in_its_place, cure, since="0.6.0")
-    elif section == ACTOR and _KEY_OF_NEW_RELEASES in config.written:
-        yield _error(in_its_place, cure, since="0.8.0")
+        yield StartError(in_its_place, cure, since="0.6.0")
+    elif section == ACTOR and config.release:  # of an unknown release, `start_caveats` speaks
+        yield StartError(in_its_place, cure, since="0.8.0")
 
 
 def _whole_micro_batches(
@@ -294,7 +318,7 @@ def _whole_micro_batches(
     part, rest = divmod(prompts * config[keys.SAMPLES], config.data_parallel(section))
     if size and not rest and part % size:
         text = f"A GPU has {part:,} sequences of {what}, which must divide by {batching.per_gpu}, {size:,}"
-        yield _error(text, _per_gpu_only(config, batching, _largest_divisor(part, size)), since)
+        yield StartError(text, _per_gpu_only(config, batching, _largest_divisor(part, size)), since)
 
 
 def _micro_batch(config: _Config, batching: Batching, section: str) -> int:
@@ -307,6 +331,15 @@ def _micro_batch(config: _Config, batching: Batching, section: str) -> int:
 def _per_gpu_only(config: _Config, batching: Batching, size: int) -> dict[str, Any]:
     """The change to a micro-batch, in the spelling that every release takes."""
     return ({batching.overall: None} if config.size(batching.overall) else {}) | {batching.per_gpu: size}
+
+
+def _fewest_prompts(gpus: int, samples: int) -> int:
+    """The smallest batch whose sequences divide evenly among some GPUs."""
+    return gpus // math.gcd(gpus, samples)
+
+
+def _rounded_down(number: int, step: int) -> int:
+    return max(number // step, 1) * step
 
 
 def _largest_divisor(number: int, limit: int) -> int:

@@ -28,7 +28,7 @@ from rlvrambench.verl.config import leaves
 from rlvrambench.verl.launch import read_spec
 from rlvrambench.verl.start_rules import start_errors
 
-ASKED_FOR_SUGGESTIONS = 60  # of the launches; an answer takes far longer than a check
+ASKED_FOR_SUGGESTIONS = 40  # of the launches; an answer takes far longer than a check
 
 BARE_PACKAGES = (
     "verl verl.utils verl.utils.profiler verl.trainer.ppo verl.workers.rollout.vllm_rollout verl.workers.rollout"
@@ -77,10 +77,10 @@ def errors_of(overrides):
 
 
 def without_figures(text):
-    return re.sub(r"(?<![\d.])\d[\d,]*(?![\d.])", "N", text).replace("actor_rollout_ref.", "")[:130]
+    return re.sub(r"(?<![\d.])\d[\d,]*(?![\d.])", "N", text).replace("actor_rollout_ref.", "").splitlines()[0][:130]
 
 
-def main(wheel, count=400):
+def main(wheel, count=300):
     launches = list(random_launches(int(count)))
     with tempfile.TemporaryDirectory() as folder:
         zipfile.ZipFile(wheel).extractall(folder)

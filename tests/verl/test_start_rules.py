@@ -18,6 +18,7 @@ KL = f"{ACTOR}.use_kl_loss"
 SEQUENCE_PARALLEL = f"{ACTOR}.ulysses_sequence_parallel_size"
 CRITIC_BATCH = "critic.ppo_micro_batch_size_per_gpu"
 PPO = {keys.ALGORITHM: "gae", CRITIC_BATCH: 4}
+WHOLE = {f"global_profiler.key_{number}": 0 for number in range(300)}
 MEGATRON = {"model_engine": "megatron", f"{ACTOR}.megatron.tensor_model_parallel_size": 2}
 
 
@@ -61,8 +62,9 @@ def test_a_launch_that_verl_takes_has_no_error(change):
         ({OLD_LOG_PROB.overall: 64}, {OLD_LOG_PROB.overall: None, OLD_LOG_PROB.per_gpu: 8}),
         (OLDER | {UPDATE.overall: 2}, {UPDATE.overall: None, UPDATE.per_gpu: 1}),
         (OLDER | {UPDATE.overall: 9}, {UPDATE.overall: None, UPDATE.per_gpu: 2}),
-        (OLDER | {"trainer.use_v1": True}, {UPDATE.overall: None, UPDATE.per_gpu: 8}),
+        (OLDER | WHOLE | {"trainer.use_v1": True}, {UPDATE.overall: None, UPDATE.per_gpu: 8}),
         ({UPDATE.per_gpu: 128}, {UPDATE.per_gpu: 64}),
+        (MEGATRON | {TRAIN_BATCH: 2, UPDATE.per_gpu: 1, OLD_LOG_PROB.per_gpu: 1}, {MINI_BATCH: 2}),
         ({OLD_LOG_PROB.per_gpu: 24}, {OLD_LOG_PROB.per_gpu: 16}),
         ({TRAIN_BATCH: 320, OLD_LOG_PROB.per_gpu: 5}, {OLD_LOG_PROB.per_gpu: 4}),
         (DYNAMIC | {UPDATE.tokens: 1023}, {UPDATE.tokens: 1024}),
@@ -112,6 +114,19 @@ def test_every_broken_rule_is_reported_at_once():
     ]
 
 
+@pytest.mark.parametrize(
+    ("key_of_release", "cured"),
+    [
+        ("reward_model.nnodes", []),
+        (f"{ACTOR}.tau_neg", [f"{ROLLOUT}.mode"]),
+        ("distillation.enabled", [f"{ROLLOUT}.mode", OLD_LOG_PROB.per_gpu]),
+    ],
+)
+def test_a_whole_config_is_held_to_its_own_releases_rules(key_of_release, cured):
+    config = STARTS | WHOLE | {key_of_release: 0, f"{ROLLOUT}.mode": "sync", OLD_LOG_PROB.per_gpu: 24}
+    assert [*cures(launch_of(config))] == cured
+
+
 def test_the_older_spelling_gets_a_caveat_where_the_release_is_unknown():
     (caveat,) = start_caveats(launch_of(STARTS | OLDER))
     assert "0.8.0" in caveat
@@ -125,6 +140,7 @@ def test_any_launch_starts_once_its_cures_are_typed_after_it():
         errors = start_errors(launch)
         typed = [override for error in errors for override in error.overrides]
         assert all(error.overrides for error in errors)
+        assert len({error.message for error in errors}) == len(errors)
         assert len({override.partition("=")[0] for override in typed}) == len(set(typed))  # no two cures disagree
         cured = launch_of(dict(override.split("=") for override in (*overrides, *typed)))
         assert start_errors(cured) == start_errors(launch.changed(cures(launch))) == []
