@@ -111,7 +111,7 @@ def run_traced(
                 with _traced() as result.traces[suite]:
                     result.answers[suite] = run(spec, progress(tasks[suite], printable(suite)), folder)
             except RlvrambenchError as error:
-                result.error = PredictorError(f"{printable(suite)}: {error}")
+                result.error = PredictorError(f"{printable(suite)}: {error}") if len(tasks) > 1 else error
                 break
     return result
 
@@ -150,7 +150,7 @@ def audit(
     again = run_afresh(spec, changed, folder, working_folder)
     check_labels_unread(again.traces, pooled)
     if again.error:
-        raise PredictorError(f"audit failed with other ids and in another order, on {again.error}\n{LIMITS}")
+        raise PredictorError(f"audit failed with other ids and in another order: {again.error}\n{LIMITS}")
 
     for suite, second in again.answers.items():
         ids = {_alias(task, "query", id_): id_ for task in tasks[suite] for id_ in task.targets[QUERY_ID]}

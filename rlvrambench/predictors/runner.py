@@ -136,7 +136,7 @@ class _Runner:
         reply = ask(task)
         ids = query_ids(reply, task, ask, self.name, where)
         try:
-            answer = _checked(reply.table.reset_index(drop=True), ids, task.targets, where)
+            answer = _checked(reply.table, ids, task.targets, where)
         except SuiteError as error:
             raise SuiteError(f"cannot run {where}: {error}") from None
         self.derived_labels |= not _has(reply.table, PREDICTED)
@@ -183,14 +183,22 @@ def _checked(table: pd.DataFrame, row_ids: list[Any], targets: pd.DataFrame, whe
     if submission is None:
         raise PredictorError(f"malformed answer from {findings.log}")
 
-    columns = dict(submission.to_frame().items())
+    answer = submission.to_frame()
     if has_only_peaks:
         if submission.peaks is None:
             raise PredictorError(f"{where} returned no labels, and an empty {PREDICTED_PEAK}")
         terms = Terms(targets)
-        columns[PREDICTED] = pd.Series(decode(state_of_peak(submission.peaks, limit=terms.M, capacity=terms.C)))
-    rows = np.argsort(queries.index.find([str(id_) for id_ in row_ids]))
-    for place, (name, column) in enumerate(table.iloc[rows].reset_index(drop=True).items(), 1):
+        answer[PREDICTED] = decode(state_of_peak(submission.peaks, limit=terms.M, capacity=terms.C))
+    if all(map(is_answer_column, table.columns)):
+        return answer
+    places = queries.index.find([str(id_) for id_ in row_ids])
+    return pd.concat([answer, _own_columns(table.set_axis(places).sort_index())], axis=1)
+
+
+def _own_columns(table: pd.DataFrame) -> pd.DataFrame:
+    """Those beyond a submission's. One that repeats a name is told apart by its place, as in a file."""
+    columns: dict[str, pd.Series[Any]] = {}
+    for place, (name, column) in enumerate(table.items(), 1):
         if squash(str(name)) == squash(LIMITING_STAGE) and LIMITING_STAGE not in columns:
             columns[LIMITING_STAGE] = pd.Series(["" if is_blank(str(cell)) else str(cell) for cell in column])
         elif not is_answer_column(name):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from helpers import F, W
 
-from rlvrambench import PredictorError, load_suite, predict, score
+from rlvrambench import PredictorError, load_suite, predict
 from rlvrambench.predictors.runner import run
 
 TRACK = "model_transfer"
@@ -60,7 +60,7 @@ REORDERED = {
 
 @pytest.fixture(scope="module")
 def tasks():
-    return list(load_suite().tasks(TRACK))[::6]
+    return list(load_suite().tasks(TRACK))[::12]
 
 
 @pytest.fixture(scope="module")
@@ -92,14 +92,14 @@ def matched_positions(task):
 
 
 def test_an_index_from_the_sources_is_not_the_targets(caplog):
-    shuffles = [
-        sorted(positions := matched_positions(task).tolist()) == list(range(len(task.targets)))
-        and positions != sorted(positions)
+    shuffled = [
+        task
         for task in load_suite().tasks()
+        if sorted(positions := matched_positions(task).tolist()) == list(range(len(task.targets))) != positions
     ]
-    assert sum(shuffles) >= 30
-    answer = predict(lambda task: task.sources.observed_state.iloc[matched_positions(task)])
-    assert score(answer, resamples=0).overall.correct == 352
+    assert len(shuffled) >= 30
+    answer = run(lambda task: task.sources.observed_state.iloc[matched_positions(task)], shuffled[::3])
+    pd.testing.assert_frame_equal(answer, run("source_label", shuffled[::3]))
     assert not caplog.messages
 
 

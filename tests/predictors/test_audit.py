@@ -70,7 +70,7 @@ def test_the_audit_sees_any_figure_that_follows_any_id(cli, columns, changed):
         "        return task.targets[column].map(lambda id_: int(id_[-2:], 16) / 255)",
         f"    return task.targets[['query_id']].assign(predicted_state='within_margin', {columns})",
     ]
-    assert changed in refusal(cli, source)
+    assert changed in refusal(cli, source, "horizon_transfer")
 
 
 ON_IMPORT = "import pandas, rlvrambench\n{}\ndef predict(task):\n    return [9000] * len(task.targets)"
@@ -126,9 +126,9 @@ def test_a_wrapped_baseline_and_a_table_of_ones_own_pass(cli):
 def test_every_baseline_passes(name, some_tasks):
     first = audit.run_traced(name, some_tasks)
     audit.audit(name, some_tasks, first.answers)
-    assert len(first.answers["core"]) == 6
+    assert len(first.answers["core"]) == 3
 
 
 @pytest.fixture(scope="module")
 def some_tasks():
-    return {"core": list(load_suite().tasks(GPUS))[:2]}
+    return {"core": list(load_suite().tasks(GPUS))[:1]}

@@ -50,8 +50,11 @@ def test_a_module_of_a_package_with_relative_imports(cli):
     write("lab_models/simple.py", "from .constants import LABEL\nguess = lambda task: [LABEL] * len(task.targets)")
     cli("predict", "lab_models.simple:guess", "--track", TRACK, "--output", "p.csv")
     assert set(pd.read_csv("p.csv").predicted_state) == {F}
-    assert "No module named 'lab_models.gone'" in cli("predict", "lab_models.gone:x", "--output", "p.csv", code=1).err
-    by_file = cli("predict", "lab_models/simple.py:guess", "--output", "p.csv", code=1).err
+    assert (
+        "No module named 'lab_models.gone'"
+        in cli("predict", "lab_models.gone:x", "--track", TRACK, "--output", "p.csv", code=1).err
+    )
+    by_file = cli("predict", "lab_models/simple.py:guess", "--track", TRACK, "--output", "p.csv", code=1).err
     assert "package.module:NAME" in by_file
 
 
@@ -61,8 +64,8 @@ def test_a_bare_estimator(cli):
     write("m.py", "from sklearn.tree import DecisionTreeClassifier as Tree\nmodel = Tree(random_state=0)\nsize = 3")
     cli("predict", "m.py:model", "--track", TRACK, "--output", "p.csv")
     assert pd.read_csv("p.csv").predicted_state.tolist() == expected.predicted_state.tolist()
-    assert "scikit-learn estimator" in cli("predict", "m.py:Tree", "--output", "p.csv", code=1).err
-    assert "neither a function" in cli("predict", "m.py:size", "--output", "p.csv", code=1).err
+    assert "scikit-learn estimator" in cli("predict", "m.py:Tree", "--track", TRACK, "--output", "p.csv", code=1).err
+    assert "neither a function" in cli("predict", "m.py:size", "--track", TRACK, "--output", "p.csv", code=1).err
 
 
 @pytest.mark.parametrize(
@@ -82,7 +85,7 @@ def test_a_bare_estimator(cli):
 )
 def test_a_users_failure_shows_their_traceback_and_writes_nothing(cli, source, spec, phrases):
     write("m.py", source)
-    error = cli("predict", spec, "--output", write("p.csv", "old"), code=1).err
+    error = cli("predict", spec, "--track", TRACK, "--output", write("p.csv", "old"), code=1).err
     assert [phrase for phrase in phrases if phrase not in error] == []
     assert "runner.py" not in error
     assert Path("p.csv").read_text() == "old"

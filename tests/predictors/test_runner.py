@@ -10,6 +10,7 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from rlvrambench import PredictorError, baseline, components, from_estimator, load_suite, predict, score
+from rlvrambench.predictors.runner import run
 
 GPUS, TRACK = "gpu_count_transfer", "horizon_transfer"
 
@@ -37,6 +38,11 @@ def test_outcomes_left_among_the_settings_stay_hidden():
     assert not {"observed_state", "oom", "label_scope"} & set(next(load_suite("lab").tasks()).targets)
 
 
+@pytest.fixture(scope="module")
+def task():
+    return next(task for task in load_suite().tasks(GPUS) if by_share(task).tolist() != by_share(task).tolist()[::-1])
+
+
 def by_share(task):
     return np.where(task.targets.vllm_gpu_memory_utilization > 0.75, F, W)
 
@@ -53,8 +59,8 @@ def by_share(task):
         lambda task: pd.DataFrame({"predicted_peak_mib": np.where(by_share(task) == W, 1500.5, 5e4)}),
     ],
 )
-def test_every_form_of_answer(predictor):
-    assert predict(predictor, track=GPUS).predicted_state.equals(predict(by_share, track=GPUS).predicted_state)
+def test_every_form_of_answer(predictor, task):
+    assert run(predictor, [task]).predicted_state.tolist() == by_share(task).tolist()
 
 
 @pytest.mark.parametrize(
@@ -89,12 +95,12 @@ def test_every_suite_at_once(cli):
     ]
 
 
-def test_from_estimator():
+def test_from_estimator(task):
     tree = predict(from_estimator(DecisionTreeClassifier(), features=["vllm_gpu_memory_utilization"]), track=GPUS)
     assert score(tree, track=GPUS, resamples=0).overall.correct == 20  # each target repeats its source's share
     assert (tree.p_within_margin == (tree.predicted_state == W)).all()
-    assert list(predict(from_estimator(RidgeClassifier()), track=GPUS)) == ["query_id", "predicted_state"]
-    mean, task = predict(from_estimator(DummyRegressor())).set_index("query_id"), next(load_suite().tasks())
+    assert list(run(from_estimator(RidgeClassifier()), [task])) == ["query_id", "predicted_state"]
+    mean = run(from_estimator(DummyRegressor()), [task]).set_index("query_id")
     assert mean.predicted_peak_mib[task.targets.query_id[0]] == task.sources.max_completed_run_peak_mib.mean()
     with pytest.raises(PredictorError, match="scikit-learn estimator"):
         from_estimator(RidgeClassifier)
@@ -108,9 +114,9 @@ def test_the_manuals_examples_run(cli):
         assert score("p.csv", track=GPUS, resamples=0).accuracy > 0.5
 
 
-def test_a_peak_on_a_threshold_is_on_its_safe_side():
+def test_a_peak_on_a_threshold_is_on_its_safe_side(task):
     labels = {
-        peak: set(predict(lambda task, peak=peak: [peak] * 3, track=GPUS).predicted_state)
+        peak: set(run(lambda task, peak=peak: [peak] * 3, [task]).predicted_state)
         for peak in (38912, 38913, 40960, 40961)
     }
     assert labels == {38912: {W}, 38913: {A}, 40960: {A}, 40961: {F}}

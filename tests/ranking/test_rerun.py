@@ -39,10 +39,11 @@ def stored():
 
 
 def test_it_outlives_its_folder_and_a_changed_label_fails(cli, submit, monkeypatch):
-    monkeypatch.setattr(audit, "call_afresh", call_afresh)
     submit()
     shutil.rmtree("work")
-    assert "4 answers" in cli("rerun", *TINY).out
+    with monkeypatch.context() as patch:
+        patch.setattr(audit, "call_afresh", call_afresh)
+        assert "4 answers" in cli("rerun", *TINY).out
     assert stored() == ["code/helper.py", "code/model.py", "entry.toml", "tiny.csv"]
     edit(MINE / "tiny.csv", lambda frame: frame.assign(predicted_state=[F, F, W, F]))
     report = cli("rerun", "mine", *TINY, code=1).out
