@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -12,6 +13,8 @@ from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import read_json_object, shown
 from rlvrambench.text import plural, printable
 from rlvrambench.verl import keys
+from rlvrambench.verl.config import leaves
+from rlvrambench.verl.unmodelled import KeyClass, classify, is_usual, may_keep_text, plain_value, rule_for
 from rlvrambench.version import FORMAT_VERSION
 
 NO_CONFIG = "No config was found, so it is not known what ran. Pass --config FILE if Hydra saves none on this machine."
@@ -57,6 +60,11 @@ class Record:
     def evident_problems(self) -> list[str]:
         """The problems that follow from the other fields, whoever wrote them."""
         problems = [NO_CONFIG] if not self.config else []
+        if unknown := [key for key in keys.KEYS if str((self.config or {}).get(key)).endswith(WITHHELD)]:
+            problems.append(
+                f"The config takes {', '.join(unknown)} from the environment or the like, which is not read. "
+                "Give the value itself, or pass --config FILE."
+            )
         nodes, gpus_per_node = self._configured(keys.NODES), self._configured(keys.GPUS)
         if nodes and nodes > 1:
             problems.append(f"The run used {nodes} nodes, and only one of them was measured.")
@@ -78,6 +86,46 @@ class Record:
     def _configured(self, key: str) -> int | None:
         text = str((self.config or {}).get(key))
         return int(text) if text.isdecimal() else None
+
+
+WITHHELD = "<withheld>"
+
+_INTERPOLATION = re.compile(r"\$\{.*\}", re.DOTALL)  # one that was not resolved may hold a secret as its default
+_LOGIN_OR_QUERY = re.compile(r"(?<=://)[^/]*@|\?.*", re.DOTALL)
+
+
+def shareable(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A config's dotted keys, without any text that might be private.
+
+    A key whose text is withheld stays if it could bear on memory, so that the run does not pass for a usual one.
+    """
+    shared = {}
+    for key, value in leaves(dict(config)):
+        if _is_public(key, value):
+            shared[key] = value
+        elif isinstance(value, str) and may_keep_text(key):
+            shared[key] = _plain_text(value)
+        elif isinstance(value, list) and may_keep_text(key):
+            shared[key] = [_plain_text(item) for item in value]
+        elif classify(key) is not KeyClass.HARMLESS and not is_usual(key, value):
+            shared[key] = WITHHELD
+    return shared
+
+
+def _plain_text(value: Any) -> str:
+    return _LOGIN_OR_QUERY.sub("", _INTERPOLATION.sub(WITHHELD, value)) if isinstance(value, str) else WITHHELD
+
+
+def _is_public(key: str, value: Any) -> bool:
+    """Numbers and switches are, outside an environment, and so are the usual values that we list ourselves."""
+    if value is None or ".env_vars." in key:
+        return value is None
+    if isinstance(value, list):
+        return all(_is_public(key, item) for item in value)
+    if isinstance(value, str):
+        rule = rule_for(key)
+        return rule is not None and plain_value(value) in (rule.usual or ())
+    return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
 
 
 def record_paths(folder: Path) -> list[Path]:
@@ -137,8 +185,9 @@ def read_record(path: Path) -> Record:
         if not holds(document[key]):
             raise RlvrambenchError(f"{shown(path)}: {key} must be {expected}, not {_as_written(document[key])}")
     fields = {key: document[key] for key in _RULES}
-    counts = {key: int(fields[key]) for key in ("gpu_count", "steps") if fields[key] is not None}
-    return Record(**fields | counts | {"status": Status(fields["status"])})
+    fields |= {key: int(fields[key]) for key in ("gpu_count", "steps") if fields[key] is not None}
+    fields["status"] = Status(fields["status"])
+    return Record(**fields)
 
 
 def _as_written(value: Any) -> str:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from rlvrambench import RlvrambenchError
-from rlvrambench.recording.record import Status, read_record, read_records
+from rlvrambench.recording.record import WITHHELD, Status, read_record, read_records, shareable
 
 RECORD = {
     "format_version": 1,
@@ -51,6 +51,7 @@ def test_a_folder_without_records_is_refused(tmp_path):
         {"config": None},
         {"config": {"trainer.nnodes": 2}},
         {"config": {"trainer.n_gpus_per_node": 4}},
+        {"config": {"actor_rollout_ref.model.path": WITHHELD}},
         {"gpu_count": 0},
         {"device_capacity_mib": None},
         {"peak_mib": None},
@@ -93,3 +94,27 @@ def test_damaged_or_foreign_json_is_refused_by_its_name(tmp_path, text):
     (tmp_path / "other.json").write_text(text)
     with pytest.raises(RlvrambenchError, match=r"other\.json"):
         read_records(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "shared"),
+    [
+        ("actor_rollout_ref.model.path", "Qwen/Qwen2.5-3B", "Qwen/Qwen2.5-3B"),
+        ("actor_rollout_ref.model.path", "${oc.env:HOME,hunter2}/Qwen2.5-3B", f"{WITHHELD}/Qwen2.5-3B"),
+        ("actor_rollout_ref.model.path", "s3://me:hunter2@bucket/Qwen2.5-3B?key=hunter2", "s3://bucket/Qwen2.5-3B"),
+        ("actor_rollout_ref.rollout.name", "sglang", "sglang"),
+        ("actor_rollout_ref.rollout.cudagraph_capture_sizes", [8, 16], [8, 16]),
+        ("actor_rollout_ref.model.target_modules", ["q_proj", "v_proj"], ["q_proj", "v_proj"]),
+        ("actor_rollout_ref.rollout.engine_kwargs.vllm.hf_token", "hunter2", WITHHELD),
+        ("ray_kwargs.ray_init.runtime_env.env_vars.WANDB_API_KEY", "hunter2", WITHHELD),
+        ("ray_kwargs.ray_init.runtime_env.env_vars.PIN", 1234, WITHHELD),
+        ("mine.keys", [1, {"a": "hunter2"}], WITHHELD),
+        ("mine.limit", float("inf"), WITHHELD),
+        ("mine.size", 3, 3),
+        ("trainer.total_epochs", 15, 15),
+        ("trainer.experiment_name", "hunter2", "left out"),
+        ("reward_model.sandbox_fusion.url", "https://hunter2", "left out"),
+    ],
+)
+def test_text_is_shared_only_under_a_key_that_bears_on_memory(key, value, shared):
+    assert shareable({key: value}).get(key, "left out") == shared

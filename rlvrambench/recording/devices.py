@@ -1,0 +1,129 @@
+"""This machine's GPUs, and the highest use of memory on those that a run took."""
+
+import math
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import pynvml
+
+from rlvrambench.errors import RlvrambenchError
+from rlvrambench.files.reading import MIB
+
+SYSFS = Path("/sys/class/drm")
+
+IDLE_MIB = 1024  # the driver's reserve, which is part of every reading, is up to 900 MiB
+LEAST_RISE_MIB = 256  # less than one process's GPU context, and more than a display's changes
+MOST_FAILED_READINGS = 2  # in a row; a peak of 300 ms could hide behind three
+LONGEST_WAIT_S = 3  # for one round of readings; the driver may be slow while processes start
+
+_READING_ERRORS = (pynvml.NVMLError, OSError, ValueError)
+
+
+class Gpu:
+    """One GPU, with what its readings have shown so far."""
+
+    def __init__(self, name: str, capacity_mib: int, read_used_mib: Callable[[], int]) -> None:
+        self.name, self.capacity_mib = name, capacity_mib
+        self.before_mib = self.peak_mib = read_used_mib()
+        self.has_gap = False
+        self._read_used_mib = read_used_mib
+        self._failed_readings = 0
+
+    def poll(self) -> None:
+        """Take one reading."""
+        try:
+            self.peak_mib = max(self.peak_mib, self._read_used_mib())
+            self._failed_readings = 0
+        except _READING_ERRORS:
+            self._failed_readings += 1
+            self.has_gap |= self._failed_readings > MOST_FAILED_READINGS
+
+
+class Meter:
+    """Every GPU whose memory can be read. It is an error if there is none."""
+
+    def __init__(self) -> None:
+        self._gpus = _find_gpus()
+        self._answer_due = math.inf
+        self._was_late = False
+
+    def poll(self) -> None:
+        """Read each GPU once. A driver may never return from this."""
+        self._answer_due = time.monotonic() + LONGEST_WAIT_S
+        for gpu in self._gpus:
+            gpu.poll()
+        self._was_late, self._answer_due = self._has_been_late(), math.inf
+
+    def _has_been_late(self) -> bool:
+        return self._was_late or time.monotonic() >= self._answer_due
+
+    def used_by_run(self) -> list[Gpu]:
+        """The GPUs whose use rose. CUDA_VISIBLE_DEVICES would not tell, since a script may set it."""
+        return [gpu for gpu in self._gpus if gpu.peak_mib - gpu.before_mib >= LEAST_RISE_MIB]
+
+    def problems(self) -> list[str]:
+        """Why the peak on the run's GPUs may mislead."""
+        used, problems = self.used_by_run(), []
+        if (before := max((gpu.before_mib for gpu in used or self._gpus), default=0)) > IDLE_MIB:
+            problems.append(f"A GPU was busy: {before} MiB were in use before the start, by another job.")
+        if len(sizes := sorted({gpu.capacity_mib for gpu in used})) > 1:
+            problems.append(f"The GPUs are of different sizes: {' and '.join(map(str, sizes))} MiB.")
+        if self._has_been_late() or any(gpu.has_gap for gpu in used or self._gpus):
+            problems.append("A GPU stopped answering, so the peak may have been missed.")
+        return problems
+
+
+def _find_gpus() -> list[Gpu]:
+    reasons = []
+    openers = [partial(_amd_gpu, file.parent) for file in _amd_files()]
+    try:
+        pynvml.nvmlInit()
+        openers += [partial(_nvidia_gpu, index) for index in range(pynvml.nvmlDeviceGetCount())]
+    except pynvml.NVMLError as error:
+        reasons.append(f"NVIDIA's driver: {error}")
+    gpus = []
+    for open_gpu in openers:
+        try:
+            gpus.append(open_gpu())
+        except _READING_ERRORS as error:
+            reasons.append(f"a GPU: {error}")
+    if not gpus:
+        raise RlvrambenchError(
+            f"there is no GPU whose memory can be read ({'; '.join(dict.fromkeys(reasons)) or 'none is listed'}). "
+            "Record on the node that trains, with whole NVIDIA or AMD GPUs: MIG slices and unified memory give no "
+            "reading. The command was not started."
+        )
+    return gpus
+
+
+def _nvidia_gpu(index: int) -> Gpu:
+    handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+    with suppress(pynvml.NVMLError):  # a GPU that cannot be split does not answer this
+        if pynvml.nvmlDeviceGetMigMode(handle)[0] == pynvml.NVML_DEVICE_MIG_ENABLE:
+            raise ValueError("it is split into MIG slices")
+    # The first version of this call counts the driver's reserve as used, as the benchmark's peaks do.
+    memory = partial(pynvml.nvmlDeviceGetMemoryInfo, handle)
+    return Gpu(pynvml.nvmlDeviceGetName(handle), _mib(memory().total), lambda: _mib(memory().used))
+
+
+def _amd_files() -> list[Path]:
+    files = sorted(SYSFS.glob("card*/device/mem_info_vram_used"))
+    return [file for file in files if re.fullmatch(r"card\d+", file.parents[1].name)]  # card0-DP-1 is a connector
+
+
+def _amd_gpu(device: Path) -> Gpu:
+    def read(name: str) -> int:
+        return _mib(int((device / name).read_text()))
+
+    name = ""
+    with suppress(*_READING_ERRORS):  # only some cards state it
+        name = (device / "product_name").read_text().strip()
+    return Gpu(name or "AMD GPU", read("mem_info_vram_total"), partial(read, "mem_info_vram_used"))
+
+
+def _mib(size: int) -> int:
+    return round(size / MIB)
