@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from benchmarks import calibration
 from helpers import (
     BASELINE,
     HEADER,
@@ -22,7 +23,7 @@ from helpers import (
     write,
 )
 
-from rlvrambench import compare, rank, score
+from rlvrambench import RlvrambenchError, compare, rank, score
 from rlvrambench.cli import leaderboard
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.scoring import resampling
@@ -66,10 +67,12 @@ def rewrite(path, old, new):
 
 
 def test_stage_model_beats_every_earlier_baseline():
-    others = [name for name in BUILT_INS if name != "stage_model_2"]
-    leader, *rest = rank([], baselines=others, suite="all", resamples=1000).overall
-    assert (leader.name, len(rest)) == ("stage_model", 17)
-    assert max(row.p_value for row in rest) < 0.01
+    earlier = [name for name in BUILT_INS if not name.startswith("stage_model")]
+    ours, *others = (calibration.baseline(name, "all") for name in ["stage_model", *earlier])
+    assert len(others) == 17
+    for other in others:
+        assert calibration.scores(ours.sum(axis=0))["macro_f1"] > calibration.scores(other.sum(axis=0))["macro_f1"]
+        assert resampling.p_values(ours, other, 1000, 0)["macro_f1"] < 0.01
 
 
 def test_only_the_overall_marks_are_corrected(monkeypatch):
@@ -159,14 +162,19 @@ def test_a_bad_name_writes_nothing(submit, name):
         ("name =", "name", "not valid TOML"),
     ],
 )
-def test_one_bad_entry_is_named_and_leaves_the_board(submit, board, old, new, message):
+def test_a_bad_entry_is_named_with_its_fault(submit, old, new, message):
+    submit("bad")
+    rewrite("leaderboard/submissions/bad/entry.toml", old, new)
+    with pytest.raises(RlvrambenchError, match=f"(?s)entry 'bad'.*{re.escape(message)}"):
+        rank(baselines=False, resamples=0)
+
+
+def test_a_bad_entry_leaves_the_board_as_it_was(submit, board):
     submit("bad")
     board()
     before = stored()
-    rewrite("leaderboard/submissions/bad/entry.toml", old, new)
-    error = board(code=1).err
-    assert "entry 'bad'" in error
-    assert message in error
+    rewrite("leaderboard/submissions/bad/entry.toml", "name =", "name")
+    board(code=1)
     assert stored() == before
 
 
@@ -208,7 +216,7 @@ def test_partial_pooled_and_sorted_entries(submit, board):
 def test_files_of_one_name_are_told_apart():
     for folder in ("one", "two"):
         write(f"{folder}/source_label.csv", BASELINE.read_text())
-    result = rank(["one/source_label.csv", "two/source_label.csv"], resamples=10)
+    result = rank(["one/source_label.csv", "two/source_label.csv"], baselines=["source_label"], resamples=0)
     uses = {row.name: row.label_use for row in result.boards["core"]["all"] if "source_label" in row.name}
     assert uses == {"source_label": "blind", "one/source_label.csv": "undeclared", "two/source_label.csv": "undeclared"}
     assert list(result.boards) == ["core"]

@@ -18,9 +18,9 @@ def entries(cli):
     Path("link").symlink_to("leaderboard/submissions/m")
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
+def test_no_output_changes_an_entry_that_is_read(cli, entries):
+    before = snapshot()
+    for command in (
         "score m --output leaderboard/submissions/m/entry.toml",
         "score m --output link/code/model.py",
         "score link --details leaderboard/submissions/m/details.csv",
@@ -28,12 +28,9 @@ def entries(cli):
         "score mine --details mine/scale.csv",
         "score mine --details mine/frontier.csv",
         "score mine --output mine/entry.toml",
-        "leaderboard m --no-baselines --output link",
-    ],
-)
-def test_no_output_changes_an_entry_that_is_read(cli, entries, command):
-    before = snapshot()
-    assert "an input" in cli(*command.split(), code=1).err
+        "leaderboard m --suite core --no-baselines --output link",
+    ):
+        assert "an input" in cli(*command.split(), code=1).err, command
     assert snapshot() == before
 
 

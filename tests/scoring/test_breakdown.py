@@ -15,10 +15,10 @@ def test_by_a_column(cli):
     assert table.correct.to_dict() == details.groupby("gpu_count").correct.sum().to_dict()
     assert table.index.name == "gpu_count"
     assert table.macro_f1_low.notna().tolist() == [True, False]  # four GPUs have nine settings
-    groups = cli("score", OURS, "--by", "gpu_count", "--format", "json").json["per_group"]
+    groups = cli("score", BASELINE, "--by", "gpu_count", "--format", "json").json["per_group"]
     assert {value: block["queries"] for value, block in groups.items()} == {"2": 382, "4": 18}
-    assert "Qwen/Qwen2.5-3B" in cli("score", OURS, "--by", "model_id").out
-    assert "Did you mean gpu_count?" in cli("score", OURS, "--by", "gpu_cont", code=1).err
+    assert "Qwen/Qwen2.5-3B" in cli("score", BASELINE, "--by", "model_id").out
+    assert "Did you mean gpu_count?" in cli("score", BASELINE, "--by", "gpu_cont", code=1).err
     assert score("logistic", suite="all", resamples=0).by("accelerator").settings.sum() == 151
 
 
