@@ -21,17 +21,14 @@ from rlvrambench.cli.common import (
 )
 from rlvrambench.files.drift import check_fresh
 from rlvrambench.files.reading import PathLike, shown
-from rlvrambench.files.writing import write_files
 from rlvrambench.problems import announce
-from rlvrambench.ranking.board import Progress, build_board
+from rlvrambench.ranking.board import build_board
 from rlvrambench.ranking.entries import SUBMISSIONS
 from rlvrambench.render.board import printed_board
-from rlvrambench.render.ownership import BOARD_MARKS, check_entries_kept, check_ours
 from rlvrambench.scoring.evidence import Scope, load_scope
 from rlvrambench.scoring.metrics import SORTS
 from rlvrambench.scoring.resampling import RESAMPLES
 from rlvrambench.suite.folder import ALL, BUNDLED
-from rlvrambench.suite.suite import SuiteLike
 from rlvrambench.text import listing, plural
 
 
@@ -64,42 +61,36 @@ def leaderboard(
     check: CheckOption = False,
 ) -> None:
     """Rank the entries, or your files, beside the baselines."""
-    from rlvrambench.render.site import board_files  # the template engine, which no other command needs
+    from rlvrambench.render.site import board_files, write_board  # Jinja, which no other command needs
 
     if check and entries and not output:
         raise typer.BadParameter("with paths, --check needs --output")
-    if output:
-        output_folder(output)
     which = chosen(suite, data) if suite or data else None
     to_print = _scope_to_print(which, track)
     to_print.require_labels()
-    folder = output or (None if entries else SUBMISSIONS.parent)  # loose files replace no board unasked
+    own_suite = None if which in (None, ALL, *BUNDLED) else to_print.suites[to_print.name]
 
-    progress_of: Progress = iter
-    if which in (None, ALL, *BUNDLED):
-        # The board of the submissions covers every bundled suite, so there --suite only picks what is printed.
-        to_rank: SuiteLike | None = which if entries else None
-    else:
-        to_rank, progress_of = to_print.suites[to_print.name], partial(_running_baselines, to_print.name)
-        if folder and not check:
-            folder = folder_for_labs_results(output, SUBMISSIONS.parent, to_print.name)
-    board = build_board(entries or None, to_rank, not no_baselines, sort, RESAMPLES, seed, progress_of)
+    folder = output_folder(output) if output else None
+    if not entries and not folder:
+        folder = SUBMISSIONS.parent
+    if own_suite and folder and not check:
+        folder = folder_for_labs_results(output, folder, own_suite.name)
+
+    # The board of the submissions covers every bundled suite, so there --suite only picks what is printed.
+    to_rank = own_suite or (which if entries else None)
+    shown_progress = partial(_running_baselines, own_suite.name) if own_suite else iter
+    board = build_board(entries or None, to_rank, not no_baselines, sort, RESAMPLES, seed, shown_progress)
     announce(*board.warnings)
-
     if folder and check:
         check_fresh(board_files(board, folder), "rlvrambench leaderboard")
         show(f"{shown(folder)} is up to date\n")
         return
+
     text = printed_board(board, to_print, style, every_suite=which == ALL and not track)
     if folder:
-        files = board_files(board, folder)
-        read = [submission.name for by_suite in board.submissions.values() for submission in by_suite.values()]
-        check_entries_kept(files, entries or [], read)
-        check_ours(folder, files, BOARD_MARKS, "leaderboard")
-        write_files(files, make_folders=True)
+        written = write_board(board, folder, entries or [])
+        note(f"wrote {listing(path.name for path in written)} in {shown(folder)}")
     show(text, as_file=style is not BoardFormat.table)
-    if folder:
-        note(f"wrote {listing(path.name for path in files)} in {shown(folder)}")
 
 
 def _scope_to_print(suite: PathLike | None, track: str | None) -> Scope:
