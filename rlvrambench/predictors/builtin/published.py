@@ -40,7 +40,7 @@ def _zero2(t: Terms) -> Floats:
 def _zero3(t: Terms, trained: Floats, largest_unit: Floats) -> Floats:
     """DeepSpeed's ZeRO-3 estimate, from the parameters that are trained and the most that are gathered at once."""
     bytes_per_parameter = np.select([t.parameter_offload, t.optimizer_offload], [0, 2], 18)
-    return np.asarray(4 * largest_unit + np.floor(bytes_per_parameter * trained / t.G)) / MIB
+    return np.asarray((4 * largest_unit + np.floor(bytes_per_parameter * trained / t.G)) / MIB)
 
 
 def _zero3_full(t: Terms) -> Floats:

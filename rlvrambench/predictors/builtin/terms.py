@@ -1,5 +1,7 @@
 """The quantities that the formulas share. Sizes are per GPU; symbols are those of docs/baselines.md."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
@@ -39,23 +41,23 @@ class Terms:
     def __getitem__(self, name: str) -> Floats:
         return column(self.frame, name)
 
-    @property
+    @cached_property
     def G(self) -> Floats:
         """GPUs, over all nodes."""
         return column(self.frame, "gpu_count", 1 if "gpu_count" in self.frame else None)
 
-    @property
+    @cached_property
     def b(self) -> Floats:
         """Sequences in the actor's micro-batch."""
         return self["actor_micro_batch"]
 
-    @property
+    @cached_property
     def c(self) -> Floats:
         """Sequences in the larger of the two scoring micro-batches."""
         rollout, ref = (column(self.frame, f"{name}_logprob_micro_batch", self.b) for name in ("rollout", "ref"))
         return np.maximum(rollout, ref)
 
-    @property
+    @cached_property
     def S(self) -> Floats:
         """The cap on a sequence's tokens: prompt plus response."""
         caps = column(self.frame, "max_prompt_length", np.nan) + column(self.frame, "max_response_length", np.nan)
@@ -64,79 +66,79 @@ class Terms:
             raise SuiteError("it needs max_prompt_length and max_response_length, or max_model_len")
         return caps
 
-    @property
+    @cached_property
     def C(self) -> Floats:
         """The device's capacity, in MiB."""
         return self["device_capacity_mib"]
 
-    @property
+    @cached_property
     def M(self) -> Floats:
         """The margin limit, in MiB."""
         return column(self.frame, "margin_limit_mib", margin_limit(self.C))
 
-    @property
+    @cached_property
     def P(self) -> Floats:
         """The model's parameters."""
         return self["parameters"]
 
-    @property
+    @cached_property
     def A(self) -> Floats:
         """The parameters of rank-64 adapters."""
         return self["lora_r64_parameters"]
 
-    @property
+    @cached_property
     def H(self) -> Floats:
         """The hidden size."""
         return self["hidden_size"]
 
-    @property
+    @cached_property
     def L(self) -> Floats:
         """Layers."""
         return self["layers"]
 
-    @property
+    @cached_property
     def V(self) -> Floats:
         """The vocabulary's size."""
         return self["vocab_size"]
 
-    @property
+    @cached_property
     def T(self) -> Floats:
         """The parameters of the largest tensor."""
         return self["largest_tensor_parameters"]
 
-    @property
+    @cached_property
     def U(self) -> Floats:
         """The parameters of the largest tensor or layer, whichever has more."""
         return np.maximum(self.T, self["largest_layer_parameters"])
 
-    @property
+    @cached_property
     def parameter_offload(self) -> Bools:
         """Whether the trainer's weights wait on the CPU between its passes."""
         return column(self.frame, "parameter_offload") > 0
 
-    @property
+    @cached_property
     def optimizer_offload(self) -> Bools:
         """Whether Adam's state does."""
         return column(self.frame, "optimizer_offload") > 0
 
-    @property
+    @cached_property
     def free_cache_engine(self) -> Bools:
         """Whether vLLM gives its memory back while the trainer runs."""
         return column(self.frame, "free_cache_engine") > 0
 
     # The rest are in MiB.
 
-    @property
+    @cached_property
     def reservation(self) -> Floats:
         """vLLM's share of the device."""
         return self["vllm_gpu_memory_utilization"] * self.C
 
-    @property
+    @cached_property
     def shards(self) -> Floats:
         """The fp32 weights and adapters that FSDP keeps on one GPU."""
         return 4 * (self.P + self.A) / self.G / MIB
 
-    @property
+    @cached_property
     def adam(self) -> Floats:
         """The adapters' two fp32 moments, unless they are offloaded."""
         return np.where(self.optimizer_offload, 0, 8 * self.A / self.G / MIB)
