@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rlvrambench.cli.common import show
+from rlvrambench.cli.common import output_folder, show
 from rlvrambench.files.reading import shown
 from rlvrambench.lab import importing
 from rlvrambench.lab.columns import PeakUnit, read_flags
@@ -14,7 +14,9 @@ from rlvrambench.text import plural
 
 
 def import_runs(
-    file: Annotated[str, typer.Argument(metavar="RUNS.csv", help="One row per run, such as a tracker's export.")],
+    file: Annotated[
+        str, typer.Argument(metavar="RUNS", help="A folder of records, or a CSV file with one row per run.")
+    ],
     output: Annotated[Path, typer.Option(metavar="DIR", help="The suite's folder.")],
     hold_out: Annotated[
         str | None,
@@ -40,13 +42,12 @@ def import_runs(
 ) -> None:
     """Make a suite from a lab's own runs."""
     flags = read_flags(hold_out, columns or (), constants or (), peak_unit, failed or ())
-    made = importing.import_runs(file, output, flags)
+    made = importing.import_runs(file, output_folder(output), flags)
     lines = [
         f"{plural(made.runs, 'run')} gave {plural(made.configurations, 'configuration')} in "
         f"{plural(made.tasks, 'task')}; {plural(made.single_runs, 'rests', 'rest')} on a single run."
     ]
-    if made.left_out:
-        lines.append(f"Left out: {plural(made.left_out, 'run')} that neither finished nor ran out of memory.")
+    lines += [f"Left out: {plural(count, 'run')} {why}." for why, count in made.left_out.items()]
     lines.append(f"Labels: {', '.join(f'{made.labels[state]:,} {state}' for state in STATES)}.")
     if made.bundled_sources:
         lines.append(f"They are the targets; the sources are the {made.bundled_sources:,} bundled configurations.")

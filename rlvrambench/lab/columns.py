@@ -1,5 +1,6 @@
 """Which column of a file of runs holds what, by its name or by the user's flags, and reading its values."""
 
+import json
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -8,24 +9,28 @@ from enum import Enum, StrEnum, auto
 from functools import lru_cache
 from typing import Any
 
-from rlvrambench.errors import RlvrambenchError
+from rlvrambench.errors import RlvrambenchError, SuiteError
 from rlvrambench.files.table import Table, plain_name, trim
 from rlvrambench.files.values import Kind, is_blank, parse, parse_column
-from rlvrambench.suite.columns import CONFIG_KINDS, FURTHER
+from rlvrambench.suite.columns import CONFIG_KINDS, FURTHER, VARIANT
 from rlvrambench.text import listing, quote, squash, unknown
 from rlvrambench.verl import keys
 from rlvrambench.verl.keys import KEYS
-from rlvrambench.verl.unmodelled import Bearing, classify
+from rlvrambench.verl.unmodelled import KeyClass, classify, is_usual, plain_value
 
 PEAK, OOM = "peak_mib", "oom"
+MEAN_TOKENS, STEPS, FAILING_STAGE = "mean_tokens", "steps", "failing_stage"
+# What else may have been measured of a run. It goes into outcomes.csv, so no task shows it for a target.
+MEASUREMENTS = {MEAN_TOKENS: Kind.NUMBER, STEPS: Kind.COUNT, FAILING_STAGE: None}
+VERL_KEYS = "verl_keys"  # the column of configurations.csv that holds, as JSON, the keys that no other column shows
 
 TORCH_COUNTER = re.compile(r"max.?memory.?(allocated|reserved)", re.IGNORECASE)
 NOT_THE_PEAK = (
     "is not the device's peak: up to VERL 0.7.0 it counts vLLM's sleeping memory, and from 0.7.1 it leaves vLLM out. "
-    "Record the peak with nvidia-smi, as docs/own-runs.md shows"
+    "Measure it with rlvrambench record"
 )
 
-_OURS = {squash(name): name for name in (*CONFIG_KINDS, PEAK, OOM)}
+_OURS = {squash(name): name for name in (*CONFIG_KINDS, PEAK, OOM, MEAN_TOKENS)}
 _KEYS = {squash(name): name for name in KEYS}
 _ENGINE = "actor_rollout_ref"
 _ENGINE_SECTIONS = (_ENGINE, keys.MODEL_SECTION, keys.ACTOR, f"{keys.ACTOR}.fsdp_config", keys.ROLLOUT)
@@ -42,7 +47,7 @@ _VERL_METRIC = re.compile(
 
 
 class _Role(Enum):
-    OURS = auto()  # a configuration column, the peak or the outcome
+    OURS = auto()  # a configuration column, the peak, the outcome or the mean length
     KEY = auto()  # a modelled key of VERL, which enters a configuration column
     OTHER_KEY = auto()  # a key that bears on memory, or may, and enters none
     LEFT_OUT = auto()
@@ -79,8 +84,8 @@ def key_ending_in(name: str) -> str | None:
 
 
 def kind_of(name: str) -> Kind | None:
-    """What a configuration column or a modelled key holds; None is text."""
-    return KEYS[name].kind if name in KEYS else CONFIG_KINDS[name]
+    """What a configuration column, a measurement or a modelled key holds; None is text."""
+    return KEYS[name].kind if name in KEYS else {**CONFIG_KINDS, **MEASUREMENTS}[name]
 
 
 def column_of(name: str) -> str:
@@ -95,7 +100,7 @@ def _role_and_name(header: str) -> tuple[_Role, str]:
     if squash(name) in _OURS:
         return _Role.OURS, _OURS[squash(name)]
     # A real key is itself, though 'model.lora.rank' is spelt much like 'model.lora_rank'.
-    if squash(name) in _KEYS and classify(name) in (Bearing.MODELLED, Bearing.UNKNOWN):
+    if squash(name) in _KEYS and classify(name) in (KeyClass.MODELLED, KeyClass.UNKNOWN):
         return _Role.KEY, _KEYS[squash(name)]
     other_key = _other_key(header, name)
     return (_Role.OTHER_KEY, other_key) if other_key else (_Role.LEFT_OUT, name)
@@ -107,8 +112,8 @@ def _other_key(header: str, name: str) -> str | None:
     if _METRIC_PREFIX.match(folded) or _VERL_METRIC.fullmatch(folded):
         return None
     bearing = classify(_LIST_ITEM.sub("", name))
-    if bearing is not Bearing.UNKNOWN:
-        return None if bearing is Bearing.HARMLESS else name
+    if bearing is not KeyClass.UNKNOWN:
+        return None if bearing is KeyClass.HARMLESS else name
     if squash(name).startswith(squash(_ENGINE)):
         return name
     if looks_measured(header):
@@ -118,7 +123,7 @@ def _other_key(header: str, name: str) -> str | None:
     if name.isalnum():  # one word, such as 'name' or 'mode', is more likely a tracker's own
         return None
     whole_keys = (f"{section}.{name}" for section in _ENGINE_SECTIONS)
-    return next((key for key in whole_keys if classify(key) is Bearing.UNMODELLED), None)
+    return next((key for key in whole_keys if classify(key) is KeyClass.UNMODELLED), None)
 
 
 class PeakUnit(StrEnum):
@@ -242,12 +247,15 @@ def _is_overruled(name: str, chosen: Collection[str]) -> bool:
 
 
 def _is_something_else(table: Table, header: str, name: str) -> bool:
-    """Whether a column has the name of a further configuration column, and one value that cannot be of it."""
-    kind = kind_of(name) if name in FURTHER else None
-    if kind is None or len(cells := set(table.cells(header))) != 1:
+    """Whether a lab uses one of our newer names for a column of its own, as cells of another kind show."""
+    if name not in (*FURTHER, MEAN_TOKENS) or (kind := kind_of(name)) is None:
+        return False
+    cells = set(table.cells(header))
+    if name in FURTHER and len(cells) > 1:  # leaving it out would merge runs that differ in it
         return False
     try:
-        parse(cells.pop(), kind, table.separator)
+        for cell in cells:
+            parse(cell, kind, table.separator)
     except ValueError:
         return True
     return False
@@ -301,3 +309,33 @@ def log_rows(table: Table, code: str, messages: Mapping[int, str]) -> None:
     if messages:
         by_row = [messages.get(row, "") for row in range(len(table.lines))]
         table.log.add_rows(code, list(messages), by_row, table.lines, by_row.__getitem__)
+
+
+# The keys of a further model act only once it is switched on. The critic's switch is not one key.
+_MODEL_SWITCHES = ("reward_model.enable", "reward.reward_model.enable", "distillation.enabled")
+_VARIANT_WORD = re.compile(r"([\w.]+)=(.*?)(?= [\w.]+=|$)")
+
+
+def keys_worth_keeping(values: Mapping[str, Any], has_critic: bool) -> dict[str, Any]:
+    """Of one run's keys that no column shows, those that `advise` reads or that may have changed its memory."""
+    switched_on = [key.rpartition(".")[0] + "." for key in _MODEL_SWITCHES if plain_value(values.get(key)) is True]
+    active = (*switched_on, "critic.") if has_critic else tuple(switched_on)
+    return {
+        key: value
+        for key, value in values.items()
+        if key not in KEYS and plain_value(value) is not None
+        if key in keys.ADVICE_KEYS or key.startswith(active) or not is_usual(key, value)
+    }
+
+
+def kept_keys(configuration: Mapping[Any, Any]) -> dict[str, Any]:
+    """The keys that an import kept of one configuration. An older import has only those in its VARIANT."""
+    variant, cell = configuration.get(VARIANT), configuration.get(VERL_KEYS)
+    if not (isinstance(cell, str) and cell):
+        words = _VARIANT_WORD.findall(variant) if isinstance(variant, str) else []
+        found = {key: text for name, text in words if not is_ours(name) and (key := _other_key(name, name))}
+        return {key: plain_value(text) for key, text in keys_worth_keeping(found, has_critic=False).items()}
+    try:
+        return {key: plain_value(value) for key, value in json.loads(cell).items()}
+    except (ValueError, AttributeError, RecursionError):
+        raise SuiteError(f"{VERL_KEYS} must be a JSON object of VERL's keys, not {quote(cell)}") from None

@@ -11,6 +11,7 @@ from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.table import Table
 from rlvrambench.files.values import is_blank, parse
 from rlvrambench.lab.columns import (
+    MEASUREMENTS,
     Columns,
     Flags,
     Headers,
@@ -25,11 +26,11 @@ from rlvrambench.lab.columns import (
 )
 from rlvrambench.problems import announce
 from rlvrambench.suite.columns import CONFIG_KINDS, FULL, LORA, narrow
-from rlvrambench.suite.models import Model, bundled_models, by_name, find_model
+from rlvrambench.suite.models import Model, bundled_models, by_name, cached_model, find_model
 from rlvrambench.text import listing, plural, printable, quote
 from rlvrambench.verl import keys
+from rlvrambench.verl.columns import columns_of, keys_not_in_columns
 from rlvrambench.verl.keys import KEYS
-from rlvrambench.verl.settings import columns_of, with_verl_defaults
 
 _SPELLINGS = {"algorithm": ("GRPO", "PPO"), "adaptation": (LORA, FULL)}  # those of the bundled suites
 
@@ -37,13 +38,14 @@ _SPELLINGS = {"algorithm": ("GRPO", "PPO"), "adaptation": (LORA, FULL)}  # those
 class ModelFinder:
     """Finds each model once, and says how, unless it was by its id."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, use_hub_cache: bool) -> None:
+        self._use_hub_cache = use_hub_cache
         self._found: dict[str, Model | None] = {}
 
     def find(self, name: str) -> Model | None:
         """The model of an id or a path, or None if its shapes are unknown."""
         if name not in self._found:
-            self._found[name] = _find_and_announce(name)
+            self._found[name] = _find_and_announce(name, self._use_hub_cache)
         return self._found[name]
 
     def ids_of(self, paths: Values) -> Values:
@@ -51,9 +53,9 @@ class ModelFinder:
         return [model.id if path and (model := self.find(path)) else path for path in paths]
 
 
-def _find_and_announce(name: str) -> Model | None:
+def _find_and_announce(name: str, use_hub_cache: bool) -> Model | None:
     try:
-        model = find_model(name)
+        model = find_model(name) or (cached_model(name) if use_hub_cache else None)
     except RlvrambenchError as error:  # its runs can still be scored, by a predictor that needs no shapes
         announce(str(error))
         return None
@@ -89,6 +91,17 @@ def read_configurations(
     _check_ranks(table, columns)
     frame = pd.DataFrame({name: _typed(name, values) for name, values in columns.items()}, range(len(table.lines)))
     return frame, other_paths | unshown
+
+
+def read_measurements(table: Table, headers: Headers, flags: Flags) -> pd.DataFrame:
+    """The MEASUREMENTS that some run has."""
+    columns = {}
+    for name, kind in MEASUREMENTS.items():
+        by_header = {header: read_column(table, header, kind) for header in headers.read.get(name, [])}
+        values = _with_constant(table, name, merge_columns(table, name, by_header), flags)
+        if any(value is not None for value in values):
+            columns[name] = _typed(name, values)
+    return pd.DataFrame(columns, range(len(table.lines)))
 
 
 def _read_own(table: Table, name: str, headers: list[str], models: ModelFinder) -> Columns:
@@ -170,9 +183,9 @@ def _translate_runs(given: Columns, nodes: Values, gpus: Values) -> tuple[Column
             if cell is not None
         }
         defaults = {key: KEYS[key].default for key in given}
-        from_keys[run] = _translate(values, node_count, gpu_count)
-        from_defaults[run] = _translate(defaults | values, node_count, gpu_count)
-        unshown[run] = _unshown_keys(values, from_keys[run])
+        from_keys[run] = columns_of(values, node_count=node_count, gpu_count=gpu_count)
+        from_defaults[run] = columns_of(defaults | values, node_count=node_count, gpu_count=gpu_count)
+        unshown[run] = keys_not_in_columns(values, from_keys[run])
 
     def as_columns(by_run: dict[Any, dict[str, Any]]) -> Columns:
         names = dict.fromkeys(name for values in by_run.values() for name in values)
@@ -182,59 +195,13 @@ def _translate_runs(given: Columns, nodes: Values, gpus: Values) -> tuple[Column
     return as_columns(from_keys), as_columns(from_defaults), as_columns(unshown)
 
 
-def _translate(run: dict[str, Any], node_count: float | None, gpu_count: float | None) -> dict[str, Any]:
-    """One run's columns. The file's own counts of nodes and GPUs stand in for keys that it lacks."""
-    nodes = run.get(keys.NODES) or node_count
-    per_node = run.get(keys.GPUS) or (gpu_count and gpu_count / (nodes or 1))
-    columns = columns_of(run | {keys.NODES: nodes, keys.GPUS: per_node})
-    if not run.get(keys.GPUS):
-        columns.pop("gpu_count", None)
-    columns.pop("adaptation", None)  # it follows from lora_rank, however that is given
-    if columns.get("algorithm") == "gae":
-        columns["algorithm"] = "PPO"
-    values = with_verl_defaults(run)
-    for batching in keys.PASSES:
-        if values[batching.dynamic]:  # VERL then ignores the micro-batch
-            columns.pop(KEYS[batching.per_gpu].column, None)
-    return columns
-
-
-def _unshown_keys(run: dict[str, Any], columns: dict[str, Any]) -> dict[str, Any]:
-    """The keys of one run that VERL acts on, and whose values its columns do not show."""
-
-    def differs_from_its_column(key: str) -> bool:
-        return bool(run.get(key) != columns.get(KEYS[key].column))
-
-    # Where several keys share a column, it has only the largest of them.
-    names = list(
-        filter(differs_from_its_column, (keys.PROMPT, keys.ROLLOUT_PROMPT, keys.RESPONSE, keys.ROLLOUT_RESPONSE))
-    )
-    switches = {}
-    values = with_verl_defaults(run)
-    for batching in keys.PASSES:
-        is_dynamic = values[batching.dynamic]
-        size = batching.tokens if is_dynamic else batching.per_gpu
-        if differs_from_its_column(size):
-            names.append(size)
-        if is_dynamic:
-            continue
-        if KEYS[batching.tokens].column in columns:  # that budget is the other log-prob pass's
-            switches[batching.dynamic] = False
-        older_spelling_is_shown = KEYS[batching.per_gpu].column in columns and batching.per_gpu not in run
-        if not older_spelling_is_shown:
-            names.append(batching.overall)
-        if batching.dynamic not in run and keys.UPDATE.dynamic not in run:  # the export may just lack the switch
-            names.append(batching.tokens)
-    return switches | {name: run[name] for name in names if name in run}
-
-
 def _assume_defaults(columns: Columns, from_defaults: Columns) -> None:
     filled = []
     for name, defaults in from_defaults.items():
         pairs = list(zip(columns.get(name, [None] * len(defaults)), defaults, strict=True))
         if gains := [default for value, default in pairs if value is None and default is not None]:
             columns[name] = [default if value is None else value for value, default in pairs]
-            filled.append(f"{name}={gains[0]} in {plural(len(gains), 'run')}")
+            filled.append(f"{name}={str(gains[0]).removesuffix('.0')} in {plural(len(gains), 'run')}")
     if filled:
         announce(f"keys that were left blank got VERL's defaults: {listing(filled, len(filled))}")
 
@@ -268,7 +235,7 @@ def _check_ranks(table: Table, columns: Columns) -> None:
 
 def _typed(name: str, values: Values) -> pd.Series:
     """A column as a suite holds it. Text that differs only in case gets the bundled spelling, or the commonest."""
-    if kind := CONFIG_KINDS[name]:
+    if kind := kind_of(name):
         return pd.Series(narrow(np.array(values, dtype=np.float64), kind))
     texts = [value or "" for value in values]
     commonest_last = [text for text, _ in reversed(Counter(sorted(texts)).most_common())]

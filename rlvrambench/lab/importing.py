@@ -4,30 +4,37 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.reading import PathLike, shown
+from rlvrambench.files.reading import PathLike, read_bytes, shown
 from rlvrambench.files.writing import check_outputs, spreadsheet_text, write_files
 from rlvrambench.lab import tables
-from rlvrambench.lab.columns import Flags
+from rlvrambench.lab.columns import Flags, kept_keys
 from rlvrambench.lab.configurations import ModelFinder
-from rlvrambench.lab.runs import read_runs
+from rlvrambench.lab.runs import announce_caveats, is_folder, read_runs
 from rlvrambench.problems import announce
-from rlvrambench.suite.columns import OBSERVED
-from rlvrambench.suite.folder import MANIFEST, open_table, read_manifest, unchecked
-from rlvrambench.suite.loading import build_manifest
+from rlvrambench.suite.columns import CONFIG_KINDS, KEY, OBSERVED, QUERY_ID, TARGET
+from rlvrambench.suite.folder import BUNDLED, MANIFEST, TABLE_LIMIT_MIB, open_table, read_manifest, unchecked
+from rlvrambench.suite.loading import build_manifest, load_suite, resolve
 from rlvrambench.suite.models import SHAPES, Shape, by_name, load_architectures
+from rlvrambench.suite.suite import Suite, SuiteLike
 from rlvrambench.text import listing, quote
 
-_CREDIT = (
+_FROM_BUNDLED = (
+    "A lab's own runs, predicted from the bundled ones. "
     "The sources were measured by Ondřej Kobza and Jan Šedivý, and published as RLVRAMBench under the MIT licence."
 )
-_PROVENANCE = "Made from a flat file of runs by rlvrambench import-runs."
+_HELD_OUT = "A lab's own runs, with each {} held out in turn."
+_FROM_FILE = "Made from a flat file of runs by rlvrambench import-runs."
+_FROM_RECORDS = "Made from the records of rlvrambench record by rlvrambench import-runs."
+# Any other words in the manifest of an earlier import are the user's.
+_OUR_WORDS = ("", _FROM_BUNDLED, *map(_HELD_OUT.format, CONFIG_KINDS), _FROM_FILE, _FROM_RECORDS)
+_SINGLE_RUNS = "single_run_configurations"  # only an import's manifest has this key
 _ARCHITECTURES = "architectures.csv"
 
 _SCOPED_ID = re.compile(r"@[\w.-]+/[\w./-]+")  # it starts as a formula does, but can call nothing
@@ -39,7 +46,7 @@ class Imported:
 
     Attributes:
         runs: The lab's runs that were used.
-        left_out: Its runs that ended for another reason than memory, or are still going.
+        left_out: Its other runs, counted by words that say why they were left out.
         configurations: The lab's configurations.
         single_runs: Those that rest on one run.
         labels: Those that have each label.
@@ -48,7 +55,7 @@ class Imported:
     """
 
     runs: int
-    left_out: int
+    left_out: Counter[str]
     configurations: int
     single_runs: int
     labels: Counter[str]
@@ -57,40 +64,68 @@ class Imported:
 
 
 def import_runs(path: PathLike, output: Path, flags: Flags) -> Imported:
-    """Make a suite from a file of runs, announcing all that is left out or assumed."""
-    models = ModelFinder()
+    """Make a suite from a file of runs or a folder of records, announcing all that is left out or assumed."""
+    from_records = is_folder(path)
+    if from_records and output.exists() and output.samefile(path):
+        raise RlvrambenchError(f"{shown(output)} holds the records; choose another folder for the suite")
+    if from_records and _is_suite(Path(path)):
+        raise RlvrambenchError(f"{shown(path)} is a suite already; pass it to other commands with --data")
+    # Shapes are part of the fingerprint, which for a file must not depend on what this machine has downloaded.
+    models = ModelFinder(use_hub_cache=from_records)
     runs = read_runs(path, flags, models)
+    announce_caveats(runs, flags)
     lab_configurations, lab_outcomes = tables.group_runs(runs, flags.hold_out)
+    tables.announce_repeats(lab_configurations, lab_outcomes)
     shapes, new_shapes = _find_shapes(lab_configurations, models, output)
 
     if flags.hold_out:
         configurations, outcomes = lab_configurations, lab_outcomes
         queries, sources = tables.hold_out_tasks(configurations, flags.hold_out)
-        scope = f"A lab's own runs, with each {flags.hold_out} held out in turn."
     else:
         configurations, outcomes = tables.add_bundled_runs(lab_configurations, lab_outcomes)
         queries, sources = tables.task_from_bundled(configurations, len(lab_configurations), shapes)
-        scope = f"A lab's own runs, predicted from the bundled ones. {_CREDIT}"
 
     imported = Imported(
         runs=len(runs.failed),
-        left_out=runs.left_out.total(),
+        left_out=runs.left_out,
         configurations=len(lab_configurations),
         single_runs=int((lab_outcomes["eligible_processes"] == 1).sum()),
         labels=Counter(lab_outcomes[OBSERVED].tolist()),
         tasks=queries["task_id"].nunique(),
         bundled_sources=len(configurations) - len(lab_configurations),
     )
+    kept = {key for configuration in lab_configurations.to_dict("records") for key in kept_keys(configuration)}
     notes = {
-        "scope": scope,
-        "omitted_fields": [*runs.headers.left_out, *runs.headers.other_keys],
+        "scope": _HELD_OUT.format(flags.hold_out) if flags.hold_out else _FROM_BUNDLED,
+        "provenance": _FROM_RECORDS if from_records else _FROM_FILE,
+        "omitted_fields": [*runs.headers.left_out, *(key for key in runs.headers.other_keys if key not in kept)],
         "runs": imported.runs,
-        "runs_left_out": imported.left_out,
-        "single_run_configurations": imported.single_runs,
+        "runs_left_out": imported.left_out.total(),
+        _SINGLE_RUNS: imported.single_runs,
     }
     frames = {"configurations": configurations, "outcomes": outcomes, "queries": queries, "sources": sources}
-    _save_suite(output, {f"{name}.csv": table for name, table in frames.items()}, new_shapes, notes, path)
+    _save_suite(output, _texts_of(frames, output, new_shapes), notes, path)
     return imported
+
+
+def own_suite(data: SuiteLike) -> Suite:
+    """A suite, or a folder of records as one: its configurations are the targets of one task without sources."""
+    if isinstance(data, Suite) or data in BUNDLED or not is_folder(data) or _is_suite(Path(data)):
+        return resolve(data)
+    folder, models = Path(data), ModelFinder(use_hub_cache=True)
+    configurations, outcomes = tables.group_runs(read_runs(folder, Flags(), models), None)
+    ids = configurations[KEY]
+    queries = pd.DataFrame({QUERY_ID: ids, "task_id": "own", "track": "own", TARGET: ids})
+    found = {name: models.find(name) for name in set(configurations.get("model_id", []))}
+    shapes = {name: model.shape for name, model in found.items() if model and model.found_by == "config"}
+    frames = {"configurations": configurations, "outcomes": outcomes, "queries": queries}
+    with tempfile.TemporaryDirectory() as scratch:
+        write_files({Path(scratch, name): text for name, text in _texts_of(frames, Path(scratch), shapes).items()})
+        return replace(load_suite(Path(scratch)), name=folder.resolve().name, folder=folder)
+
+
+def _is_suite(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("queries.csv", "configurations.csv"))
 
 
 def _find_shapes(
@@ -122,21 +157,39 @@ def _own_architectures(output: Path) -> dict[str, Shape]:
     return load_architectures(output, unchecked()) if (output / _ARCHITECTURES).exists() else {}
 
 
-def _save_suite(
-    output: Path, frames: Mapping[str, pd.DataFrame], shapes: Mapping[str, Shape], notes: dict[str, Any], runs: PathLike
-) -> None:
-    """Write a suite."""
-    texts = {name: _table_text(table) for name, table in frames.items()}
-    with tempfile.TemporaryDirectory() as scratch:
-        write_files({Path(scratch, name): text for name, text in texts.items()})
-        texts[MANIFEST] = build_manifest(Path(scratch), {"provenance": _PROVENANCE} | notes)
-    taken = [name for name in texts if (output / name).exists()]
-    if shapes:
-        texts[_ARCHITECTURES] = _table_text(_architectures_with(output, shapes))
-    check_outputs([output / name for name in texts], [runs])
-    if taken and read_manifest(output).get("provenance") != _PROVENANCE:
+def _texts_of(frames: Mapping[str, pd.DataFrame], folder: Path, shapes: Mapping[str, Shape]) -> dict[str, str]:
+    """A suite's tables by file name. New shapes are added to the folder's own architectures.csv."""
+    texts = {f"{name}.csv": _table_text(table) for name, table in frames.items()}
+    return texts | {_ARCHITECTURES: _table_text(_architectures_with(folder, shapes))} if shapes else texts
+
+
+def _save_suite(output: Path, texts: dict[str, str], notes: dict[str, Any], runs: PathLike) -> None:
+    """Write the tables and their manifest into a new folder, or over an earlier import."""
+    check_outputs([output / name for name in (*texts, MANIFEST)], [runs])
+    earlier = read_manifest(output)
+    taken = [name for name in (*texts, MANIFEST) if name != _ARCHITECTURES and (output / name).exists()]
+    if taken and _SINGLE_RUNS not in earlier and earlier.get("provenance") != _FROM_FILE:
         raise RlvrambenchError(f"{shown(output)} has its own {listing(taken)}; choose another folder")
-    write_files({output / name: text for name, text in texts.items()}, make_folders=True)
+
+    # architectures.csv is the user's to edit, so the manifest lists it only if the user has had it listed.
+    listed: dict[str, str | bytes] = {
+        name: read_bytes(output / name, TABLE_LIMIT_MIB) for name in earlier["files"] if (output / name).is_file()
+    }
+    listed |= {name: text for name, text in texts.items() if name != _ARCHITECTURES or name in listed}
+    with tempfile.TemporaryDirectory() as scratch:
+        write_files({Path(scratch, name): text for name, text in listed.items()}, make_folders=True)
+        manifest = build_manifest(Path(scratch), _with_users_words(notes, earlier))
+    write_files({output / name: text for name, text in (texts | {MANIFEST: manifest}).items()}, make_folders=True)
+
+
+def _with_users_words(notes: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
+    """The new counts, and all that the user wrote into the manifest of an earlier import."""
+    words = {key: earlier[key] for key in ("scope", "provenance") if earlier.get(key, "") not in _OUR_WORDS}
+    omitted = earlier.get("omitted_fields", [])
+    if isinstance(omitted, list):  # the user's entries cannot be told from ours, so all stay
+        omitted = omitted + [name for name in notes["omitted_fields"] if name not in omitted]
+    users_keys = {key: value for key, value in earlier.items() if key not in notes}
+    return notes | words | {"omitted_fields": omitted} | users_keys
 
 
 def _table_text(table: pd.DataFrame) -> str:

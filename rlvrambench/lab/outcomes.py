@@ -1,8 +1,10 @@
 """How each run ended, and its peak."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from enum import Enum, auto
+from functools import lru_cache
 
 import numpy as np
 
@@ -15,12 +17,22 @@ from rlvrambench.states import DEFAULT_MARGIN_MIB, MIB_PER_GIB, Bools, Floats
 from rlvrambench.suite.columns import CAPACITY, MARGIN_LIMIT
 from rlvrambench.text import listing, plural, quote, squash
 
+NO_OUTCOME = "that neither finished nor ran out of memory"
+
 # The states that trackers and schedulers give a run. None of them says that it ran out of GPU memory.
 _FINISHED = ("finished", "completed")
 _WENT_WELL = (*_FINISHED, "complete", "succeeded", "success", "done", "ok")
-_UNFINISHED = ("crashed", "failed", "killed", "cancelled", "canceled", "preempted", "timeout", "stopped", "error")
+_STOPPED = ("crashed", "failed", "killed", "cancelled", "canceled", "preempted", "timeout", "stopped", "error")
 _STILL_GOING = ("running", "pending", "scheduled", "queued", "preempting")
-_STATE_COLUMNS = ("state", "status")
+# Beside an oom column, these states leave that column to decide. '0' is an exit code, and 'CD' is Slurm's COMPLETED.
+_NO_OBJECTION = {*_WENT_WELL, "", "0", "cd", "passed", "successful"} - set(_FINISHED)
+_MLFLOW_FINISHED = "FINISHED"  # MLflow closes a crashed VERL run so too
+_HOST_MEMORY = ("137", "-9", "0:125", "OUT_OF_MEMORY")
+
+_STATE_COLUMN = re.compile(
+    r"(slurm|sacct|job|run|process|final)*(state|status|(derived)?exit(code|status|value)?|return(code|status)|retcode|rc)"
+)
+_WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,:]0)?")  # Slurm writes an exit code of 1 as 1:0
 
 _UNITS = {
     PeakUnit.MiB: (Kind.MEASURED_MIB, 1),
@@ -39,88 +51,128 @@ class Ending(Enum):
 
 
 def read_endings(table: Table, headers: Headers, flags: Flags) -> tuple[list[Ending], Counter[str]]:
-    """Decide how each run ended."""
-    names = headers.read.get(OOM, [])
-    cells = _oom_cells(table, names, flags)
+    """How each run ended, and a count of the OTHER runs by the file's word for them."""
+    cells, states = _oom_cells(table, headers, flags), _states(table, headers)
+    if flags.failed:
+        _check_failed_values(flags.failed, cells)
+    else:
+        _require_switches_or_states(table, headers, cells, states)
     failed = {_word(value) for value in flags.failed}
+    pairs = list(zip(cells, states, strict=True))
+    decided = {pair: _ending(*pair, failed) for pair in set(pairs)}
+    return [decided[pair] for pair in pairs], Counter(_reason(*pair) for pair in pairs if decided[pair] is Ending.OTHER)
+
+
+def _oom_cells(table: Table, headers: Headers, flags: Flags) -> list[str]:
+    """Each run's oom cell, with the value of --set where the cell says nothing."""
+    by_header = {header: read_column(table, header, None) for header in headers.read.get(OOM, [])}
+    if len(by_header) > 1:  # so that 1.0 and True agree
+        by_header = {header: [cell and _one_spelling(cell) for cell in cells] for header, cells in by_header.items()}
+    cells = [cell or "" for cell in merge_columns(table, OOM, by_header)]
+    return [flags.constants.get(OOM, cell) if cell in ("", _MLFLOW_FINISHED) else cell for cell in cells]
+
+
+def _states(table: Table, headers: Headers) -> list[str]:
+    """Each run's worst state in the file's other columns of states and exit codes; empty if they say nothing."""
+    states = [""] * len(table.lines)
+    for header in filter(_holds_states, headers.left_out):
+        cells = table.cells(header)
+        telling = {cell for cell in set(cells) if _word(cell) not in _NO_OBJECTION}
+        for row, cell in enumerate(cells):
+            if cell in telling and (_word(cell) not in _FINISHED or states[row] in ("", _MLFLOW_FINISHED)):
+                states[row] = cell
+    return states
+
+
+def _holds_states(header: str) -> bool:
+    return bool(_STATE_COLUMN.fullmatch(squash(dotted(header))))
+
+
+def _check_failed_values(failed: tuple[str, ...], cells: list[str]) -> None:
     words = {_word(cell) for cell in set(cells)}
-    if unused := [value for value in flags.failed if _word(value) not in words]:
+    if unused := [value for value in failed if _word(value) not in words]:
         found = listing(map(quote, sorted(set(cells))))
         announce(f"--failed {listing(map(quote, unused))} matches no run; the oom column has {found}")
-
-    states = _tracker_states(table, headers)
-    holds_states = bool(failed) or not words.isdisjoint((*_FINISHED, *_UNFINISHED, *_STILL_GOING))
-    if not holds_states:
-        _require_switches(table, cells, states)
-    decided = {pair: _ending(*pair, failed) for pair in set(zip(cells, states, strict=True))}
-    endings = [decided[pair] for pair in zip(cells, states, strict=True)]
-    others = [row for row, ending in enumerate(endings) if ending is Ending.OTHER]
-    return endings, Counter(_reason(cells[row], states[row]) for row in others)
+    if doubtful := [value for value in failed if value in _HOST_MEMORY and value not in unused]:
+        announce(
+            f"--failed {listing(doubtful)} was followed, but that usually means that the host's memory ran out. "
+            "Only a run that ran out of GPU memory is a memory_failure"
+        )
 
 
-def _word(cell: str) -> str:
-    """A cell in one spelling, in which 137.0 is 137."""
-    return "" if is_blank(cell) else squash(trim(cell).removesuffix(".0"))
-
-
-def _switch(cell: str) -> bool | None:
-    try:
-        value = parse(cell, Kind.SWITCH)
-    except ValueError:
-        return None
-    return None if np.isnan(value) else bool(value)
-
-
-def _oom_cells(table: Table, names: list[str], flags: Flags) -> list[str]:
-    by_header = {header: read_column(table, header, None) for header in names}
-    if len(by_header) > 1:  # so that 1.0 and True agree
-        by_header = {header: list(map(_one_spelling, values)) for header, values in by_header.items()}
-    return [cell or flags.constants.get(OOM, "") for cell in merge_columns(table, OOM, by_header)]
-
-
-def _one_spelling(cell: str | None) -> str | None:
-    switch = _switch(cell or "")
-    return cell if switch is None else str(switch)
-
-
-def _tracker_states(table: Table, headers: Headers) -> list[str]:
-    """Each run's state in a column other than the oom one; empty where that has no state that we know."""
-    header = next((header for header in headers.left_out if dotted(header) in _STATE_COLUMNS), None)
-    cells = table.cells(header) if header else [""] * len(table.lines)
-    known = {cell for cell in set(cells) if _word(cell) in (*_FINISHED, *_UNFINISHED, *_STILL_GOING)}
-    return [cell if cell in known else "" for cell in cells]
-
-
-def _require_switches(table: Table, cells: list[str], states: list[str]) -> None:
-    parse_column(replace(table, columns={OOM: cells}), OOM, Kind.SWITCH)
+def _require_switches_or_states(table: Table, headers: Headers, cells: list[str], states: list[str]) -> None:
+    """Log the oom cells that have no clear meaning without --failed."""
+    words = {cell: _word(cell) for cell in set(cells)}
+    if any(map(_holds_states, headers.read.get(OOM, []))):
+        codes = {cell for cell, word in words.items() if word != "0" and _WHOLE_NUMBER.fullmatch(word)}
+        why = "is a status or an exit code, which does not say why the run failed"
+        log_rows(table, "bad_switch", {row: f"{quote(cell)} {why}" for row, cell in enumerate(cells) if cell in codes})
+    has_states = any(word in (*_FINISHED, *_STOPPED, *_STILL_GOING) for word in words.values())
+    if not has_states and "bad_switch" not in table.log.counts:
+        parse_column(replace(table, columns={OOM: list(map(_one_spelling, cells))}), OOM, Kind.SWITCH)
+        blank = [row for row, cell in enumerate(cells) if not cell and not states[row]]
+        log_rows(table, "empty_cell", dict.fromkeys(blank, f"{OOM} has no value"))
     if "bad_switch" in table.log.counts:
         table.log.warn(
-            "states", None, "for other words in the oom column, name those that mean out of memory with --failed"
+            "states", None, "add --failed VALUE for each value of the oom column that means out of GPU memory"
         )
-    blank = [row for row, cell in enumerate(cells) if not cell and not states[row]]
-    log_rows(table, "empty_cell", dict.fromkeys(blank, f"{OOM} has no value"))
 
 
 def _ending(cell: str, state: str, failed: set[str]) -> Ending:
-    """How one run ended, from its oom cell, its tracker's state, and the words of --failed."""
+    """How one run ended, from its oom cell, its state, and the words of --failed."""
     word, switch = _word(cell), _switch(cell)
     if word in failed:
         return Ending.OUT_OF_MEMORY
-    is_column_of_successes = any(_switch(value) is False for value in failed)  # as with --failed false
+    true_means_fitted = any(_switch(value) is False for value in failed)  # as with --failed false
     is_other_exit_code = bool(failed) and word == "1"
-    if switch is True and not is_column_of_successes and not is_other_exit_code:
+    if switch is True and not true_means_fitted and not is_other_exit_code:
         return Ending.OUT_OF_MEMORY
     if state and _word(state) not in _FINISHED:
         return Ending.OTHER
-    if not word:
-        return Ending.FITTED if state else Ending.OTHER
-    says_fitted = switch is is_column_of_successes or word in _WENT_WELL
-    return Ending.FITTED if says_fitted else Ending.OTHER
+    if cell in ("", _MLFLOW_FINISHED):
+        fitted = state not in ("", _MLFLOW_FINISHED)
+    else:
+        fitted = switch is true_means_fitted or word in _WENT_WELL
+    return Ending.FITTED if fitted else Ending.OTHER
 
 
 def _reason(cell: str, state: str) -> str:
     says_nothing = not cell or _switch(cell) is False or _word(cell) in _WENT_WELL
     return state if state and says_nothing else cell
+
+
+def _word(cell: str) -> str:
+    """A cell in one spelling, in which 137.0 is 137, and -9 is not 9."""
+    if number := _WHOLE_NUMBER.fullmatch(trim(cell).replace("\N{MINUS SIGN}", "-")):
+        return str(int(number[1]))
+    if is_blank(cell):
+        return ""
+    return squash(cell) if any(map(str.isalpha, cell)) else trim(cell)
+
+
+def _switch(cell: str) -> bool | None:
+    try:
+        value = parse(_word(cell), Kind.SWITCH)
+    except ValueError:
+        return None
+    return None if np.isnan(value) else bool(value)
+
+
+@lru_cache(maxsize=256)
+def _one_spelling(cell: str) -> str:
+    switch = _switch(cell)
+    return cell if switch is None else str(switch)
+
+
+def describe_left_out(reasons: Counter[str]) -> str:
+    """Word the runs that say nothing about memory, from their counts by the file's word for them."""
+    counts = listing(f"{count:,} {quote(word, 40)}" for word, count in sorted(reasons.items()))
+    sentences = [f"left out {plural(reasons.total(), 'run')} {NO_OUTCOME}: {counts}"]
+    if _MLFLOW_FINISHED in reasons:
+        sentences.append(f"MLflow marks a crashed run as {_MLFLOW_FINISHED} too; if those did fit, add --set oom=false")
+    if any(_word(word) not in (*_STILL_GOING, *_FINISHED) for word in reasons):
+        sentences.append("If a value of the oom column always means out of GPU memory, name it with --failed")
+    return ". ".join(sentences)
 
 
 def read_peaks(table: Table, headers: Headers, fitted: Bools, unit: PeakUnit) -> Floats:
@@ -166,10 +218,14 @@ def check_sizes(table: Table, peak: Floats, capacity: Floats, given_limit: Float
     report(MARGIN_LIMIT, given_limit, is_a_margin, "should be the highest usable peak, in MiB")
 
 
-def describe_left_out(reasons: Counter[str]) -> str:
-    """Word the runs that say nothing about memory, from their counts by the file's word for them."""
-    counts = listing(f"{count:,} {quote(word, 40)}" for word, count in sorted(reasons.items()))
-    text = f"left out {plural(reasons.total(), 'run')} that neither finished nor ran out of memory: {counts}"
-    if any(_word(word) not in _STILL_GOING for word in reasons):
-        text += ". If a value of the oom column always means out of memory, name it with --failed"
-    return text
+def announce_low_peaks(table: Table, peak: Floats, vllm_mib: Floats) -> None:
+    """Warn of peaks below what vLLM alone was told to take. No bundled run peaked below 1.07 times that."""
+    low = np.flatnonzero(peak < vllm_mib).tolist()
+    if low:
+        cases = listing(
+            f"{table.log.place(table.lines[row])} ({peak[row]:,.0f} against {vllm_mib[row]:,.0f} MiB)" for row in low
+        )
+        announce(
+            f"{plural(len(low), 'run')} peaked below vLLM's share of the GPU: {cases}. Such a figure is usually a "
+            "last sample, or in another unit, and makes the run look safe. It was taken as it is"
+        )

@@ -1,18 +1,20 @@
-"""A file of runs as one checked table, with advice on the columns that it lacks."""
+"""A lab's runs as one checked table, with advice on the columns that it lacks."""
 
+import os
 import re
 import shlex
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.csv_reader import read_any_table
-from rlvrambench.files.reading import PathLike, read_bytes
+from rlvrambench.files.reading import STDIO, PathLike, read_bytes
 from rlvrambench.files.table import Table
 from rlvrambench.files.values import is_blank
 from rlvrambench.lab.columns import (
@@ -31,19 +33,35 @@ from rlvrambench.lab.columns import (
     looks_measured,
     sort_headers,
 )
-from rlvrambench.lab.configurations import ModelFinder, read_configurations
-from rlvrambench.lab.outcomes import Ending, check_sizes, describe_left_out, read_endings, read_peaks
+from rlvrambench.lab.configurations import ModelFinder, read_configurations, read_measurements
+from rlvrambench.lab.outcomes import (
+    NO_OUTCOME,
+    Ending,
+    announce_low_peaks,
+    check_sizes,
+    describe_left_out,
+    read_endings,
+    read_peaks,
+)
+from rlvrambench.lab.records import read_folder
 from rlvrambench.problems import Log, announce
+from rlvrambench.recording.record import shareable
 from rlvrambench.states import Bools, Floats
 from rlvrambench.submission.reading import LIMIT_MIB, name_of
 from rlvrambench.suite.columns import CAPACITY, CONFIG_KINDS, IDENTIFYING, MARGIN_LIMIT, VARIANT, with_defaults
 from rlvrambench.suite.queries import thresholds
 from rlvrambench.text import listing, nearest, plural, printable, quote, snake
 from rlvrambench.verl.keys import KEYS
-from rlvrambench.verl.unmodelled import Bearing, classify, is_usual, plain_value
+from rlvrambench.verl.unmodelled import KeyClass, classify, is_usual, plain_value
 
+_SHARE = "vllm_gpu_memory_utilization"
 _MOST_CANDIDATES = 3
 _NO_GPU_SIZE = re.compile(r"cpu|host|percent")
+# As MLflow, Weights & Biases, Comet, Neptune and ClearML name the readings that they take by themselves.
+_SYSTEM_METRIC = re.compile(r"^[_:]?(system|sys|monitor)|gpu[._](process[._])?\d+[._]")
+_LAST_SAMPLE = (
+    "is a tracker's last sample of memory, which can be far below the peak. Measure that with rlvrambench record"
+)
 
 # Words in a header that suggest a column, the most telling first.
 _CLUES = {
@@ -52,16 +70,16 @@ _CLUES = {
     CAPACITY: ("capacity", "total.*mem|mem.*total", "(gpu|device|card).?(size|mem|gi?b|mi?b)", "vram"),
     "model_id": ("^model$", "model.?(name|path)", "checkpoint|model"),
     "gpu_count": ("gpus", "num.?gpu|n.?gpu|world.?size"),
-    "vllm_gpu_memory_utilization": ("memory.?util", "vllm|share"),
+    _SHARE: ("memory.?util", "vllm|share"),
     "actor_micro_batch": ("micro", "^mbs$|batch"),
     "max_prompt_length": ("prompt",),
     "max_response_length": ("response|completion|new.?tokens",),
 }
 
-_NEEDED_BY_MOST = (
+NEEDED_BY_MOST = (
     "model_id",
     "gpu_count",
-    "vllm_gpu_memory_utilization",
+    _SHARE,
     "actor_micro_batch",
     "max_prompt_length",
     "max_response_length",
@@ -79,45 +97,59 @@ class Runs:
         other_keys: As text, their keys that may bear on memory and are in no configuration column.
         peaks: In MiB; NaN for a run that failed.
         failed: Whether each ran out of memory.
+        measurements: What else was measured of them.
         table: Their cells, as typed.
         headers: What each of its columns holds.
-        left_out: The file's other runs, counted by its word for how they ended.
+        left_out: The other runs, counted by words that say why they were left out.
     """
 
     configurations: pd.DataFrame
     other_keys: dict[str, list[str]]
     peaks: Floats
     failed: Bools
+    measurements: pd.DataFrame
     table: Table
     headers: Headers
     left_out: Counter[str]
 
 
 def read_runs(path: PathLike, flags: Flags, models: ModelFinder) -> Runs:
-    """Read a file of runs."""
-    table = _open(path, flags)
-    headers = sort_headers(table, flags)
+    """Read a file of runs or a folder of records. Every problem is in the one error."""
+    if is_folder(path):
+        if flags.columns or flags.failed:
+            raise RlvrambenchError("--column and --failed are for a CSV file; a folder of records needs neither")
+        table, headers, left_out = read_folder(Path(path), models)
+    else:
+        table = _open(path, flags)
+        headers, left_out = sort_headers(table, flags), Counter()
     # Among bundled runs, a blank GPU count would pass for 1.
     needed = list(dict.fromkeys([flags.hold_out or "gpu_count", CAPACITY]))
     _check_header(table, headers, flags, [*needed, PEAK, OOM])
 
-    endings, left_out = read_endings(table, headers, flags)
-    if not table.log.counts:  # otherwise the other rows' problems are wanted too
-        table, endings = _leave_out_other_endings(table, endings, left_out)
+    endings, other_endings = read_endings(table, headers, flags)
+    if other_endings and not table.log.counts:  # otherwise the other rows' problems are wanted too
+        table, endings = _leave_out_other_endings(table, endings, other_endings)
+        left_out[NO_OUTCOME] = other_endings.total()
     failed = np.array([ending is Ending.OUT_OF_MEMORY for ending in endings], dtype=bool)
     fitted = np.array([ending is Ending.FITTED for ending in endings], dtype=bool)
     peaks = read_peaks(table, headers, fitted, flags.peak_unit)
+    measurements = read_measurements(table, headers, flags)
 
     configurations, unshown = read_configurations(table, headers, flags, models)
     for name in needed:
         _require_filled(table, headers, configurations, name)
-    sizes = configurations.reindex(columns=[CAPACITY, MARGIN_LIMIT]).astype(float)
-    check_sizes(table, peaks, sizes[CAPACITY].to_numpy(), sizes[MARGIN_LIMIT].to_numpy(), flags.peak_unit)
+    capacity, limit, share = configurations.reindex(columns=[CAPACITY, MARGIN_LIMIT, _SHARE]).to_numpy(float).T
+    check_sizes(table, peaks, capacity, limit, flags.peak_unit)
     _raise_problems(table.log)
+    announce_low_peaks(table, peaks, share * capacity)
     configurations[MARGIN_LIMIT] = thresholds(configurations)[0]
-    runs = Runs(configurations, _other_keys(table, headers, unshown), peaks, failed, table, headers, left_out)
-    _announce_caveats(runs, flags)
-    return runs
+    other_keys = _other_keys(table, headers, unshown)
+    return Runs(configurations, other_keys, peaks, failed, measurements, table, headers, left_out)
+
+
+def is_folder(path: PathLike) -> bool:
+    """Whether the runs are a folder of records."""
+    return path != STDIO and os.path.isdir(path)  # noqa: PTH112  (Path's method raises for a name that is too long)
 
 
 def _open(path: PathLike, flags: Flags) -> Table:
@@ -148,13 +180,11 @@ def _check_header(table: Table, headers: Headers, flags: Flags, needed: list[str
         _raise_problems(log)
 
 
-def _leave_out_other_endings(table: Table, endings: list[Ending], left_out: Counter[str]) -> tuple[Table, list[Ending]]:
-    if not left_out:
-        return table, endings
+def _leave_out_other_endings(table: Table, endings: list[Ending], reasons: Counter[str]) -> tuple[Table, list[Ending]]:
     rows = [row for row, ending in enumerate(endings) if ending is not Ending.OTHER]
     if not rows:
-        raise RlvrambenchError(f"no run is left: {describe_left_out(left_out)}")
-    announce(describe_left_out(left_out))
+        raise RlvrambenchError(f"no run is left: {describe_left_out(reasons)}")
+    announce(describe_left_out(reasons))
     return table.select(rows), [endings[row] for row in rows]
 
 
@@ -195,10 +225,12 @@ def as_text(value: object) -> str:
 
 def _candidates(name: str, headers: Headers) -> list[str]:
     """The unread headers that are likeliest to hold one of our columns, the best first."""
-    not_verls = [header for header in headers.left_out if classify(dotted(header)) is Bearing.UNKNOWN]
-    unread = [header for header in not_verls if not TORCH_COUNTER.search(header)]
+    unread = [header for header in headers.left_out if classify(dotted(header)) is KeyClass.UNKNOWN]
     unread += [header for key, names in headers.other_keys.items() if key_ending_in(key) for header in names]
-    if name in CONFIG_KINDS and name != CAPACITY:
+    unread = [header for header in unread if not TORCH_COUNTER.search(header)]
+    if name == PEAK:
+        unread = [header for header in unread if not _is_last_sample(header)]
+    elif name in CONFIG_KINDS and name != CAPACITY:
         unread = [header for header in unread if not looks_measured(header)]
     found = [header for clue in _CLUES.get(name, ()) for header in unread if re.search(clue, dotted(header))]
     if near := nearest(name, unread, cutoff=0.8):
@@ -207,6 +239,13 @@ def _candidates(name: str, headers: Headers) -> list[str]:
     if name == CAPACITY:
         found = [header for header in found if not re.search("peak|util|used|alloc", dotted(header))]
     return list(dict.fromkeys(found))[:_MOST_CANDIDATES]
+
+
+def _is_last_sample(header: str) -> bool:
+    """Whether a column is a reading of memory that a tracker sampled through the run, and exports the last of."""
+    name = dotted(header)
+    is_sampled = looks_measured(header) or _SYSTEM_METRIC.search(name)
+    return bool(is_sampled and re.search("mem|vram", name) and not re.search("peak|max", name))
 
 
 def _column_flag(name: str, header: str) -> str:
@@ -231,11 +270,23 @@ def _how_to_supply(name: str, headers: Headers) -> str:
 def _require_columns(needed: Collection[str], headers: Headers, flags: Flags, log: Log) -> None:
     """Log each needed column that neither the file nor a flag gives."""
     supplied = headers.supplied(flags)
-    counters = [header for header in headers.left_out if TORCH_COUNTER.search(header)]
     for name in needed:
         if name not in supplied:
-            why_not = f". {quote(counters[0])} {NOT_THE_PEAK}" if name == PEAK and counters else ""
+            why_not = _why_not_the_peak(headers.left_out) if name == PEAK else ""
             log.add("missing_column", None, f"no column {name}: {_how_to_supply(name, headers)}{why_not}")
+    for header in filter(_is_last_sample, headers.read.get(PEAK, [])):
+        announce(f"unless you have replaced its values, {quote(header)} {_LAST_SAMPLE}")
+
+
+def _why_not_the_peak(unread: list[str]) -> str:
+    """Sentences on the columns that a user may take for the peak."""
+    counters = [f". {quote(header)} {NOT_THE_PEAK}" for header in unread if TORCH_COUNTER.search(header)]
+    samples = [
+        f". {quote(header)} {_LAST_SAMPLE}"
+        for header in unread
+        if _is_last_sample(header) and "gpu" in dotted(header) and not _NO_GPU_SIZE.search(dotted(header))
+    ]
+    return "".join(counters[:1] + samples[:1])
 
 
 def _check_spelling(headers: Headers, flags: Flags, log: Log) -> None:
@@ -265,7 +316,7 @@ def _is_misspelling(theirs: str, ours: str) -> bool:
     return is_shortened or is_shuffled or SequenceMatcher(None, only_theirs, only_ours).ratio() >= 0.7
 
 
-def _announce_caveats(runs: Runs, flags: Flags) -> None:
+def announce_caveats(runs: Runs, flags: Flags) -> None:
     """Warn of the columns that were left out, that are lacking, or that no built-in predictor reads."""
     if runs.headers.left_out:
         names = listing(header.lower() for header in runs.headers.left_out)
@@ -283,7 +334,7 @@ def _announce_caveats(runs: Runs, flags: Flags) -> None:
 
 def _announce_lacking_columns(runs: Runs) -> None:
     told = with_defaults(runs.configurations)
-    for name in _NEEDED_BY_MOST:
+    for name in NEEDED_BY_MOST:
         if count := len(_blank_rows(told, name)):
             lack = f"{count:,} of {plural(len(told), 'run')} lack"
             announce(f"most predictors need {name}, which {lack}: {_how_to_supply(name, runs.headers)}")
@@ -300,7 +351,7 @@ def _announce_assumptions(configurations: pd.DataFrame) -> None:
 
 def _announce_unusual_keys(runs: Runs) -> None:
     unusual = [
-        f"{key.removeprefix('actor_rollout_ref.')}={value}"
+        f"{key.removeprefix('actor_rollout_ref.')}={as_text(shareable({key: plain_value(value)}).get(key))}"
         for key, texts in runs.other_keys.items()
         if key not in KEYS
         for value in sorted(set(texts) - {""})

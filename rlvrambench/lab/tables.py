@@ -1,5 +1,6 @@
 """The tables of an imported suite: runs become labelled configurations, and those become tasks."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Hashable, Mapping, Sequence
@@ -9,13 +10,15 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.lab.columns import looks_measured
-from rlvrambench.lab.runs import Runs, as_text
+from rlvrambench.lab.columns import MEASUREMENTS, VERL_KEYS, keys_worth_keeping, looks_measured
+from rlvrambench.lab.runs import NEEDED_BY_MOST, Runs, as_text
 from rlvrambench.problems import announce
+from rlvrambench.recording.record import shareable
 from rlvrambench.states import ABOVE, FAILURE, WITHIN, Floats, Ints, decode
 from rlvrambench.suite.columns import (
     CAPACITY,
     CONFIG_KINDS,
+    DEFAULTS,
     FURTHER,
     IDENTIFYING,
     KEY,
@@ -33,8 +36,10 @@ from rlvrambench.suite.columns import (
 )
 from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.loading import resolve
-from rlvrambench.suite.models import Shape, measured_models
+from rlvrambench.suite.models import Shape, by_name, measured_models
 from rlvrambench.text import listing, plural
+from rlvrambench.verl import keys
+from rlvrambench.verl.unmodelled import plain_value
 
 _MAX_CONFIGURATIONS = 20_000
 _MAX_TASKS = 100
@@ -42,6 +47,8 @@ _FROM_BUNDLED = "bundled_to_lab"  # the track without a held-out column
 
 _MOST_NAMED = 20
 _SIZE = "parameters"
+# Two tables of the same runs may differ in these.
+_FREELY_NAMED = (KEY, "model_family", "workload_id", "accelerator", MARGIN_LIMIT, VARIANT, VERL_KEYS)
 # A lab's run can differ from the bundled ones in what matters most, so that comes first.
 _LIKENESS_TO_BUNDLED = ("adaptation", "algorithm", CAPACITY, _SIZE, *LIKENESS, "max_model_len", "total_training_steps")
 
@@ -59,8 +66,10 @@ def group_runs(runs: Runs, hold_out: str | None) -> tuple[pd.DataFrame, pd.DataF
     configurations = frame.iloc[first_runs][[name for name in CONFIG_KINDS if name in frame]].reset_index(drop=True)
     identifying = configurations[[name for name in IDENTIFYING if name in frame]].to_dict("records")
     prefix = "cfg" if hold_out else "lab"  # beside bundled configurations, no id may be one of theirs
-    ids = [_configuration_id(prefix, cells) for cells in identifying]
+    ids = [_make_id(prefix, _stated(cells)) for cells in identifying]
     configurations.insert(0, KEY, ids)
+    if any(kept := [_kept_keys_cell(runs, row) for row in first_runs.tolist()]):
+        configurations[VERL_KEYS] = kept
 
     by_group = pd.DataFrame({"state": states, "failed": runs.failed, "peak": runs.peaks}).groupby(group)
     counts, failures = by_group.size(), by_group["failed"].sum()
@@ -72,7 +81,24 @@ def group_runs(runs: Runs, hold_out: str | None) -> tuple[pd.DataFrame, pd.DataF
         "memory_failure_processes": failures,
         MEASURED_PEAK: by_group["peak"].max(),
     }
-    return _in_order_of_id(configurations), _in_order_of_id(pd.DataFrame(outcomes))
+    return _in_order_of_id(configurations), _in_order_of_id(pd.DataFrame(outcomes).join(_measurements(runs, group)))
+
+
+def _kept_keys_cell(runs: Runs, row: int) -> str:
+    """One run's cell of VERL_KEYS. Suites are shared, so text that might be private is withheld, as in a record."""
+    values = {key: plain_value(texts[row]) for key, texts in runs.other_keys.items() if texts[row]}
+    is_ppo = "algorithm" in runs.configurations and runs.configurations["algorithm"].iat[row] == "PPO"
+    kept = shareable(keys_worth_keeping(values, bool(values.get(keys.CRITIC, is_ppo))))
+    whole = {key: int(value) for key, value in kept.items() if isinstance(value, float) and value.is_integer()}
+    return json.dumps(kept | whole) if kept else ""
+
+
+def _measurements(runs: Runs, group: Ints) -> pd.DataFrame:
+    """By group, those of the run that set the label: the failure with the shortest sequences, or the highest peak."""
+    table = runs.measurements.assign(group=group, descending_peak=-runs.peaks)
+    # A failed run has no peak, so it sorts first. The other columns settle ties, whatever the order of the runs.
+    worst_first = table.sort_values(["descending_peak", *runs.measurements.columns], na_position="first")
+    return worst_first.drop_duplicates("group").set_index("group")[runs.measurements.columns]
 
 
 def _in_order_of_id(table: pd.DataFrame) -> pd.DataFrame:
@@ -124,7 +150,8 @@ def _name_differences(runs: Runs, group: Ints, states: Ints) -> None:
         return looks_measured(header), len(set(runs.table.columns[header]))
 
     count = plural(len(set(group[rows].tolist())), "configuration")
-    text = f"{count} had runs that ended differently (lines {listing(map(str, disputed.lines))}); the worst counts"
+    places = listing(map(disputed.log.place, disputed.lines))
+    text = f"{count} had runs that ended differently ({places}); the worst counts"
     if differing:
         names = listing(sorted(differing, key=least_like_a_choice), _MOST_NAMED)
         text += f". They also differ in {names}. If one of those bears on memory, add --column {VARIANT}=NAME"
@@ -143,19 +170,27 @@ def _plain(value: Any) -> str | float | None:
     return value.casefold() if isinstance(value, str) else float(value)
 
 
-def _configuration_id(kind: str, cells: Mapping[Hashable, Any]) -> str:
-    """The id of a configuration, from its identifying columns. A blank cell counts as an absent column."""
-    values = {name: _plain(value) for name, value in cells.items()}
-    return _make_id(kind, {name: value for name, value in values.items() if value not in (None, "")})
+def _stated(cells: Mapping[Any, Any]) -> dict[Hashable, Any]:
+    """A row's plain values. A blank cell counts as an absent column."""
+    return {name: value for name, cell in cells.items() if (value := _plain(cell)) not in (None, "")}
 
 
 def add_bundled_runs(configurations: pd.DataFrame, outcomes: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Put every bundled configuration, once, under a lab's."""
-    suites = [resolve(name) for name in BUNDLED]
-    bundled = _stack([suite.configurations for suite in suites], list(CONFIG_KINDS))
+    bundled, bundled_outcomes = _bundled_runs()
     return (
-        _stack([_with_names(configurations, bundled), bundled], list(CONFIG_KINDS)),
-        _stack([outcomes, *(suite.outcomes for suite in suites)], [name for name in OUTCOMES if name in outcomes]),
+        _stack([_with_names(configurations, bundled), bundled], [*CONFIG_KINDS, VERL_KEYS]),
+        _stack([outcomes, bundled_outcomes], [name for name in (*OUTCOMES, *MEASUREMENTS) if name in outcomes]),
+    )
+
+
+@functools.cache
+def _bundled_runs() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The configurations of all the bundled suites, and their outcomes in the same order."""
+    suites = [resolve(name) for name in BUNDLED]
+    return (
+        _stack([suite.configurations for suite in suites], list(CONFIG_KINDS)),
+        _stack([suite.outcomes for suite in suites], list(OUTCOMES)),
     )
 
 
@@ -200,6 +235,39 @@ class _Matcher:
                 gaps = np.sign(gaps)
             candidates = candidates[gaps == gaps.min()]
         return int(candidates[0])
+
+
+def announce_repeats(configurations: pd.DataFrame, outcomes: pd.DataFrame) -> None:
+    """Warn of a lab's configurations that are bundled too, since their labels are public."""
+    rows = zip(configurations.to_dict("records"), outcomes[MEASURED_PEAK], strict=True)
+    if repeats := [cells[KEY] for cells, peak in rows if _is_repeat(_stated(cells), peak)]:
+        announce(
+            f"the bundled suites already hold {len(repeats):,} of your {plural(len(outcomes), 'configuration')} "
+            f"({listing(repeats, 3)}). Their labels are public, so a score on such repeats is not blind"
+        )
+
+
+def _is_repeat(stated: dict[Hashable, Any], peak: float) -> bool:
+    """A repeat has a bundled run's values; and its peak too, if they are few or name another workload."""
+    if model := by_name(stated.get("model_id", "")):
+        stated["model_id"] = model.id.casefold()
+    values = {name: value for name, value in stated.items() if name not in _FREELY_NAMED}.items()
+    has_main_columns = stated.keys() >= set(NEEDED_BY_MOST)
+    for bundled, bundled_peak in _bundled_values():
+        if values <= bundled.items():
+            same_workload = stated.get("workload_id") in (None, bundled.get("workload_id"))
+            if (has_main_columns and same_workload) or abs(peak - bundled_peak) < 1:
+                return True
+    return False
+
+
+@functools.cache
+def _bundled_values() -> list[tuple[dict[Hashable, Any], float]]:
+    """Each bundled configuration's values, with those that its table leaves to the defaults, and its peak."""
+    configurations, outcomes = _bundled_runs()
+    defaults = _stated({**DEFAULTS, "model_dtype": "fp32"})
+    rows = zip(with_defaults(configurations).to_dict("records"), outcomes[MEASURED_PEAK].astype(float), strict=True)
+    return [(defaults | _stated(cells), peak) for cells, peak in rows]
 
 
 def hold_out_tasks(configurations: pd.DataFrame, held: str) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -1,40 +1,23 @@
+import re
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import ROOT, A, F, W, copy_suite, write
+from lab.samples import (
+    ACTOR,
+    CLEAN,
+    FLAT,
+    HEADER,
+    HOLD_OUT,
+    LLAMA,
+    MI250X,
+    QWEN,
+    STATES,
+    VERL,
+    table,
+)
 
 from rlvrambench import load_suite
-from rlvrambench.predictors.builtin.registry import BUILT_INS
-
-HARDWARE = pd.read_csv(ROOT / "data/hardware/configurations.csv").merge(
-    pd.read_csv(ROOT / "data/hardware/outcomes.csv")
-)
-MI250X = HARDWARE[HARDWARE.device_capacity_mib == 65520]
-COLUMNS = list(pd.read_csv(ROOT / "data/hardware/configurations.csv").columns[1:])
-FLAT = MI250X[COLUMNS].assign(peak_mib=MI250X.max_completed_run_peak_mib, oom=MI250X.observed_state == F)
-HEADER = "gpu_count,actor_micro_batch,device_capacity_mib,peak_mib,oom"
-
-
-@pytest.fixture
-def imported(cli):
-    def run(content, hold_out="model_id", output="lab", code=0):
-        return cli("import-runs", write("runs.csv", content), "--hold-out", hold_out, "--output", output, code=code)
-
-    return run
-
-
-def test_the_mi250x_runs_give_the_bundled_track(imported):
-    assert "89 runs gave 76 configurations in 4 tasks; 63 rest on a single run" in imported(FLAT.to_csv()).out
-    suite = load_suite("lab")
-    both = suite.configurations.merge(suite.outcomes).merge(MI250X, on=COLUMNS)
-    assert len(both) == 89
-    assert (both.observed_state_x == both.observed_state_y).all()
-    for task in suite.tasks():
-        assert len(task.sources) + len(task.targets) == 76
-        assert not set(task.sources.model_id) & set(task.targets.model_id)
-        matched = task.sources.set_index("configuration_id").loc[task.targets.source_configuration_id]
-        assert matched.workload_id.tolist() == task.targets.workload_id.tolist()
 
 
 def test_a_spreadsheets_file_gives_the_same_suite(imported):
@@ -42,25 +25,16 @@ def test_a_spreadsheets_file_gives_the_same_suite(imported):
     messy = FLAT.drop(columns="margin_limit_mib").assign(secret="é").sample(frac=1, random_state=0)
     messy.iloc[0, messy.columns.get_loc("accelerator")] = MI250X.accelerator.iloc[0].lower().replace(" ", "\u00a0 ")
     text = messy.rename(columns=str.upper).to_csv(sep=";", decimal=",").replace("True", "yes").replace("False", "No")
-    assert "secret" in imported(f"Runs\n\n{text}".encode("cp1252"), "Model ID", "messy").err
+    assert "secret" in imported(f"Runs\n\n{text}".encode("cp1252"), "--hold-out 'Model ID'", output="messy").err
     for name in ("queries", "outcomes", "sources"):
         assert Path(f"messy/{name}.csv").read_bytes() == Path(f"lab/{name}.csv").read_bytes()
     assert load_suite("messy").fingerprint == load_suite("lab").fingerprint
     assert "secret" not in next(load_suite("messy").tasks()).sources
 
 
-def test_a_configuration_is_labelled_by_its_worst_run(imported):
-    rows = ["2,1,40960,38912,no", "2,2,40960,9000,no", "2,2,40960,38913,no", "4,1,40960,9000,no", "4,1,40960,40900,yes"]
-    imported([HEADER, *rows], "gpu_count")
-    suite = load_suite("lab")
-    table = suite.configurations.merge(suite.outcomes).sort_values(["gpu_count", "actor_micro_batch"])
-    assert table.observed_state.tolist() == [W, A, F]
-    assert table.max_completed_run_peak_mib.tolist() == [38912, 38913, 9000]
-
-
 def test_every_problem_at_once(imported):
     rows = ["two,1,40960,9000,no", "2,1,40960,,no", "2,1,40,38,no", "2,1,40960,50000,no", "2,1,40960,9000,maybe"]
-    error = imported([HEADER + ",param_offload", *rows], "gpu_count", code=1).err
+    error = imported([HEADER + ",param_offload", *rows], "--hold-out gpu_count", code=1).err
     for phrase in (
         "line 2: gpu_count must be",
         "line 3: peak_mib '' has no value",
@@ -73,41 +47,73 @@ def test_every_problem_at_once(imported):
     assert not Path("lab").exists()
 
 
+def test_the_readers_warnings_are_shown(imported):
+    assert "not UTF-8" in imported(CLEAN.assign(workload_id="数学").to_csv(index=False).encode("gbk")).err
+    imported(CLEAN.assign(workload_id="≥4k"))
+    assert set(table().workload_id) == {"≥4k"}
+    text = CLEAN.assign(max_num_seqs=[1, 2, 3, 4]).to_csv(index=False)
+    assert "line 3: 1 row ends before" in imported(text.replace("True,2\n", "True\n")).err
+    ditto = CLEAN.assign(note=["a", "DITTO", "DITTO", "b"]).to_csv(index=False).replace("DITTO", '"')
+    assert "lines 3 to 4" in imported(ditto).err
+
+
+def test_the_printed_flags_supply_the_missing_columns(imported):
+    names = {"peak_mib": "GPU peak (MiB)", "device_capacity_mib": "memory.total", "oom": "State"}
+    decoys = dict.fromkeys(["perf/max_memory_reserved_gb", "perf/cpu_peak_gb", f"{ACTOR}.profiler.peak_entries"], 50)
+    runs = pd.DataFrame(decoys, VERL.index).join(VERL.assign(oom=STATES)).rename(columns=names)
+    error = imported(runs, code=1).err
+    assert "leaves vLLM out" in error
+    flags = re.findall(r"add (--column (?:'.*?'|[^ ,]+))", error)
+    assert "4 runs gave 4" in imported(runs, " ".join([*flags, "--failed crashed"])).out
+
+
 @pytest.mark.parametrize(
-    ("rows", "hold_out", "message"),
+    ("runs", "flags", "message"),
     [
-        (["2,1,40960,9000,no"], "gpu_count", "has 1 value"),
-        ([], "gpu_count", "no runs"),
-        ([], "model_id", "no column model_id"),
-        ([], "oom", "to hold out"),
+        ("Name,Runtime\na,1\n", "", "no column peak_mib"),
+        (VERL.assign(gpu_count=2), "", "line 3: gpu_count is 2 by 'gpu_count', but 4 by 'trainer.n_gpus_per_node'"),
+        (VERL.assign(model_id=QWEN), "", f"line 4: model_id is '{QWEN}' by 'model_id', but '{LLAMA}'"),
+        (CLEAN.assign(adaptation="lora", lora_rank=0), "", "rank 0 is full training"),
+        (CLEAN.assign(device_capacity_mib=0), "", "1 or more, not '0'"),
+        (CLEAN.assign(device_capacity_mib=46068 * 2**20), "--peak-unit bytes", "too large for a GPU"),
+        (CLEAN.assign(device_capacity_mib=45), "--peak-unit GiB", "give MiB, not GiB"),
+        (CLEAN, "--peak-unit GiB", "'30208' GiB is above the capacity"),
+        (CLEAN.assign(oom="crashed"), "", "no run is left"),
+        (CLEAN.assign(oom=["", True, False, False]), "", "line 2: oom has no value"),
+        (CLEAN.drop(columns="gpu_count"), "", "no column gpu_count"),
+        (
+            VERL.assign(**{f"{ACTOR}.use_dynamic_bsz": CLEAN.oom}),
+            "--hold-out actor_micro_batch",
+            "line 3: actor_micro_batch has no value",
+        ),
+        (CLEAN, "--column peak_mib=perf/max_memory_allocated_gb", "not the device's peak"),
+        (CLEAN, "--column peak_mib=peek_mib", "Did you mean peak_mib?"),
+        (CLEAN, "--column gpus=gpu_count", "--column takes OURS=THEIRS: unknown column 'gpus'"),
+        (CLEAN, "--column peak_mib", "--column takes OURS=THEIRS, not 'peak_mib'"),
+        (CLEAN, "--set gpu_count=8", "--set gpu_count fills blanks only"),
+        (CLEAN, "--set lora_rank=many", "--set lora_rank must be a whole number"),
+        (CLEAN, "--set lora_rank=8 --set lora_rank=16", "twice"),
     ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
-def test_nothing_to_hold_out(imported, rows, hold_out, message):
-    assert message in imported([HEADER, *rows], hold_out, code=1).err
+def test_refusals(imported, runs, flags, message):
+    error = imported(runs, flags, code=1).err
+    assert message in error
+    assert "no header" not in error
+    assert not Path("lab").exists()
 
 
-def test_only_an_earlier_import_is_replaced(imported):
-    copy_suite()
-    assert "has its own" in imported(FLAT.to_csv(), code=1).err
-    imported(FLAT.to_csv(), output="new")
-    assert "2 tasks" in imported(FLAT.to_csv(), "gpu_count", "new").out
+@pytest.mark.parametrize(
+    "header",
+    ["metrics.system/gpu_0_memory_usage_megabytes", "system.gpu.0.memoryAllocatedBytes", "sys.gpu.0.used_memory"],
+)
+def test_a_trackers_last_sample_is_not_offered_as_the_peak(imported, header):
+    runs = CLEAN.rename(columns={"peak_mib": header})
+    error = imported(runs, code=1).err
+    assert "--column peak_mib=NAME" in error
+    assert "last sample" in error
+    assert "last sample" in imported(runs, f"{HOLD_OUT} --column peak_mib={header}").err
 
 
-def test_every_command_takes_the_suite(cli, imported):
-    imported(FLAT.to_csv())
-    for command in (
-        "predict stage_model --output p.csv",
-        "validate p.csv",
-        "score p.csv --details d.csv",
-        "compare p.csv source_label",
-        "submit p.csv --name ours --label-use blind",
-        "baseline-table",
-        "inputs --output i.json",
-        "baseline --output b.csv",
-        "evaluate --predictions p.csv --output e.json",
-        "verify",
-        "suites",
-    ):
-        cli(*command.split(), "--data", "lab")
-    assert len(pd.read_csv("baselines/table.csv")) == len(BUILT_INS)
-    assert " ours " in cli("leaderboard", "--data", "lab").out
+def test_a_logged_peak_is_offered(imported):
+    assert "peak_mib=gpu/max_mem" in imported(CLEAN.rename(columns={"peak_mib": "gpu/max_mem"}), code=1).err

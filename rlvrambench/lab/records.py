@@ -1,0 +1,94 @@
+"""A folder of records as the table that a file of runs would be."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from rlvrambench.errors import RlvrambenchError
+from rlvrambench.files.reading import shown
+from rlvrambench.files.table import Table
+from rlvrambench.lab.columns import (
+    FAILING_STAGE,
+    MEAN_TOKENS,
+    MEASUREMENTS,
+    OOM,
+    PEAK,
+    STEPS,
+    Headers,
+    keys_worth_keeping,
+)
+from rlvrambench.lab.configurations import ModelFinder
+from rlvrambench.lab.outcomes import NO_OUTCOME
+from rlvrambench.problems import Log, announce
+from rlvrambench.recording.record import Record, Status, read_records
+from rlvrambench.suite.columns import CAPACITY, CONFIG_KINDS
+from rlvrambench.text import listing, plural, printable
+from rlvrambench.verl import keys
+from rlvrambench.verl.columns import assumed_values, has_critic, launch_columns, launch_values
+from rlvrambench.verl.launch import launch_of
+
+_UNTRUSTED = "whose peak or config cannot be trusted"
+_MOST_EXPLAINED = 10
+
+
+def read_folder(folder: Path, models: ModelFinder) -> tuple[Table, Headers, Counter[str]]:
+    """A row for each usable record, what each column holds, and a count of the other records by reason."""
+    records = {path.name: record for path, record in read_records(folder).items()}
+    without_outcome = {name: record.status for name, record in records.items() if not record.has_outcome}
+    doubts = {name: " ".join(record.doubts()) for name, record in records.items() if record.has_outcome}
+    rows = {}
+    for name in [name for name, doubt in doubts.items() if not doubt]:
+        try:
+            rows[name] = _row(records[name], models)
+        except RlvrambenchError as error:
+            doubts[name] = " ".join(str(error).split())
+    doubts = {name: doubt for name, doubt in doubts.items() if doubt}
+    _announce_left_out(without_outcome, doubts)
+    if not rows:
+        raise RlvrambenchError(f"no run is left: none of the records in {shown(folder)} can be used")
+
+    names = dict.fromkeys(name for row in rows.values() for name in row)
+    columns = {name: [row.get(name, "") for row in rows.values()] for name in names}
+    table = Table(Log(shown(folder), names=list(rows)), columns, list(range(1, len(rows) + 1)))
+    headers = Headers()
+    for name in names:
+        is_read = name in (*CONFIG_KINDS, keys.MODEL, OOM, PEAK, *MEASUREMENTS)
+        (headers.read if is_read else headers.other_keys)[name] = [name]
+    return table, headers, +Counter({NO_OUTCOME: len(without_outcome), _UNTRUSTED: len(doubts)})
+
+
+def _row(record: Record, models: ModelFinder) -> dict[str, str]:
+    """A record's config is the whole launch, so a key that it lacks had VERL's default."""
+    launch = launch_of(record.config or {})
+    path = launch.given.get(keys.MODEL)
+    model = models.find(path) if path else None
+    values = launch_values(launch, model.max_position_embeddings if model else None)
+    columns = {name: value for name, value in launch_columns(values).items() if name in CONFIG_KINDS}
+    columns.pop("model_id", None)  # given as VERL's key, a path becomes the id of the bundled model that it holds
+    for key in assumed_values(launch, values).keys() & {keys.STEPS, *(batching.per_gpu for batching in keys.PASSES)}:
+        del columns[keys.KEYS[key].column]  # VERL has no default for these, and a guess is no measurement
+
+    other_keys = launch.tolerated | launch.unusual | launch.unknown | {key: values[key] for key in keys.ADVICE_KEYS}
+    cells: dict[str, Any] = keys_worth_keeping(other_keys, has_critic(values)) | columns
+    cells |= {
+        keys.MODEL: path,
+        "gpu_count": record.gpu_count,
+        "accelerator": record.accelerator,
+        CAPACITY: record.device_capacity_mib,
+        OOM: record.status is Status.OUT_OF_MEMORY,
+        PEAK: record.peak_mib or "",
+        MEAN_TOKENS: record.mean_tokens,
+        STEPS: record.steps,
+        FAILING_STAGE: record.failing_stage,
+    }
+    return {name: str(value) for name, value in cells.items() if value is not None}
+
+
+def _announce_left_out(without_outcome: dict[str, Status], doubts: dict[str, str]) -> None:
+    if without_outcome:
+        counts = listing(f"{count:,} {status}" for status, count in sorted(Counter(without_outcome.values()).items()))
+        announce(f"left out {plural(len(without_outcome), 'run')} {NO_OUTCOME}: {counts}")
+    for name, doubt in list(doubts.items())[:_MOST_EXPLAINED]:
+        announce(f"left out {printable(name)}: {printable(doubt[:1000])}")
+    if len(doubts) > _MOST_EXPLAINED:
+        announce(f"left out {plural(len(doubts) - _MOST_EXPLAINED, 'more run')} {_UNTRUSTED}")
