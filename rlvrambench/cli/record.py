@@ -1,7 +1,7 @@
 """`rlvrambench record`."""
 
+import os
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -31,17 +31,20 @@ def record(
     except CannotStart as error:
         note(f"error: {error}")
         raise typer.Exit(error.exit_code) from None
-    with suppress(Exception, KeyboardInterrupt):  # nothing may change the command's exit code
-        note("")  # a progress bar leaves its line unended
-        for line in _summary(recorded.record):
-            note(f"rlvrambench: {line}")
-        if recorded.write_error:
-            note(f"rlvrambench: the record is not up to date: {recorded.write_error}")
-        else:
-            note(f"rlvrambench: wrote {shown(recorded.path)}")
-        if recorded.record.config and recorded.record.device_capacity_mib:
-            note(f"rlvrambench: {_estimate(recorded.record)}")
+    try:
+        _report(recorded.record, recorded.path, recorded.write_error)
+    except (Exception, KeyboardInterrupt):  # nothing may change the command's exit code
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # if writing failed, Python would fail on it again as it exits
     raise typer.Exit(recorded.exit_code)
+
+
+def _report(run: Record, path: Path, write_error: str | None) -> None:
+    note("")  # a progress bar leaves its line unended
+    for line in _summary(run):
+        note(f"rlvrambench: {line}")
+    note("rlvrambench: " + (f"the record is not current: {write_error}" if write_error else f"wrote {shown(path)}"))
+    if run.config and run.device_capacity_mib:
+        note(f"rlvrambench: {_estimate(run)}")
 
 
 def _summary(run: Record) -> Iterator[str]:
@@ -60,5 +63,5 @@ def _estimate(run: Record) -> str:
     try:
         advice = advise(run.config or {}, gpu=run.accelerator, device_mib=run.device_capacity_mib)
     except RlvrambenchError as error:
-        return f"advise has no estimate: {str(error).splitlines()[0]}"
+        return f"advise has no estimate: {' '.join(str(error).split())}"
     return f"advise had estimated a peak of {advice.peak_mib:,.0f} MiB ({advice.verdict})"

@@ -13,7 +13,7 @@ import yaml  # type: ignore[import-untyped,unused-ignore]
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import shown
-from rlvrambench.recording.record import shareable
+from rlvrambench.recording.record import WITHHELD, shareable
 from rlvrambench.verl.command import parse_override
 from rlvrambench.verl.config import Tree, leaves, merged, read_flat_config
 from rlvrambench.verl.keys import KEYS
@@ -49,6 +49,10 @@ class Jobs:
                 # A process may end at any moment, and its files may be half written.
                 with suppress(psutil.Error, OSError, yaml.YAMLError, RlvrambenchError):
                     self._look_at(process)
+
+    def keys_unlike(self, given: dict[str, Any]) -> list[str]:
+        """The modelled keys in which a job is known to differ from a config that the user gave."""
+        return [key for config in self.configs[:1] for key in _differing_keys(config, given)]
 
     def _candidates(self, command: psutil.Process) -> list[psutil.Process]:
         if self._job and self._job.is_running():  # Ray starts hundreds of processes under it
@@ -114,8 +118,12 @@ def _shows_overrides(config: dict[str, Any], overrides: list[str]) -> bool:
     wanted: Tree = {}
     for override in map(parse_override, overrides):
         wanted = merged(wanted, override.name, override.values[0] if override.values else None)
-    return all(
-        plain_value(config[key]) == plain_value(value)
-        for key, value in leaves(wanted)
-        if key in KEYS and key in config and "${" not in str(value)
-    )
+    return not _differing_keys(config, dict(leaves(wanted)))
+
+
+def _differing_keys(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
+    def is_known(config: dict[str, Any], key: str) -> bool:
+        return key in config and not any(mark in str(config[key]) for mark in ("${", WITHHELD))
+
+    shared = [key for key in KEYS if is_known(one, key) and is_known(other, key)]
+    return [key for key in shared if plain_value(one[key]) != plain_value(other[key])]

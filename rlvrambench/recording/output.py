@@ -113,12 +113,16 @@ _OUT_OF_MEMORY = {
     b"No available memory for the cache blocks": "vllm_start",
     b"on startup is less than desired GPU memory utilization": "vllm_start",
     b"larger than the available KV cache memory": "vllm_start",
+    b"larger than the maximum number of tokens that can be stored in KV cache": "vllm_start",
+    b"out of memory occurred when warming up": "vllm_start",
     b"CUDA Error: out of memory": "weight_sync",  # vLLM's own allocator, as it wakes
     b"CUDA out of memory": None,
     b"HIP out of memory": None,
     b"CUDA error: out of memory": None,
     b"HIP error: out of memory": None,
     b"Cuda failure 2 'out of memory'": None,
+    b"Cuda failure 'out of memory'": None,
+    b"Triton Error [CUDA]: out of memory": None,
     b"CUBLAS_STATUS_ALLOC_FAILED": None,
 }
 _HOST_OUT_OF_MEMORY = (b"running low on memory", b"ray.exceptions.OutOfMemoryError", b"OUT_OF_MEMORY")
@@ -128,6 +132,7 @@ _FINISHED = b"Final validation metrics"
 
 # By the end of a method's name, since VERL puts the worker's role before it.
 _STAGE_OF_METHOD = {
+    b"launch_server": "vllm_start",
     b"update_actor": "actor_update",
     b"update_critic": "actor_update",
     b"log_prob": "log_probs",
@@ -152,10 +157,10 @@ _CUES = (
 
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
 _PROCESS = re.compile(rb"\([^\s()]+ pid=(\d+)")
-_METHOD = re.compile(rb"ray::\w+\.(\w+)\(\)")
+_METHOD = re.compile(rb"ray::\w+\.\w*?(" + b"|".join(_STAGE_OF_METHOD) + rb")\(\)")
 _STEP = re.compile(rb"step:(\d{1,9}) - ")
 # A step starts its line, or follows Ray's prefix or a progress bar. Anywhere else it is a metric's name, or quoted.
-_BEFORE_STEP = re.compile(rb"(?:^|pid=\d+[^()]*\)|(?:/it|it/s)\])\s*$")
+_BEFORE_STEP = re.compile(rb"(?:^|pid=\d+[^()]*\)|(?:/it|/s)\])\s*$")
 _NUMBER = rb"(?:np\.\w+\()?(-?\d+\.?\d*(?:e[-+]?\d+)?)"
 _TRAINING_METRIC = re.compile(rb" - (?!val)[^\s:]+:" + _NUMBER)
 _LENGTHS = [re.compile(rb" - " + name + rb"_length/mean:" + _NUMBER) for name in (b"prompt", b"response")]
@@ -186,7 +191,7 @@ class Progress:
         self._out_of_memory: _Sighting | None = None
         self._host_out_of_memory: _Sighting | None = None
         self._traceback: _Sighting | None = None
-        self._stage_of_process: dict[bytes | None, str | None] = {}  # of its innermost method; None is any process
+        self._stage_of_process: dict[bytes | None, str] = {}  # of its innermost method; None is any process
         self._unended: dict[int, bytes] = {}
 
     def read(self, stream: int, chunk: bytes) -> None:
@@ -234,13 +239,11 @@ class Progress:
     def _follow_traceback(self, line: bytes) -> None:
         """Lines of different processes interleave, so each process's innermost method is kept apart."""
         process = _process(line)
-        if methods := _METHOD.findall(line):
-            stage = next((stage for name, stage in _STAGE_OF_METHOD.items() if methods[-1].endswith(name)), None)
-        elif self._stage_of_process.get(process) == "generation" and any(frame in line for frame in _SYNC_FRAMES):
-            stage = "weight_sync"
-        else:
-            return
-        self._stage_of_process |= {process: stage, None: stage}
+        stages = [_STAGE_OF_METHOD[name] for name in _METHOD.findall(line)]
+        if self._stage_of_process.get(process) == "generation" and any(frame in line for frame in _SYNC_FRAMES):
+            stages.append("weight_sync")
+        if stages:
+            self._stage_of_process |= {process: stages[-1], None: stages[-1]}
 
     def _sighting(self, stream: int) -> _Sighting:
         return _Sighting(stream, monotonic(), self._job_failed)

@@ -27,7 +27,7 @@ from rlvrambench.recording.devices import LONGEST_WAIT_S, Meter
 from rlvrambench.recording.job import Jobs, read_config
 from rlvrambench.recording.output import SIGNALS, STOPS, Progress, Relay, destinations
 from rlvrambench.recording.record import Record, Status
-from rlvrambench.text import quote
+from rlvrambench.text import listing, quote
 
 _POLL_S = 0.1
 _DRIVER_START_S = 60
@@ -340,6 +340,8 @@ class _Recorder:
         problems = [*record.evident_problems(), *self._meter.problems()]
         if record.config is None and self._jobs.found_anothers:
             problems.append(_ANOTHER_JOBS)
+        if self._config and (differing := self._jobs.keys_unlike(self._config)):
+            problems.append(f"The config that was given is not the one that ran: they differ in {listing(differing)}.")
         if len(self._jobs.configs) > 1 or self.progress.restarted:
             problems.append(_SEVERAL_JOBS)
         if exit_code == 0 and record.status is Status.UNFINISHED and not record.steps:

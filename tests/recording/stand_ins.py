@@ -33,6 +33,7 @@ class Nvidia:
             self.set(index)
         libraries = os.pathsep.join(filter(None, [str(driver), os.environ.get("LD_LIBRARY_PATH")]))
         self.environment = {**os.environ, "LD_LIBRARY_PATH": libraries, "STAND_IN_GPUS": str(self.folder)}
+        self.environment.pop("PYTHONUNBUFFERED", None)
 
     def set(self, index, used=500, total=40960, state="ok", name=A100):
         (self.folder / "new").write_text(f"{used} {total} {state} {name}\n")

@@ -35,6 +35,7 @@ def test_a_real_job_is_found_in_its_own_folder_and_never_takes_anothers_config(t
             too_late = seen(first)
             assert [config[BATCH] for config in in_time.configs] == [64]
             assert [config[BATCH] for config in seen(second).configs] == [128]
+            assert in_time.keys_unlike({BATCH: 32, "trainer.nnodes": 1}) == [BATCH]
             assert too_late.configs == [] and too_late.found_anothers
 
 

@@ -102,6 +102,7 @@ def test_the_exit_code_decides_between_two_streams_that_speak_at_once(monkeypatc
         ([method("actor_rollout_generate_sequences"), OOM], "generation"),
         ([method("generate_sequences"), '  File "fsdp_vllm.py", line 85, in __enter__', OOM], "weight_sync"),
         ([method("update_actor"), '  File "contextlib.py", line 137, in __enter__', OOM], "actor_update"),
+        ([method("update_weights"), "ray::vLLMHttpServer.collective_rpc()", OOM], "weight_sync"),
         ([method("actor_rollout_init_model"), OOM], None),
         ([method("update_actor", RUNNER), method("wake_up", "(Other pid=7) "), RUNNER + OOM], "actor_update"),
         ([method("update_actor"), OOM, "(WorkerDict pid=7) " + OOM], "actor_update"),
