@@ -67,11 +67,10 @@ def run_for_entry(
     try:
         _check_copy(code, tasks, answers, pooled)
     except PredictorError as error:
-        left_behind = [path for path in _users_files(first.traces) if path not in modules]
-        hint = (
-            f"The original read {_names(left_behind)}, but an entry stores only Python source. " if left_behind else ""
-        )
-        raise PredictorError(f"{error}\n{hint}Nothing was stored.") from None
+        lines = [str(error), "Nothing was stored."]
+        if left_behind := [path for path in _users_files(first.traces) if path not in modules]:
+            lines.insert(1, f"The original read {_names(left_behind)}, but an entry stores only Python source.")
+        raise PredictorError("\n".join(lines)) from None
     warn_of_undeclared_packages(code)
     return code, answers
 
@@ -135,11 +134,11 @@ def _check_copy(code: Code, tasks: Tasks, expected: Answers, pooled: Collection[
         check_packages(code.files[code.main_file], code.main_file)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
         scratch = Path(temporary).resolve()
-        folder, empty = scratch / CODE, [Path(tempfile.mkdtemp(dir=scratch)) for _ in range(2)]
+        folder = scratch / CODE
         write_files({folder / name: source for name, source in code.files.items()}, make_folders=True)
         started = scratch.stat().st_mtime
         try:
-            copy = audit.run_afresh(code.predictor, tasks, folder, empty[0])
+            copy = audit.run_afresh(code.predictor, tasks, folder, Path(tempfile.mkdtemp(dir=scratch)))
             audit.check_labels_unread(copy.traces, pooled)
             if copy.error:
                 raise PredictorError(f"the stored code cannot run by itself, from another working folder: {copy.error}")
@@ -148,7 +147,7 @@ def _check_copy(code: Code, tasks: Tasks, expected: Answers, pooled: Collection[
             if lacking := [path for path in used if scratch not in path.parents and path.stat().st_mtime < started]:
                 raise PredictorError(f"the stored code cannot run by itself: it reads {_names(lacking)}, outside it")
             _check_same(expected, copy.answers)
-            audit.audit(code.predictor, tasks, copy.answers, pooled, folder, empty[1])
+            audit.audit(code.predictor, tasks, copy.answers, pooled, folder, Path(tempfile.mkdtemp(dir=scratch)))
         except PredictorError as error:
             raise PredictorError(str(error).replace(str(folder), CODE)) from None
 

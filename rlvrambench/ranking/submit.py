@@ -76,10 +76,12 @@ class Receipt:
 
 def submit(draft: Draft, progress: TaskProgress) -> Receipt:
     """Check an entry as the board will, and store it whole or not at all."""
-    folder = _folder_for(draft)
     code, given = None, None
     if draft.predictor is not None:
-        code, given = _run_predictor(draft, draft.predictor, folder, progress)
+        suites = _preview(draft, None, list(draft.suites))["suites"]
+        pooled = [name for name in draft.suites if suites[name]["label_use"] == LabelUse.pooled]
+        code, answers = run_for_entry(draft.predictor, draft.suites, pooled, progress)
+        given = Entry(draft.predictor, dict(answers), draft.predictor)
     elif draft.source is not None:
         given = find_entry(draft.source, draft.suites)
     submissions = read_predictions(given, draft.suites) if given else {}
@@ -89,17 +91,17 @@ def submit(draft: Draft, progress: TaskProgress) -> Receipt:
         announce(*(notice for submission in submissions.values() for notice in submission.notices))
     if others := dict.fromkeys(name for submission in submissions.values() for name in submission.others):
         announce(f"an entry does not keep the columns {listing(others)}")
+    _preview(draft, given, list(submissions))
     with _locked():
         return _merge_and_store(draft, given, submissions, code)
 
 
-def _run_predictor(draft: Draft, spec: str, folder: Path, progress: TaskProgress) -> tuple[Code, Entry]:
-    kept = read_metadata(folder / METADATA) if draft.update else {}
-    metadata = _new_metadata(draft, None, list(draft.suites), kept)
-    check_metadata(metadata, "this entry")  # before a long run, and not only after it
-    pooled = [name for name in draft.suites if metadata["suites"][name]["label_use"] == LabelUse.pooled]
-    code, answers = run_for_entry(spec, draft.suites, pooled, progress)
-    return code, Entry(spec, dict(answers), spec)
+def _preview(draft: Draft, given: Entry | None, answered: list[str]) -> dict[str, Any]:
+    """The entry.toml to be, so that a fault in it is told before a long run, and before any folder is made."""
+    folder = _folder_for(draft)
+    metadata = _new_metadata(draft, given, answered, kept=read_metadata(folder / METADATA) if draft.update else {})
+    check_metadata(metadata, "this entry")
+    return metadata
 
 
 @contextmanager
@@ -122,7 +124,6 @@ def _merge_and_store(
     metadata = _new_metadata(draft, given, list(submissions), kept=old if draft.update else {})
     if submissions:
         _set_code(metadata, code, list(submissions), folder)
-    check_metadata(metadata, "this entry")
 
     sources = code.files if code else {}
     contents: dict[str, str | bytes] = {f"{name}.csv": csv_text(each.to_frame()) for name, each in submissions.items()}
@@ -131,11 +132,10 @@ def _merge_and_store(
     old_suites = old.get("suites") or [name for name in BUNDLED if (folder / f"{name}.csv").exists()]
     lost_suites = [name for name in old_suites if name not in metadata["suites"]]
     tables = suite_files(folder) if folder.is_dir() else {}
-    outdated = {folder / METADATA, *(tables[name] for name in (*submissions, *lost_suites) if name in tables)}
-    outdated |= {
-        folder / CODE / name for name in old.get("code", ()) if name in sources or name not in metadata.get("code", ())
-    }
-    _store(folder, contents, outdated)
+    outdated_tables = [tables[name] for name in (*submissions, *lost_suites) if name in tables]
+    untouched_code = set(metadata.get("code", ())) - set(sources)
+    outdated_code = [folder / CODE / name for name in old.get("code", ()) if name not in untouched_code]
+    _store(folder, contents, {folder / METADATA, *outdated_tables, *outdated_code})
 
     announce(*_stronger_claims(old, metadata))
     dropped = [*(f"the suite {name}" for name in lost_suites), *_lost_fields(old, metadata)]
@@ -220,16 +220,11 @@ def _stronger_claims(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
             yield f"{printable(name)} was declared {before}, and {after} is a stronger claim; be sure that it is true"
 
 
-def _lost_fields(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    lost = [f"the {name}" for name in (*_FIELDS, "code") if old.get(name) and not new.get(name)]
-    if "code" in new:
-        had_code = [name for name, table in old.get("suites", {}).items() if "predictor" in table]
-        lost += [
-            f"the code for {name}"
-            for name in had_code
-            if name in new["suites"] and "predictor" not in new["suites"][name]
-        ]
-    return lost
+def _lost_fields(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    yield from (f"the {name}" for name in (*_FIELDS, "code") if old.get(name) and not new.get(name))
+    for name, table in old.get("suites", {}).items():
+        if "code" in new and "predictor" in table and "predictor" not in new["suites"].get(name, table):
+            yield f"the code for {name}"
 
 
 def _store(folder: Path, contents: dict[str, str | bytes], outdated: set[Path]) -> None:
@@ -242,9 +237,8 @@ def _store(folder: Path, contents: dict[str, str | bytes], outdated: set[Path]) 
         new = Path(scratch, folder.name)
         if folder.is_dir():
             shutil.copytree(folder, new, symlinks=True, ignore=left_out)
-        for parent in sorted(
-            {parent for file in outdated for parent in file.relative_to(folder).parents[:-1]}, reverse=True
-        ):
+        emptied = {parent for file in outdated for parent in file.relative_to(folder).parents[:-1]}
+        for parent in sorted(emptied, reverse=True):
             with suppress(OSError):  # it still holds something
                 (new / parent).rmdir()
         for name in contents:
