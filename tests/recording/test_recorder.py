@@ -33,7 +33,7 @@ def until(name):
 
 
 def until_recorded(text):
-    return f"until grep -q '{text}' runs/*.json; do sleep 0.02; done"
+    return f"for _ in $(seq 1500); do grep -q '{text}' runs/*.json && break; sleep 0.02; done"
 
 
 @pytest.fixture
@@ -128,6 +128,17 @@ def test_the_exit_code_is_the_commands(run, script, exit_code, status):
 def test_what_may_mislead_is_a_problem(run, script, config, cause):
     (problem,) = run(script, config and write("config.yaml", config)).record.problems
     assert cause in problem
+
+
+@pytest.mark.parametrize(
+    ("overrides", "given", "cause"),
+    [("[trainer.nnodes=1]", None, "hydra.run.dir"), ("[]", HERE / "trainer.yaml", "data.train_batch_size")],
+)
+def test_a_config_that_is_not_the_runs_is_a_problem(run, overrides, given, cause):
+    write(".hydra/config.yaml", "data: {train_batch_size: 7}")
+    write(".hydra/overrides.yaml", overrides)
+    record = run(f"exec 3>main_ppo.log; {until_recorded(cause)}", given).record
+    assert any(cause in problem for problem in record.problems) and bool(record.config) == bool(given)
 
 
 def test_recorders_share_a_folder(run):
@@ -285,4 +296,5 @@ def test_a_fault_of_ours_stops_nothing_and_quotes_nothing(run, monkeypatch, capf
 
     monkeypatch.setattr(owner, name, fail)
     assert run(f"echo one; {until_recorded('KeyError')}; echo two; exit 8").exit_code == 8
-    assert capfdbinary.readouterr().out == b"one\ntwo\n" and "hunter2" not in str(records())
+    assert capfdbinary.readouterr().out == b"one\ntwo\n"
+    assert "KeyError" in str(records()) and "hunter2" not in str(records())
