@@ -191,7 +191,10 @@ def differences(one: pd.DataFrame, other: pd.DataFrame) -> Differences:
     found: Differences = {}
     for name in columns:
         first, second = one[name].to_numpy(), other[name].to_numpy()
-        same = first == second if name == PREDICTED else np.isclose(first, second, 1e-6, 2e-6, equal_nan=True)
+        if name == PREDICTED:
+            same = first == second
+        else:
+            same = np.isclose(first.astype(float), second.astype(float), rtol=1e-6, atol=2e-6, equal_nan=True)
         for row in np.flatnonzero(~same):
             found.setdefault(ids[row], (name, first[row], second[row]))
     return found

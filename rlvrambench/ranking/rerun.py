@@ -132,6 +132,8 @@ def _check_copy(code: Code, tasks: Tasks, expected: Answers, pooled: Collection[
     """Run the code with nothing beside it, from an empty working folder: once as it is, and once under the audit."""
     if not built_in:
         check_packages(code.files[code.main_file], code.main_file)
+    # Pooled suites go last, or labels that they had left in a cache would reach the others unseen.
+    tasks = {suite: tasks[suite] for suite in sorted(tasks, key=lambda suite: suite in pooled)}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
         scratch = Path(temporary).resolve()
         folder = scratch / CODE
