@@ -76,6 +76,11 @@ def is_ours(header: str) -> bool:
     return _role_and_name(header)[0] is _Role.OURS
 
 
+def is_other_key(name: str) -> bool:
+    """Whether a name is a key of VERL that is known to bear on memory, and that enters no configuration column."""
+    return classify(name) is KeyClass.UNMODELLED
+
+
 def key_ending_in(name: str) -> str | None:
     """The modelled key that ends in `name`, as 'trainer.nnodes' does in 'nnodes'. It could be the critic's as well."""
     if name in ("n", "path", "model.path"):
@@ -84,8 +89,8 @@ def key_ending_in(name: str) -> str | None:
 
 
 def kind_of(name: str) -> Kind | None:
-    """What a configuration column, a measurement or a modelled key holds; None is text."""
-    return KEYS[name].kind if name in KEYS else {**CONFIG_KINDS, **MEASUREMENTS}[name]
+    """What a configuration column, a measurement or a key holds; None is text."""
+    return KEYS[name].kind if name in KEYS else {**CONFIG_KINDS, **MEASUREMENTS}.get(name)
 
 
 def column_of(name: str) -> str:
@@ -123,7 +128,7 @@ def _other_key(header: str, name: str) -> str | None:
     if name.isalnum():  # one word, such as 'name' or 'mode', is more likely a tracker's own
         return None
     whole_keys = (f"{section}.{name}" for section in _ENGINE_SECTIONS)
-    return next((key for key in whole_keys if classify(key) is KeyClass.UNMODELLED), None)
+    return next((key for key in whole_keys if is_other_key(key)), None)
 
 
 class PeakUnit(StrEnum):
@@ -136,7 +141,7 @@ class PeakUnit(StrEnum):
 
 @dataclass(frozen=True)
 class Flags:
-    """The flags of import-runs, checked. A name is one of our columns, or a modelled key of VERL."""
+    """The flags of import-runs, checked. A name is one of our columns, or a key of VERL that bears on memory."""
 
     hold_out: str | None = None
     columns: dict[str, str] = field(default_factory=dict)  # --column: by name, the file's column that holds it
@@ -177,7 +182,7 @@ def _read_pairs(flag: str, form: str, pairs: Sequence[str]) -> dict[str, str]:
         if not ours or not theirs:
             raise RlvrambenchError(f"{flag} takes {form}, not {quote(pair)}")
         role, name = _role_and_name(ours)
-        if role not in (_Role.OURS, _Role.KEY):
+        if role not in (_Role.OURS, _Role.KEY) and not is_other_key(name):
             raise RlvrambenchError(f"{flag} takes {form}: {unknown('column', ours, (PEAK, OOM, *CONFIG_KINDS))}")
         if by_name.setdefault(name, theirs) != theirs:
             raise RlvrambenchError(f"{flag} gives {name} twice; keep one")
@@ -213,7 +218,9 @@ class Headers:
 def sort_headers(table: Table, flags: Flags) -> Headers:
     """Decide what each column holds. Where --column names one for a name, no other is read for that name."""
     chosen = dict(_find_header(name, typed, table.columns) for name, typed in flags.columns.items())
-    headers = Headers(read={name: [header] for name, header in chosen.items()})
+    headers = Headers()
+    for name, header in chosen.items():
+        (headers.other_keys if is_other_key(name) else headers.read)[name] = [header]
     for header in table.columns:
         if header in chosen.values():
             continue
@@ -221,7 +228,7 @@ def sort_headers(table: Table, flags: Flags) -> Headers:
         is_wanted = role in (_Role.OURS, _Role.KEY) and not _is_overruled(name, chosen)
         if is_wanted and not _is_something_else(table, header, name):
             headers.read.setdefault(name, []).append(header)
-        elif role in (_Role.KEY, _Role.OTHER_KEY):
+        elif role is _Role.KEY or (role is _Role.OTHER_KEY and name not in chosen):
             headers.other_keys.setdefault(name, []).append(header)
         else:
             headers.left_out.append(header)
@@ -311,21 +318,22 @@ def log_rows(table: Table, code: str, messages: Mapping[int, str]) -> None:
         table.log.add_rows(code, list(messages), by_row, table.lines, by_row.__getitem__)
 
 
-# The keys of a further model act only once it is switched on. The critic's switch is not one key.
-_MODEL_SWITCHES = ("reward_model.enable", "reward.reward_model.enable", "distillation.enabled")
+# The keys of a further model act only while it is switched on.
+_MODEL_SWITCHES = (keys.CRITIC, "reward_model.enable", "reward.reward_model.enable", "distillation.enabled")
 _VARIANT_WORD = re.compile(r"([\w.]+)=(.*?)(?= [\w.]+=|$)")
 
 
 def keys_worth_keeping(values: Mapping[str, Any], has_critic: bool) -> dict[str, Any]:
     """Of one run's keys that no column shows, those that `advise` reads or that may have changed its memory."""
-    switched_on = [key.rpartition(".")[0] + "." for key in _MODEL_SWITCHES if plain_value(values.get(key)) is True]
-    active = (*switched_on, "critic.") if has_critic else tuple(switched_on)
-    return {
-        key: value
-        for key, value in values.items()
-        if key not in KEYS and plain_value(value) is not None
-        if key in keys.ADVICE_KEYS or key.startswith(active) or not is_usual(key, value)
-    }
+    switches = {**values, keys.CRITIC: has_critic}
+    active = tuple(key.rpartition(".")[0] + "." for key in _MODEL_SWITCHES if plain_value(switches.get(key)) is True)
+
+    def counts(key: str, value: Any) -> bool:
+        is_read_by_advise = key in keys.ADVICE_KEYS and (key == keys.CRITIC or not key.startswith("critic."))
+        return is_read_by_advise or key.startswith(active) or not is_usual(key, value)
+
+    stated = {key: value for key, value in values.items() if key not in KEYS and plain_value(value) is not None}
+    return {key: value for key, value in stated.items() if counts(key, value)}
 
 
 def kept_keys(configuration: Mapping[Any, Any]) -> dict[str, Any]:

@@ -84,7 +84,7 @@ def read_configurations(
         if name in from_keys:
             by_header[listing(key for key in given if KEYS[key].column == name)] = from_keys[name]
         if by_header or name in flags.constants:
-            columns[name] = _with_constant(table, name, merge_columns(table, name, by_header), flags)
+            columns[name] = with_constant(table, name, merge_columns(table, name, by_header), flags.constants.get(name))
     if not table.log.counts:  # a bad cell reads as blank, and must not be said to get a default
         _assume_defaults(columns, from_defaults)
     _add_adaptation(columns, flags)
@@ -98,7 +98,7 @@ def read_measurements(table: Table, headers: Headers, flags: Flags) -> pd.DataFr
     columns = {}
     for name, kind in MEASUREMENTS.items():
         by_header = {header: read_column(table, header, kind) for header in headers.read.get(name, [])}
-        values = _with_constant(table, name, merge_columns(table, name, by_header), flags)
+        values = with_constant(table, name, merge_columns(table, name, by_header), flags.constants.get(name))
         if any(value is not None for value in values):
             columns[name] = _typed(name, values)
     return pd.DataFrame(columns, range(len(table.lines)))
@@ -125,7 +125,7 @@ def _read_keys(table: Table, headers: Headers, flags: Flags) -> Columns:
         if filled or name in flags.constants:
             source = _without_references(table, filled) if key.follows else table
             values = merge_columns(table, name, {header: read_column(source, header, key.kind) for header in filled})
-            given[name] = _with_constant(table, name, values, flags)
+            given[name] = with_constant(table, name, values, flags.constants.get(name))
     return given
 
 
@@ -135,11 +135,11 @@ def _without_references(table: Table, headers: list[str]) -> Table:
     return replace(table, columns=columns)
 
 
-def _with_constant(table: Table, name: str, values: Values, flags: Flags) -> Values:
-    """Fill the blanks with the value of a --set, which never overrules the file."""
-    if name not in flags.constants:
+def with_constant(table: Table, name: str, values: Values, text: str | None) -> Values:
+    """Fill the blanks with the value of a --set, if there is one. It never overrules the file."""
+    if text is None:
         return values
-    text, kind = flags.constants[name], kind_of(name)
+    kind = kind_of(name)
     constant = plain_text(text) if kind is None else parse(text, kind)
     others = sum(value is not None and not is_same(value, constant) for value in values)
     if others and None not in values:
@@ -165,7 +165,7 @@ def _resolve_model_paths(given: Columns, own_ids: Columns, models: ModelFinder) 
 
 def _own_count(table: Table, name: str, by_header: Columns, flags: Flags) -> Values:
     """The nodes or GPUs as our own column or --set gives them."""
-    counts = _with_constant(table, name, [None] * len(table.lines), flags)
+    counts = with_constant(table, name, [None] * len(table.lines), flags.constants.get(name))
     for values in by_header.values():
         counts = [value or count for value, count in zip(values, counts, strict=True)]
     return counts

@@ -76,10 +76,10 @@ def _states(table: Table, headers: Headers) -> list[str]:
     """Each run's worst state in the file's other columns of states and exit codes; empty if they say nothing."""
     states = [""] * len(table.lines)
     for header in filter(_holds_states, headers.left_out):
-        cells = table.cells(header)
-        telling = {cell for cell in set(cells) if _word(cell) not in _NO_OBJECTION}
+        cells = [cell or "" for cell in read_column(table, header, None)]
+        deciding = {cell for cell in set(cells) if _word(cell) not in _NO_OBJECTION}
         for row, cell in enumerate(cells):
-            if cell in telling and (_word(cell) not in _FINISHED or states[row] in ("", _MLFLOW_FINISHED)):
+            if cell in deciding and (_word(cell) not in _FINISHED or states[row] in ("", _MLFLOW_FINISHED)):
                 states[row] = cell
     return states
 

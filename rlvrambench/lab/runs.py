@@ -14,7 +14,7 @@ import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.csv_reader import read_any_table
-from rlvrambench.files.reading import STDIO, PathLike, read_bytes
+from rlvrambench.files.reading import STDIO, PathLike, read_bytes, shown
 from rlvrambench.files.table import Table
 from rlvrambench.files.values import is_blank
 from rlvrambench.lab.columns import (
@@ -28,12 +28,13 @@ from rlvrambench.lab.columns import (
     column_of,
     dotted,
     is_known,
+    is_other_key,
     key_ending_in,
     log_rows,
     looks_measured,
     sort_headers,
 )
-from rlvrambench.lab.configurations import ModelFinder, read_configurations, read_measurements
+from rlvrambench.lab.configurations import ModelFinder, read_configurations, read_measurements, with_constant
 from rlvrambench.lab.outcomes import (
     NO_OUTCOME,
     Ending,
@@ -136,6 +137,7 @@ def read_runs(path: PathLike, flags: Flags, models: ModelFinder) -> Runs:
     measurements = read_measurements(table, headers, flags)
 
     configurations, unshown = read_configurations(table, headers, flags, models)
+    other_keys = _other_keys(table, headers, flags, unshown)
     for name in needed:
         _require_filled(table, headers, configurations, name)
     capacity, limit, share = configurations.reindex(columns=[CAPACITY, MARGIN_LIMIT, _SHARE]).to_numpy(float).T
@@ -143,7 +145,6 @@ def read_runs(path: PathLike, flags: Flags, models: ModelFinder) -> Runs:
     _raise_problems(table.log)
     announce_low_peaks(table, peaks, share * capacity)
     configurations[MARGIN_LIMIT] = thresholds(configurations)[0]
-    other_keys = _other_keys(table, headers, unshown)
     return Runs(configurations, other_keys, peaks, failed, measurements, table, headers, left_out)
 
 
@@ -153,6 +154,8 @@ def is_folder(path: PathLike) -> bool:
 
 
 def _open(path: PathLike, flags: Flags) -> Table:
+    if os.fspath(path).lower().endswith(".json"):
+        raise RlvrambenchError(f"{shown(path)} is no CSV file; if it is a record, give the folder that holds it")
     named = {dotted(header) for header in flags.columns.values()}
 
     def recognises(cell: str) -> bool:
@@ -208,12 +211,15 @@ def _raise_problems(log: Log) -> None:
         raise RlvrambenchError(str(log))
 
 
-def _other_keys(table: Table, headers: Headers, unshown: Columns) -> dict[str, list[str]]:
+def _other_keys(table: Table, headers: Headers, flags: Flags, unshown: Columns) -> dict[str, list[str]]:
     other_keys = {key: [as_text(value) for value in values] for key, values in unshown.items()}
     for key, names in headers.other_keys.items():
         rows = list(zip(*(table.columns[header] for header in names), strict=True))
         texts = {cells: "|".join(sorted(set(map(as_text, cells)) - {""})) for cells in set(rows)}
         other_keys[key] = [texts[cells] for cells in rows]
+    for key in filter(is_other_key, flags.constants):
+        stated = [text or None for text in other_keys.get(key, [""] * len(table.lines))]
+        other_keys[key] = [text or "" for text in with_constant(table, key, stated, as_text(flags.constants[key]))]
     return dict(sorted(other_keys.items()))
 
 

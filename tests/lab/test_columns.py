@@ -106,6 +106,12 @@ def test_keys_that_all_runs_share_are_kept_and_move_no_id(imported):
     assert [kept_keys(row) for row in table().to_dict("records")] == [expected] * 4
 
 
+def test_flags_give_the_keys_that_a_spreadsheet_lacks(imported):
+    imported(CLEAN.assign(engine="SGLang"), f"{HOLD_OUT} --column {ROLLOUT}.name=engine --set use_liger=True")
+    assert kept_keys(table().iloc[0].to_dict()) == {f"{MODEL}.use_liger": True, f"{ROLLOUT}.name": "sglang"}
+    assert "two_values" in imported(CLEAN.assign(use_liger=False), "--set use_liger=True", code=1).err
+
+
 def test_a_key_is_kept_where_it_tells_no_two_runs_apart(imported):
     critic = {"algorithm.adv_estimator": ["grpo", "gae", "grpo", "grpo"], "critic.ppo_micro_batch_size_per_gpu": 8}
     imported(VERL.assign(**{f"{MODEL}.use_liger": [True, False, "-", False]}, **critic), "")

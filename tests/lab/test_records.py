@@ -62,7 +62,10 @@ def test_a_key_that_the_config_lacks_had_verls_default():
 
 def test_only_keys_that_count_keep_records_apart():
     record("plain")
-    record("alike", {f"{ACTOR}.strategy": "fsdp2", f"{ACTOR}.optim.lr": 0.1, "critic.optim.lr": 1, f"{ROLLOUT}.n": 1})
+    record(
+        "alike",
+        {f"{ACTOR}.strategy": "fsdp2", f"{ACTOR}.optim.lr": 0.1, "critic.model.lora_rank": 8, f"{ROLLOUT}.n": 1},
+    )
     record("liger", {f"{MODEL}.use_liger": True})
     record("patched", {"our_fork.cache": 2})
     runs = own_runs().sort_values("eligible_processes")
@@ -104,7 +107,10 @@ def test_a_damaged_record_is_named(cli, fields):
     assert not Path("lab").exists()
 
 
-@pytest.mark.parametrize("arguments", ["runs --output runs", "runs --output lab --failed 1", "core --output lab"])
+@pytest.mark.parametrize(
+    "arguments",
+    ["runs --output runs", "runs --output lab --failed 1", "core --output lab", "runs/sound.json --output lab"],
+)
 def test_refusals(cli, arguments):
     record("sound")
     copy_suite(to="core")
