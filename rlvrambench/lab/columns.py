@@ -12,6 +12,7 @@ from typing import Any
 from rlvrambench.errors import RlvrambenchError, SuiteError
 from rlvrambench.files.table import Table, plain_name, trim
 from rlvrambench.files.values import Kind, is_blank, parse, parse_column
+from rlvrambench.recording.record import shareable
 from rlvrambench.suite.columns import CONFIG_KINDS, FURTHER, VARIANT
 from rlvrambench.text import listing, quote, squash, unknown
 from rlvrambench.verl import keys
@@ -320,7 +321,13 @@ def log_rows(table: Table, code: str, messages: Mapping[int, str]) -> None:
 
 # The keys of a further model act only while it is switched on.
 _MODEL_SWITCHES = (keys.CRITIC, "reward_model.enable", "reward.reward_model.enable", "distillation.enabled")
+NULL = "<null>"  # in a record's row, a key that is null. A blank cell is a key that the run did not have
 _VARIANT_WORD = re.compile(r"([\w.]+)=(.*?)(?= [\w.]+=|$)")
+
+
+def shared_values(texts: Mapping[str, str]) -> dict[str, Any]:
+    """The values of some keys' cells. Suites are shared, so text that might be private is withheld, as in a record."""
+    return shareable({key: None if text == NULL else plain_value(text) for key, text in texts.items() if text})
 
 
 def keys_worth_keeping(values: Mapping[str, Any], has_critic: bool) -> dict[str, Any]:
@@ -330,10 +337,10 @@ def keys_worth_keeping(values: Mapping[str, Any], has_critic: bool) -> dict[str,
 
     def counts(key: str, value: Any) -> bool:
         is_read_by_advise = key in keys.ADVICE_KEYS and (key == keys.CRITIC or not key.startswith("critic."))
-        return is_read_by_advise or key.startswith(active) or not is_usual(key, value)
+        is_set = plain_value(value) is not None
+        return not is_usual(key, value) or (is_set and (is_read_by_advise or key.startswith(active)))
 
-    stated = {key: value for key, value in values.items() if key not in KEYS and plain_value(value) is not None}
-    return {key: value for key, value in stated.items() if counts(key, value)}
+    return {key: value for key, value in values.items() if key not in KEYS and counts(key, value)}
 
 
 def kept_keys(configuration: Mapping[Any, Any]) -> dict[str, Any]:

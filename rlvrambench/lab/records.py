@@ -2,7 +2,6 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import shown
@@ -11,6 +10,7 @@ from rlvrambench.lab.columns import (
     FAILING_STAGE,
     MEAN_TOKENS,
     MEASUREMENTS,
+    NULL,
     OOM,
     PEAK,
     STEPS,
@@ -26,6 +26,7 @@ from rlvrambench.text import listing, plural, printable
 from rlvrambench.verl import keys
 from rlvrambench.verl.columns import assumed_values, has_critic, launch_columns, launch_values
 from rlvrambench.verl.launch import launch_of
+from rlvrambench.verl.unmodelled import plain_value
 
 _UNTRUSTED = "whose peak or config cannot be trusted"
 _MOST_EXPLAINED = 10
@@ -69,7 +70,8 @@ def _row(record: Record, models: ModelFinder) -> dict[str, str]:
         del columns[keys.KEYS[key].column]  # VERL has no default for these, and a guess is no measurement
 
     other_keys = launch.tolerated | launch.unusual | launch.unknown | {key: values[key] for key in keys.ADVICE_KEYS}
-    cells: dict[str, Any] = keys_worth_keeping(other_keys, has_critic(values)) | columns
+    kept = keys_worth_keeping(other_keys, has_critic(values))
+    cells = {key: NULL if plain_value(value) is None else value for key, value in kept.items()} | columns
     cells |= {
         keys.MODEL: path,
         "gpu_count": record.gpu_count,

@@ -32,6 +32,7 @@ from rlvrambench.lab.columns import (
     key_ending_in,
     log_rows,
     looks_measured,
+    shared_values,
     sort_headers,
 )
 from rlvrambench.lab.configurations import ModelFinder, read_configurations, read_measurements, with_constant
@@ -46,7 +47,6 @@ from rlvrambench.lab.outcomes import (
 )
 from rlvrambench.lab.records import read_folder
 from rlvrambench.problems import Log, announce
-from rlvrambench.recording.record import shareable
 from rlvrambench.states import Bools, Floats
 from rlvrambench.submission.reading import LIMIT_MIB, name_of
 from rlvrambench.suite.columns import CAPACITY, CONFIG_KINDS, IDENTIFYING, MARGIN_LIMIT, VARIANT, with_defaults
@@ -357,7 +357,7 @@ def _announce_assumptions(configurations: pd.DataFrame) -> None:
 
 def _announce_unusual_keys(runs: Runs) -> None:
     unusual = [
-        f"{key.removeprefix('actor_rollout_ref.')}={as_text(shareable({key: plain_value(value)}).get(key))}"
+        f"{key.removeprefix('actor_rollout_ref.')}={as_text(shared_values({key: value}).get(key)) or 'null'}"
         for key, texts in runs.other_keys.items()
         if key not in KEYS
         for value in sorted(set(texts) - {""})

@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.lab.columns import MEASUREMENTS, VERL_KEYS, keys_worth_keeping, looks_measured
+from rlvrambench.lab.columns import MEASUREMENTS, VERL_KEYS, keys_worth_keeping, looks_measured, shared_values
 from rlvrambench.lab.runs import NEEDED_BY_MOST, Runs, as_text
 from rlvrambench.problems import announce
-from rlvrambench.recording.record import shareable
 from rlvrambench.states import ABOVE, FAILURE, WITHIN, Floats, Ints, decode
 from rlvrambench.suite.columns import (
     CAPACITY,
@@ -39,7 +38,6 @@ from rlvrambench.suite.loading import resolve
 from rlvrambench.suite.models import Shape, by_name, measured_models
 from rlvrambench.text import listing, plural
 from rlvrambench.verl import keys
-from rlvrambench.verl.unmodelled import plain_value
 
 _MAX_CONFIGURATIONS = 20_000
 _MAX_TASKS = 100
@@ -85,10 +83,10 @@ def group_runs(runs: Runs, hold_out: str | None) -> tuple[pd.DataFrame, pd.DataF
 
 
 def _kept_keys_cell(runs: Runs, row: int) -> str:
-    """One run's cell of VERL_KEYS. Suites are shared, so text that might be private is withheld, as in a record."""
-    values = {key: plain_value(texts[row]) for key, texts in runs.other_keys.items() if texts[row]}
+    """One run's cell of VERL_KEYS."""
+    values = shared_values({key: texts[row] for key, texts in runs.other_keys.items()})
     is_ppo = "algorithm" in runs.configurations and runs.configurations["algorithm"].iat[row] == "PPO"
-    kept = shareable(keys_worth_keeping(values, bool(values.get(keys.CRITIC, is_ppo))))
+    kept = keys_worth_keeping(values, bool(values.get(keys.CRITIC, is_ppo)))
     whole = {key: int(value) for key, value in kept.items() if isinstance(value, float) and value.is_integer()}
     return json.dumps(kept | whole) if kept else ""
 

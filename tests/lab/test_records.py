@@ -67,11 +67,12 @@ def test_only_keys_that_count_keep_records_apart():
         {f"{ACTOR}.strategy": "fsdp2", f"{ACTOR}.optim.lr": 0.1, "critic.model.lora_rank": 8, f"{ROLLOUT}.n": 1},
     )
     record("liger", {f"{MODEL}.use_liger": True})
-    record("patched", {"our_fork.cache": 2})
+    record("patched", {"our_fork.cache": None})
     runs = own_runs().sort_values("eligible_processes")
     assert runs.eligible_processes.tolist() == [1, 1, 2]
     *others, plain = map(kept_keys, runs.to_dict("records"))
     assert {key for kept in others for key in kept.keys() - plain.keys()} == {f"{MODEL}.use_liger", "our_fork.cache"}
+    assert [kept["our_fork.cache"] for kept in others if "our_fork.cache" in kept] == [None]
 
 
 def test_the_mean_is_that_of_the_run_that_set_the_label():
