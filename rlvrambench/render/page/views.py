@@ -133,7 +133,8 @@ def _view(
     separates = any(row.p_value is not None and not row.not_shown_to_differ for row in standings)
     first, on_request = columns_of(standings, board.sort, by_suite, separates=separates) if standings else ([], [])
     columns = first + on_request
-    rows = [_row(list(board.entries).index(standing.name), standing, columns) for standing in standings]
+    entry_numbers = {name: number for number, name in enumerate(board.entries)}
+    rows = [_row(entry_numbers[standing.name], standing, columns) for standing in standings]
     present = {standing.name for standing in standings}
     absent = [name for name in board.entries if name not in present]
     return View(suite, track, title, about, signature, rows, columns, len(first), separates, absent)

@@ -13,6 +13,7 @@ from helpers import BASELINE, ROOT, A, F, W, answers, edit, tiny_suite
 
 from rlvrambench import rank
 from rlvrambench.files.writing import write_files
+from rlvrambench.render.board import MARK
 from rlvrambench.render.site import board_files
 from rlvrambench.scoring.metrics import METRICS
 
@@ -270,7 +271,9 @@ def test_an_entrys_view_tells_weighted_figures_from_counts(visit, board):
     assert kinds()[METRICS["approved_memory_failure"].title] == "count"
     assert page.is_visible("#unweighted")
     assert page.inner_text("#entry-scores tbody td >> nth=2").startswith("0.851")
-    page.click("#entry-scores >> text=core")
+    page.click("#entry-scores >> text=hardware")
+    assert MARK in page.text_content("[data-suite=hardware][data-track=all] tbody tr >> nth=1")
+    assert MARK not in page.inner_text("#entry")  # which lacks its note
     assert "weighted" not in kinds().values()
     assert page.is_hidden("#unweighted")
 
@@ -415,11 +418,11 @@ def test_hostile_names_are_inert(visit):
 def test_users_text_stays_text_in_the_download(visit):
     suite = tiny_suite([W, A, F], folder="=suite")
     edit(suite / "queries.csv", lambda frame: frame.assign(track="@a & b"))
-    entries = dict.fromkeys(["=1+1", '-a,"b"', "c\x1b\nd"], answers([W, A, F]))
+    entries = dict.fromkeys(["=1+1", "-1.5", '-a,"b"', "c\x1b\nd"], answers([W, A, F]))
     page = visit(folder=written(entries, suite=suite))
     page.click("#suites li a")
     lines = downloaded(page)
-    assert names_of(lines) == ['\'-a,"b"', "'=1+1", r"c\x1b\nd"]
+    assert names_of(lines) == ["-1.5", '\'-a,"b"', "'=1+1", r"c\x1b\nd"]
     assert {(line["suite"], line["track"]) for line in lines} == {("'=suite", "'@a & b")}
 
 

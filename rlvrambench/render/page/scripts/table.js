@@ -136,7 +136,8 @@ const LAST_CSV_COLUMNS = [
 // Text that a spreadsheet would run as a formula gets a leading apostrophe, as in leaderboard.csv.
 function csvCell(value) {
   if (typeof value !== "string") return String(value ?? "");
-  const inert = /^\s*[=+\-@]/.test(value) ? `'${value}` : value;
+  const isFormula = /^\s*[=+\-@]/.test(value) && !Number.isFinite(Number(value));
+  const inert = isFormula ? `'${value}` : value;
   return /[",;]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
 }
 
