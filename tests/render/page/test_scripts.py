@@ -25,6 +25,12 @@ if not os.environ.get("RLVRAMBENCH_REQUIRE_BROWSER"):
 PHONE_WIDTH, HEIGHT = 390, 844
 LONGEST_NAME = "ds3_lora%2Bfrozen_base%2Breservation%2Bactivations"
 OVERFLOWING = "all => all.filter((each) => each.scrollWidth > each.clientWidth + 1).map((each) => each.textContent)"
+START_OVER = """async (address) => {
+    await new Promise(requestAnimationFrame); // by when the page has answered a change of width
+    for (const each of document.querySelectorAll("html, .scroll")) each.scrollTo(0, 0);
+    history.pushState(null, "", address);
+    dispatchEvent(new Event("hashchange"));
+}"""
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -44,7 +50,10 @@ def tab(browser):
 
 @pytest.fixture
 def visit(tab, site):
-    """Load a file afresh, and fail the test on any console message, dialog or other request."""
+    """Open an address, and fail the test on any console message, dialog or other request.
+
+    The address holds all of the page's state, so a file that is open is loaded again only if `fresh`.
+    """
     surprises = []
 
     def note(event):
@@ -54,11 +63,17 @@ def visit(tab, site):
         if not request.is_navigation_request():
             surprises.append(request.url)
 
-    def load(address="", folder=site, width=1280, color_scheme="light"):
-        tab.goto("about:blank")
+    def load(address="", folder=site, width=1280, color_scheme="light", fresh=False):
+        url = (folder / "index.html").as_uri()
+        is_open = tab.url.partition("#")[0] == url
+        if is_open and fresh:
+            tab.goto("about:blank")
         tab.set_viewport_size({"width": width, "height": HEIGHT})
         tab.emulate_media(media="screen", color_scheme=color_scheme)
-        tab.goto((folder / "index.html").as_uri() + address)
+        if is_open and not fresh:
+            tab.evaluate(START_OVER, address or "#")
+        else:
+            tab.goto(url + address)
         return tab
 
     listeners = {"console": note, "pageerror": note, "dialog": note, "request": note_request}
@@ -132,7 +147,7 @@ def test_the_address_holds_every_choice(visit, board):
     shown = names(page)
     page.click(".current tbody a >> nth=0")
 
-    visit("#" + page.url.partition("#")[2])
+    visit("#" + page.url.partition("#")[2], fresh=True)
     assert page.inner_text("#entry-name") == shown[0]
     page.click("#entry-back")
     assert (title(page), names(page)) == ("scale: replication", shown)
@@ -172,7 +187,7 @@ def test_back_returns_from_a_section(visit, address, section):
 
 
 def test_a_link_to_a_section_opens_there_and_leads_on_to_a_table(visit):
-    page = visit("#suite=core&section=suites")
+    page = visit("#suite=core&section=suites", fresh=True)
     assert 0 <= page.locator("#suites").bounding_box()["y"] < 100
     page.click("#suites >> text=replication")
     assert title(page) == "scale: replication"
@@ -184,7 +199,7 @@ def test_an_address_that_names_nothing_here_says_so_where_it_is_seen(visit):
         assert 0 <= page.locator("#unknown").bounding_box()["y"] < HEIGHT
         return re.findall("“(.*?)”", page.inner_text("#unknown"))
 
-    page = visit("#suite=scale&track=gone&entry=nobody&__proto__=1&%", width=PHONE_WIDTH)
+    page = visit("#suite=scale&track=gone&entry=nobody&__proto__=1&%", width=PHONE_WIDTH, fresh=True)
     assert (title(page), named()) == ("scale", ["gone", "nobody"])
     page.check("#more")
     assert page.is_hidden("#unknown")
@@ -247,18 +262,6 @@ def test_the_downloads_new_columns_follow_those_of_the_last_release(visit):
     assert ",".join(downloaded(visit())[0]).startswith(f"{released}{added},signature")
 
 
-def test_only_the_entries_with_code_can_be_shown(visit):
-    folder = written({"a file": BASELINE, "logistic": "logistic"}, suite="core")
-    page = visit("#sort=has_code", folder=folder)
-    assert [(line["name"], line["has_code"]) for line in downloaded(page)] == [
-        ("logistic", "true"),
-        ("a file", "false"),
-    ]
-    page.check("#code")
-    visit("#" + page.url.partition("#")[2], folder=folder)
-    assert (names(page), page.is_checked("#code")) == (["logistic"], True)
-
-
 def test_an_entrys_view_tells_weighted_figures_from_counts(visit, board):
     def kinds():
         notes = page.locator("#entry-figures dt small").all_text_contents()
@@ -285,15 +288,6 @@ def test_an_entry_has_its_own_view(visit, board):
     assert counts == ["235", "12", "2", "12", "25", "10", "2", "10", "92"]
     assert page.locator("#entry-scores tbody th").all_inner_texts() == ["Overall", *board.suites]
     assert page.is_hidden("#peaks")
-
-
-def test_an_entry_without_an_overall_result_opens_on_a_suite_that_it_has(visit):
-    page = visit(folder=written({"stage_model": "stage_model", "core only": BASELINE}))
-    assert names(page) == ["stage_model"]
-    page.click("#entries summary")
-    page.click("#entries >> text=core only")
-    assert page.inner_text("#entry-scores [aria-current]") == "core"
-    assert page.locator("#entry-scores td[colspan]").count() == 4  # overall, and the other suites
 
 
 def test_the_peak_plot_has_each_query_of_the_track_in_its_place(visit):
@@ -327,7 +321,7 @@ def test_a_phone_has_the_headline_on_its_first_screen_and_names_that_stay(visit)
 
 @pytest.mark.parametrize("width", [PHONE_WIDTH, 900])
 def test_a_column_that_is_sorted_or_focused_shows_whole(visit, width):
-    page = visit("#suite=core&sort=brier", width=width)
+    page = visit("#suite=core&sort=brier", width=width, fresh=width == PHONE_WIDTH)
     assert "brier" in whole_columns(page)
     page.select_option("#suite", "scale")
     assert "brier" in whole_columns(page)
@@ -401,6 +395,27 @@ def test_without_javascript_every_table_reads_and_no_dead_control_shows(browser,
     assert f"{board.overall[0].score.macro_f1:.3f}" in first.inner_text()
     page.check("#more")
     assert first.locator("td:visible").count() > few + 5
+
+
+def test_only_the_entries_with_code_can_be_shown(visit):
+    folder = written({"a file": BASELINE, "logistic": "logistic"}, suite="core")
+    page = visit("#sort=has_code", folder=folder)
+    assert [(line["name"], line["has_code"]) for line in downloaded(page)] == [
+        ("logistic", "true"),
+        ("a file", "false"),
+    ]
+    page.check("#code")
+    visit("#" + page.url.partition("#")[2], folder=folder, fresh=True)
+    assert (names(page), page.is_checked("#code")) == (["logistic"], True)
+
+
+def test_an_entry_without_an_overall_result_opens_on_a_suite_that_it_has(visit):
+    page = visit(folder=written({"stage_model": "stage_model", "core only": BASELINE}))
+    assert names(page) == ["stage_model"]
+    page.click("#entries summary")
+    page.click("#entries >> text=core only")
+    assert page.inner_text("#entry-scores [aria-current]") == "core"
+    assert page.locator("#entry-scores td[colspan]").count() == 4  # overall, and the other suites
 
 
 def test_hostile_names_are_inert(visit):
