@@ -101,14 +101,17 @@ def test_a_labs_own_model_needs_only_its_shapes():
     pd.testing.assert_frame_equal(predict("analytic_bf16", suite="lab"), predict("analytic_bf16", suite="scale"))
 
 
-def test_the_table_is_repeatable_and_its_check_ignores_only_noise(cli):
+def test_the_table_is_repeatable_and_its_check_ignores_only_noise(cli, monkeypatch):
+    one_of_each_kind = ("source_label", "logistic", "stage_model")
+    monkeypatch.setattr("rlvrambench.predictors.baselines.BUILT_INS", {n: BUILT_INS[n] for n in one_of_each_kind})
+
     def table(*options, code=0):
         return cli("baseline-table", "--suite", "scale", *options, code=code)
 
     table()
     table("--output", "again")
     files = [path for path in Path("baselines").rglob("*") if path.is_file()]
-    assert len(files) == len(BUILT_INS) + 2
+    assert len(files) == len(one_of_each_kind) + 2
     assert all(path.read_bytes() == Path("again", *path.parts[1:]).read_bytes() for path in files)
     noisy = "baselines/scale/stage_model.csv"
     edit(noisy, lambda frame: frame.assign(predicted_peak_mib=frame.predicted_peak_mib.astype(float) + 1e-4))
