@@ -32,6 +32,8 @@ _HOST_MEMORY = ("137", "-9", "0:125", "OUT_OF_MEMORY")
 _STATE_COLUMN = re.compile(
     r"(slurm|sacct|job|run|process|final)*(state|status|(derived)?exit(code|status|value)?|return(code|status)|retcode|rc)"
 )
+# Under such a name, 1 is one kind of failure among many, and does not mean "true".
+_NO_SWITCH = re.compile(r"(?!.*(oom|mem))(.*(exit|code|stat(e|us)|signal|errno)|(rc|ret|return)$)")
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,:]0)?")  # Slurm writes an exit code of 1 as 1:0
 
 _UNITS = {
@@ -75,17 +77,13 @@ def _oom_cells(table: Table, headers: Headers, flags: Flags) -> list[str]:
 def _states(table: Table, headers: Headers) -> list[str]:
     """Each run's worst state in the file's other columns of states and exit codes; empty if they say nothing."""
     states = [""] * len(table.lines)
-    for header in filter(_holds_states, headers.left_out):
+    for header in (header for header in headers.left_out if _STATE_COLUMN.fullmatch(squash(dotted(header)))):
         cells = [cell or "" for cell in read_column(table, header, None)]
         deciding = {cell for cell in set(cells) if _word(cell) not in _NO_OBJECTION}
         for row, cell in enumerate(cells):
             if cell in deciding and (_word(cell) not in _FINISHED or states[row] in ("", _MLFLOW_FINISHED)):
                 states[row] = cell
     return states
-
-
-def _holds_states(header: str) -> bool:
-    return bool(_STATE_COLUMN.fullmatch(squash(dotted(header))))
 
 
 def _check_failed_values(failed: tuple[str, ...], cells: list[str]) -> None:
@@ -103,7 +101,7 @@ def _check_failed_values(failed: tuple[str, ...], cells: list[str]) -> None:
 def _require_switches_or_states(table: Table, headers: Headers, cells: list[str], states: list[str]) -> None:
     """Log the oom cells that have no clear meaning without --failed."""
     words = {cell: _word(cell) for cell in set(cells)}
-    if any(map(_holds_states, headers.read.get(OOM, []))):
+    if any(_NO_SWITCH.match(dotted(header)) for header in headers.read.get(OOM, [])):
         codes = {cell for cell, word in words.items() if word != "0" and _WHOLE_NUMBER.fullmatch(word)}
         why = "is a status or an exit code, which does not say why the run failed"
         log_rows(table, "bad_switch", {row: f"{quote(cell)} {why}" for row, cell in enumerate(cells) if cell in codes})

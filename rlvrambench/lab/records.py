@@ -34,16 +34,17 @@ _MOST_EXPLAINED = 10
 
 def read_folder(folder: Path, models: ModelFinder) -> tuple[Table, Headers, Counter[str]]:
     """A row for each usable record, what each column holds, and a count of the other records by reason."""
-    records = {path.name: record for path, record in read_records(folder).items()}
-    without_outcome = {name: record.status for name, record in records.items() if not record.has_outcome}
-    doubts = {name: " ".join(record.doubts()) for name, record in records.items() if record.has_outcome}
-    rows = {}
-    for name in [name for name, doubt in doubts.items() if not doubt]:
-        try:
-            rows[name] = _row(records[name], models)
-        except RlvrambenchError as error:
-            doubts[name] = " ".join(str(error).split())
-    doubts = {name: doubt for name, doubt in doubts.items() if doubt}
+    rows, without_outcome, doubts = {}, Counter[Status](), {}
+    for path, record in read_records(folder).items():
+        if not record.has_outcome:
+            without_outcome[record.status] += 1
+        elif record.doubts():
+            doubts[path.name] = " ".join(record.doubts())
+        else:
+            try:
+                rows[path.name] = _row(record, models)
+            except RlvrambenchError as error:  # its config has a value that cannot be read
+                doubts[path.name] = " ".join(str(error).split())
     _announce_left_out(without_outcome, doubts)
     if not rows:
         raise RlvrambenchError(f"no run is left: none of the records in {shown(folder)} can be used")
@@ -55,7 +56,7 @@ def read_folder(folder: Path, models: ModelFinder) -> tuple[Table, Headers, Coun
     for name in names:
         is_read = name in (*CONFIG_KINDS, keys.MODEL, OOM, PEAK, *MEASUREMENTS)
         (headers.read if is_read else headers.other_keys)[name] = [name]
-    return table, headers, +Counter({NO_OUTCOME: len(without_outcome), _UNTRUSTED: len(doubts)})
+    return table, headers, +Counter({NO_OUTCOME: without_outcome.total(), _UNTRUSTED: len(doubts)})
 
 
 def _row(record: Record, models: ModelFinder) -> dict[str, str]:
@@ -86,10 +87,10 @@ def _row(record: Record, models: ModelFinder) -> dict[str, str]:
     return {name: str(value) for name, value in cells.items() if value is not None}
 
 
-def _announce_left_out(without_outcome: dict[str, Status], doubts: dict[str, str]) -> None:
+def _announce_left_out(without_outcome: Counter[Status], doubts: dict[str, str]) -> None:
     if without_outcome:
-        counts = listing(f"{count:,} {status}" for status, count in sorted(Counter(without_outcome.values()).items()))
-        announce(f"left out {plural(len(without_outcome), 'run')} {NO_OUTCOME}: {counts}")
+        counts = listing(f"{count:,} {status}" for status, count in sorted(without_outcome.items()))
+        announce(f"left out {plural(without_outcome.total(), 'run')} {NO_OUTCOME}: {counts}")
     for name, doubt in list(doubts.items())[:_MOST_EXPLAINED]:
         announce(f"left out {printable(name)}: {printable(doubt[:1000])}")
     if len(doubts) > _MOST_EXPLAINED:

@@ -66,7 +66,7 @@ def group_runs(runs: Runs, hold_out: str | None) -> tuple[pd.DataFrame, pd.DataF
     prefix = "cfg" if hold_out else "lab"  # beside bundled configurations, no id may be one of theirs
     ids = [_make_id(prefix, _stated(cells)) for cells in identifying]
     configurations.insert(0, KEY, ids)
-    if any(kept := [_kept_keys_cell(runs, row) for row in first_runs.tolist()]):
+    if any(kept := _kept_keys_cells(runs, first_runs)):
         configurations[VERL_KEYS] = kept
 
     by_group = pd.DataFrame({"state": states, "failed": runs.failed, "peak": runs.peaks}).groupby(group)
@@ -82,13 +82,18 @@ def group_runs(runs: Runs, hold_out: str | None) -> tuple[pd.DataFrame, pd.DataF
     return _in_order_of_id(configurations), _in_order_of_id(pd.DataFrame(outcomes).join(_measurements(runs, group)))
 
 
-def _kept_keys_cell(runs: Runs, row: int) -> str:
-    """One run's cell of VERL_KEYS."""
-    values = shared_values({key: texts[row] for key, texts in runs.other_keys.items()})
-    is_ppo = "algorithm" in runs.configurations and runs.configurations["algorithm"].iat[row] == "PPO"
-    kept = keys_worth_keeping(values, bool(values.get(keys.CRITIC, is_ppo)))
-    whole = {key: int(value) for key, value in kept.items() if isinstance(value, float) and value.is_integer()}
-    return json.dumps(kept | whole) if kept else ""
+def _kept_keys_cells(runs: Runs, rows: Ints) -> list[str]:
+    """The cells of VERL_KEYS for some of the runs."""
+
+    @functools.cache  # most runs share all their other keys
+    def cell(algorithm: str, *texts: str) -> str:
+        values = shared_values(dict(zip(runs.other_keys, texts, strict=True)))
+        kept = keys_worth_keeping(values, has_critic=bool(values.get(keys.CRITIC, algorithm == "PPO")))
+        whole = {key: int(value) for key, value in kept.items() if isinstance(value, float) and value.is_integer()}
+        return json.dumps(kept | whole) if kept else ""
+
+    algorithms = list(runs.configurations.get("algorithm", [""] * len(runs.failed)))
+    return [cell(algorithms[row], *(texts[row] for texts in runs.other_keys.values())) for row in rows.tolist()]
 
 
 def _measurements(runs: Runs, group: Ints) -> pd.DataFrame:

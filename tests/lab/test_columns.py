@@ -32,6 +32,10 @@ AS_CLEAN = {
     "bytes": (CLEAN.assign(peak_mib=CLEAN.peak_mib * 2**20), "--peak-unit bytes"),
     "states": (CLEAN.drop(columns="oom").assign(State=STATES), "--column oom=State --failed Crashed"),
     "a lab's words": (CLEAN.assign(oom=["ok", "CUDA OOM", "Success", "done"]), "--failed 'cuda oom'"),
+    "a switch named as a status": (
+        CLEAN.drop(columns="oom").assign(oom_status=[0, 1, 0, 0]),
+        "--column oom=oom_status",
+    ),
     "exit codes": (CLEAN.assign(oom=[0, 137, 0, 0]), "--failed 137"),
     "success": (CLEAN.assign(oom=~CLEAN.oom), "--failed false"),
     "oom logged only on failure": (CLEAN.assign(oom=["", 1.0, "", ""], status=STATES), ""),

@@ -46,7 +46,10 @@ def test_every_column_of_states_is_heeded(imported):
     assert load_suite("lab").fingerprint == "dfde37a86012"
 
 
-@pytest.mark.parametrize(("column", "codes"), [("exit_code", [0, 1, 0, 0]), ("ExitCode", ["0:0", "1:0", "0:0", "0:0"])])
+@pytest.mark.parametrize(
+    ("column", "codes"),
+    [("exit_code", [0, 1, 0, 0]), ("error_code", [0, 1.0, 0, 0]), ("ExitCode", ["0:0", "1:0", "0:0", "0:0"])],
+)
 def test_an_exit_code_is_no_switch(imported, column, codes):
     runs, flags = CLEAN.drop(columns="oom").assign(**{column: codes}), f"{HOLD_OUT} --column oom={column}"
     error = imported(runs, flags, code=1).err
