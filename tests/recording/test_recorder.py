@@ -132,7 +132,7 @@ def test_what_may_mislead_is_a_problem(run, script, config, cause):
 
 @pytest.mark.parametrize(
     ("overrides", "given", "cause"),
-    [("[trainer.nnodes=1]", None, "hydra.run.dir"), ("[]", HERE / "trainer.yaml", "data.train_batch_size")],
+    [("[trainer.nnodes=1]", None, "hydra.run.dir"), ("[]", HERE / "trainer.yaml", "in data.train_batch_size")],
 )
 def test_a_config_that_is_not_the_runs_is_a_problem(run, overrides, given, cause):
     write(".hydra/config.yaml", "data: {train_batch_size: 7}")
