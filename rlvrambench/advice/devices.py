@@ -1,4 +1,4 @@
-"""The GPU that a run is meant for: by its name in data/gpus.csv, or by its size alone."""
+"""The GPU that a run is meant for: by its name in data/gpus.csv, by its size, or by both."""
 
 import csv
 import re
@@ -8,13 +8,18 @@ from numbers import Real
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import DATA, read_text
+from rlvrambench.predictors.builtin.staged.model import SAME_DEVICE
 from rlvrambench.states import MIB_PER_GIB
-from rlvrambench.text import listing, quote, squash
+from rlvrambench.text import listing, printable, quote, squash
 
 SIZE_RANGE_MIB = (4096, 2**20)
 
 # Words of a driver's name for a device, such as 'NVIDIA H100 80GB HBM3', that do not change its capacity.
-_DECORATION = re.compile(r"\b(nvidia|amd|instinct|geforce|sxm\d?|pcie|hbm\de?)\b", re.IGNORECASE)
+_DECORATION = re.compile(
+    r"\b(nvidia|amd|instinct|geforce|sxm\d?|pcie|oam|hbm\de?|generation|blackwell|server|workstation|edition)\b",
+    re.IGNORECASE,
+)
+_VENDOR_WORDS = {"NVIDIA": re.compile("nvidia|tesla|geforce|rtx"), "AMD": re.compile("amd|instinct|radeon")}
 _SIZE = re.compile(r"\b(\d{2,3}) ?(?:gi?b|g)\b", re.IGNORECASE)
 _SAME_SIZE = 0.08  # a '48 GB' L40S has 46,068 MiB
 
@@ -25,8 +30,8 @@ class Device:
 
     Attributes:
         capacity_mib: Its memory, as the driver reports it.
-        name: Its name in the table, or None if only its size was given.
-        vendor: NVIDIA or AMD, or None likewise.
+        name: Its name, or None if only its size was given.
+        vendor: NVIDIA or AMD, or None if neither its name nor its size tells.
     """
 
     capacity_mib: float
@@ -36,38 +41,54 @@ class Device:
 
 @cache
 def named_devices() -> tuple[Device, ...]:
-    """Read the table of GPUs."""
+    """The rows of the table of GPUs."""
     rows = csv.DictReader(read_text(DATA / "gpus.csv").splitlines())
     return tuple(Device(float(row["capacity_mib"]), row["name"], row["vendor"]) for row in rows)
 
 
 def choose_device(gpu: str | None, device_mib: float | None) -> Device:
-    """Find the device that a user means."""
-    if (gpu is None) == (device_mib is None):
-        raise RlvrambenchError(f"give either --gpu NAME ({_names(named_devices())}) or --device-mib N")
-    if gpu is not None:
+    """The device of a name, in any case or as its driver spells it. A size replaces the table's, and suits any name."""
+    if device_mib is None:
+        if gpu is None:
+            raise RlvrambenchError(f"give --gpu NAME ({_names(named_devices())}) or --device-mib N")
         return _by_name(str(gpu))
     low, high = SIZE_RANGE_MIB
     if not isinstance(device_mib, Real) or not low <= float(device_mib) <= high:
         raise RlvrambenchError(f"the device size is in MiB, from {low:,} to {high:,}: a 40 GB A100 has 40960")
-    return Device(float(device_mib))
+    size, name = float(device_mib), printable(str(gpu)[:80]) if gpu else None
+    return Device(size, name, _vendor_of(name or "", size))
+
+
+def _vendor_of(name: str, size: float) -> str | None:
+    """By the name; or else that of the table's GPUs of this size, if they agree."""
+    by_name = {device.vendor for device in _of_kind(name)}
+    by_name |= {vendor for vendor, words in _VENDOR_WORDS.items() if words.search(name.lower())}
+    by_size = {device.vendor for device in named_devices() if abs(device.capacity_mib / size - 1) < SAME_DEVICE}
+    vendors = by_name or by_size
+    return vendors.pop() if len(vendors) == 1 else None
+
+
+def _of_kind(name: str) -> list[Device]:
+    return [device for device in named_devices() if _kind_and_size(str(device.name))[0] == _kind_and_size(name)[0]]
 
 
 def _by_name(name: str) -> Device:
-    kind, size_gb = _kind_and_size(name)
-    fitting = [
-        device
-        for device in named_devices()
-        if _kind_and_size(str(device.name))[0] == kind
-        and (size_gb is None or abs(device.capacity_mib / MIB_PER_GIB - size_gb) <= _SAME_SIZE * size_gb)
-    ]
+    fitting, (kind, size_gb) = _of_kind(name), _kind_and_size(name)
+    if size_gb is not None:
+        # A size also tells a model from its later editions, as in 'H20 141GB' for the H20-3e.
+        editions = [device for device in named_devices() if squash(str(device.name).partition("-")[0]) == kind]
+        fitting = _of_size(fitting, size_gb) or _of_size(editions, size_gb)
     if len(fitting) > 1:
         raise RlvrambenchError(f"the GPU {quote(name)} comes in several sizes; choose from {_names(fitting)}")
     if not fitting:
         raise RlvrambenchError(
-            f"unknown GPU {quote(name)}; choose from {_names(named_devices())}, or give its size with --device-mib"
+            f"unknown GPU {quote(name)}; choose from {_names(named_devices())}, or add its size with --device-mib"
         )
     return fitting[0]
+
+
+def _of_size(devices: list[Device], size_gb: int) -> list[Device]:
+    return [device for device in devices if abs(device.capacity_mib / MIB_PER_GIB - size_gb) <= _SAME_SIZE * size_gb]
 
 
 def _kind_and_size(name: str) -> tuple[str, int | None]:

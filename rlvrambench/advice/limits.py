@@ -1,93 +1,182 @@
-"""What prevents an approval, however well a run seems to fit."""
+"""What prevents an approval, however well a launch seems to fit: a size or a way of running that was never measured."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rlvrambench.advice.rows import Row, Values, has_critic, length_of
 from rlvrambench.predictors.builtin.staged.budget import typical_tokens
-from rlvrambench.predictors.builtin.staged.runs import Runs
+from rlvrambench.predictors.builtin.staged.runs import WITH_CRITIC, Runs
+from rlvrambench.predictors.builtin.terms import column
 from rlvrambench.states import FAILURE, STATES
 from rlvrambench.suite.columns import OBSERVED
+from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.models import Model
-from rlvrambench.text import printable, quote
+from rlvrambench.text import listing, printable, quote
 from rlvrambench.verl import keys
-from rlvrambench.verl.launch import Launch
-from rlvrambench.verl.unmodelled import is_usual, near_miss, plain_value, rule_for
+from rlvrambench.verl.columns import length_cap
+from rlvrambench.verl.launch import NULL, Launch
+from rlvrambench.verl.unmodelled import KeyClass, classify, near_miss, plain_value, rule_for, unusual_keys
+
+# The keys, each with its value, by which a run or a launch departs from the bundled runs' recipe.
+Variant = frozenset[tuple[str, Any]]
 
 MAX_SIZE_RATIO = 1.5  # to the largest model that was measured with the same adaptation
-MAX_RATIO = 2  # to the longest measured length cap, and to the largest measured micro-batch
+MAX_RATIO = 2  # to the longest measured length cap, and to the largest measured batch
 MAX_STEP_TOKENS = 2**24  # on one GPU; a step's ids, masks and log-probabilities then take about 1 GiB
 LARGEST = {keys.LORA_RANK: 256, keys.SEQUENCES: 1024, keys.BATCHED_TOKENS: 32768}
 
+# The keys of a variant that the estimate follows, each with its value in the bundled runs.
+ESTIMATED = {keys.TENSOR_PARALLEL: 1, keys.NODES: 1, keys.MODEL_DTYPE: "fp32", keys.OPTIMIZER_OFFLOAD: False}
+SAVINGS = {(keys.OPTIMIZER_OFFLOAD, True), (keys.MODEL_DTYPE, "bf16"), (keys.MODEL_DTYPE, "fp16")}
+DUMMY_WEIGHTS = (keys.LOAD_FORMAT, "dummy")
+
+_NEVER_MEASURED = {
+    keys.ALGORITHM: "this algorithm",
+    keys.TENSOR_PARALLEL: "tensor parallelism",
+    keys.NODES: "several nodes",
+    keys.MODEL_DTYPE: "this type of weights",
+}
 _MOST_UNKNOWN_KEYS_NAMED = 20
-_WEIGHT_TYPES = ("fp32", "bf16", "fp16")
 _SHARD_GROUPS = tuple(f"{worker}.fsdp_config.fsdp_size" for worker in (keys.ACTOR, keys.REF))
 _REFERENCE_ON_CPU = f"{keys.REF}.fsdp_config.forward_only"
 
 
+def variant_of(row: Mapping[str, Any], values: Mapping[str, Any]) -> Variant:
+    """The variant of a run or a launch, from its filled columns and the values of its other keys."""
+    found = {name: row.get(keys.KEYS[name].column, usual) for name, usual in ESTIMATED.items()}
+    found = {name: value for name, value in found.items() if value != ESTIMATED[name]}
+    found |= {name: value for name, value in unusual_keys(values).items() if not _changes_nothing(name, value, row)}
+    found |= {name: value for name, value in values.items() if classify(name) is KeyClass.UNKNOWN}
+    found |= {name: None for name, value in values.items() if name in keys.TYPED_KEYS and value == NULL}
+    if has_dummy_weights(row, values):
+        found |= [DUMMY_WEIGHTS]
+
+    algorithm, adaptation = (str(row.get(name, "")).casefold() for name in ("algorithm", "adaptation"))
+    if algorithm in WITH_CRITIC:
+        found[keys.CRITIC] = True
+    elif algorithm not in ("", "grpo"):
+        found[keys.ALGORITHM] = algorithm
+    if adaptation not in ("", "lora", "full"):  # a lab's own word, which no launch has
+        found["adaptation"] = adaptation
+    return frozenset((name, plain_value(value)) for name, value in found.items())
+
+
+def has_dummy_weights(row: Mapping[str, Any], values: Mapping[str, Any]) -> bool:
+    """Whether vLLM starts a LoRA run without the base model. A run that had layered_summon cannot have."""
+    if_not_known = "" if row.get("layered_summon", True) else keys.TYPED_KEYS[keys.LOAD_FORMAT].default
+    return _is_lora(row) and "dummy" in str(values.get(keys.LOAD_FORMAT, if_not_known))
+
+
+def _is_lora(row: Mapping[str, Any]) -> bool:
+    return str(row.get("adaptation")).casefold() != "full" and row.get("lora_rank") != 0
+
+
+def _changes_nothing(name: str, value: Any, row: Mapping[str, Any]) -> bool:
+    if name in _SHARD_GROUPS:  # a group of all the GPUs or more is full sharding
+        return isinstance(value, float) and (value < 0 or value >= row.get("gpu_count", np.inf))
+    return name == _REFERENCE_ON_CPU and _is_lora(row)  # with LoRA the actor is its own reference
+
+
+def listed(items: Iterable[tuple[str, Any]]) -> str:
+    """The first few keys of a variant, as they would be typed."""
+    return listing(sorted(_override(*item) for item in items), 3)
+
+
+def _override(name: str, value: Any) -> str:
+    text = NULL if value is None else str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    return printable(f"{name[:200]}={text[:80]}")
+
+
+def unmeasured_keys(variant: Variant, launch: Launch, added: set[str]) -> list[str]:
+    """A sentence on each key that no completed run vouches for. Those that bring in the same thing share one."""
+    sentences: dict[str, str] = {}
+    unknown = []
+    for name, value in sorted(variant, key=lambda item: item[0]):
+        override, rule = _override(name, value), rule_for(name)
+        if name == _REFERENCE_ON_CPU and launch.tolerated.get("trainer.use_legacy_worker_impl") in ("auto", "enable"):
+            continue  # the older worker never reads it
+        if name == keys.CRITIC:
+            cause = override if keys.CRITIC in launch.given else f"{keys.ALGORITHM}=gae"
+            sentences[name] = f"PPO's critic is only roughly modelled ({cause})."
+        elif name in _NEVER_MEASURED and value is not None:
+            sentences[name] = f"Never measured: {_NEVER_MEASURED[name]} ({override})."
+        elif name in launch.unknown:
+            unknown.append(name)
+        elif rule and rule.what:
+            sentences.setdefault(rule.what, f"Never measured, and not in the estimate: {rule.what} ({override}).")
+        else:
+            sentences[name] = f"Not in the estimate, though it can change memory: {override}."
+    return [*sentences.values(), *_on_unknown_keys(unknown, added)]
+
+
+def _on_unknown_keys(names: list[str], added: set[str]) -> Iterator[str]:
+    for name in names[:_MOST_UNKNOWN_KEYS_NAMED]:
+        alike = None if name in added else near_miss(name)
+        resemblance = f", though {alike} is" if alike else ""
+        yield f"{quote(name, 200)} is not in VERL 0.4 to 0.9.1{resemblance}, so its effect is unknown."
+    if len(names) > _MOST_UNKNOWN_KEYS_NAMED:
+        yield f"Nor are {len(names) - _MOST_UNKNOWN_KEYS_NAMED:,} more keys."
+
+
+def longest_sequence(values: Mapping[str, Any], model: Model) -> int | None:
+    """The max_position_embeddings that a launch gives its model, if that is known."""
+    return values[keys.MAX_POSITIONS] or model.max_position_embeddings
+
+
+def model_length_obstacles(launch: Launch, values: dict[str, Any], row: dict[str, Any], model: Model) -> Iterator[str]:
+    """A length that the model cannot take, or that cannot be told without the model's longest sequence."""
+    longest = longest_sequence(values, model)
+    if longest is None and keys.MODEL_LENGTH not in launch.given:
+        yield (
+            "An unset max_model_len is the model's max_position_embeddings, which is not known: "
+            f"add {keys.MODEL_LENGTH}={length_cap(row)}."
+        )
+    if longest is not None and (length := max(row["max_model_len"], length_cap(row))) > longest:
+        yield f"A length of {length:,} tokens is past the model's max_position_embeddings, {longest:,}."
+
+
 class Limits:
-    """The reach of some measured runs.
+    """The sizes that some measured runs reach. A failure shows what a batch costs, but not that a model works.
 
     Attributes:
-        runs: Those that completed, without a critic, since no run with one is approved.
-        unmeasured_savings: By column, the measured value of each option that saves memory and that no run used.
+        runs: Those that completed, but for the few bundled ones with a critic, which vouch for nothing.
     """
 
     def __init__(self, sources: pd.DataFrame) -> None:
-        completed = sources[sources[OBSERVED] != STATES[FAILURE]]
-        self.runs = runs = Runs(completed[~Runs(completed).has_critic])
-        self._largest_model = {full: runs.P[runs.full_training == full].max(initial=0) for full in (False, True)}
-        self._tensor_parallel, self._nodes = set(runs.tensor_parallel), set(runs.nodes)
+        bundled_critic = Runs(sources).has_critic & sources["suite"].isin(BUNDLED)
+        self.runs = runs = Runs(sources[(sources[OBSERVED] != STATES[FAILURE]) & ~bundled_critic])
+        self._parameters = {full: runs.P[runs.full_training == full].max() for full in (False, True)}
         self._length = runs.S.max()
+        self._step_tokens = max(MAX_STEP_TOKENS, (runs.step_sequences * runs.S).max())
+        self._largest = {name: max(usual, _largest_of(runs.frame, name)) for name, usual in LARGEST.items()}
+
+        self._micro_batch = max(_largest_of(sources, batching.per_gpu) for batching in keys.PASSES)
         fixed = Runs(sources[~Runs(sources).dynamic_batching])
-        self._micro_batch = fixed.b.max()
-        self._batch_tokens = (fixed.b * typical_tokens(fixed.S)).max()
-        self.unmeasured_savings: dict[str, Any] = {}
-        if not runs.optimizer_offload.any():
-            self.unmeasured_savings["optimizer_offload"] = False
-        if np.all(runs.weight_bytes == 4):
-            self.unmeasured_savings["model_dtype"] = "fp32"
+        budgets = (_largest_of(sources, batching.tokens) for batching in keys.PASSES)
+        self._batch_tokens = max((fixed.b * typical_tokens(fixed.S)).max(), *budgets)
 
-    def obstacles(self, launch: Launch, values: Values, row: Row, model: Model) -> list[str]:
-        """Find why a launch cannot be vouched for."""
-        unmeasured = [*self._recipe(values), *self._sizes(values, row, model)]
-        return [
-            *_would_not_start(launch, values, row, model),
-            *_critic(values),
-            *(f"Never measured: {what}." for what in unmeasured),
-            *_unusual_keys(launch, values, row),
-        ]
+    def obstacles(self, values: dict[str, Any], row: dict[str, Any]) -> list[str]:
+        """A sentence on each size of a launch that is far past the measured ones."""
+        return [f"Never measured: {what}." for what in (*self._sizes(values, row), *self._batches(values))]
 
-    def _recipe(self, values: Values) -> Iterator[str]:
-        if values[keys.ALGORITHM] != "grpo" and not has_critic(values):
-            yield f"this algorithm ({_override(keys.ALGORITHM, values[keys.ALGORITHM])})"
-        if values[keys.TENSOR_PARALLEL] not in self._tensor_parallel:
-            yield f"tensor parallelism ({keys.TENSOR_PARALLEL}={values[keys.TENSOR_PARALLEL]})"
-        if values[keys.NODES] not in self._nodes:
-            yield f"several nodes ({keys.NODES}={values[keys.NODES]})"
-        if values[keys.MODEL_DTYPE] not in _WEIGHT_TYPES:
-            yield f"this type of weights ({_override(keys.MODEL_DTYPE, values[keys.MODEL_DTYPE])})"
-        for name, largest in LARGEST.items():
+    def _sizes(self, values: dict[str, Any], row: dict[str, Any]) -> Iterator[str]:
+        for name, largest in self._largest.items():
             if values[name] > largest:
-                yield f"a value so far past the measured ones ({name}={values[name]}; the limit is {largest:,})"
-
-    def _sizes(self, values: Values, row: Row, model: Model) -> Iterator[str]:
+                yield f"a value so far past the measured ones ({name}={values[name]}; the limit is {largest:,.0f})"
         full = values[keys.LORA_RANK] == 0
-        parameters, largest = model.shape["parameters"], self._largest_model[full]
+        parameters, largest = row["parameters"], self._parameters[full]
         if parameters > MAX_SIZE_RATIO * largest:
             what = "full training of" if full else "LoRA on"
             yield f"{what} a model of {parameters / 1e9:.1f}B parameters (the largest had {largest / 1e9:.1f}B)"
-        if length_of(row) > MAX_RATIO * self._length:
-            yield f"a length of {length_of(row):,} tokens (the longest cap was {self._length:,.0f})"
-        yield from self._batches(values)
-        step_tokens = row["train_batch_size"] * row["rollout_n"] * length_of(row) / row["gpu_count"]
-        if step_tokens > MAX_STEP_TOKENS:
+        if length_cap(row) > MAX_RATIO * self._length:
+            yield f"a length of {length_cap(row):,} tokens (the longest cap was {self._length:,.0f})"
+        step_tokens = row["train_batch_size"] * row["rollout_n"] / row["gpu_count"] * length_cap(row)
+        if step_tokens > self._step_tokens:
             yield f"a step of {step_tokens:,.0f} tokens on each GPU ({keys.TRAIN_BATCH} times {keys.SAMPLES})"
 
-    def _batches(self, values: Values) -> Iterator[str]:
+    def _batches(self, values: dict[str, Any]) -> Iterator[str]:
         """Passes that follow the actor's size share its fault, so each size is named once."""
         found: dict[str, str] = {}
         for batching in keys.PASSES:
@@ -101,64 +190,5 @@ class Limits:
         yield from (f"{what} ({detail})" for what, detail in found.items())
 
 
-def unknown_keys(launches: list[Launch], added: set[str]) -> list[str]:
-    """A sentence on each key that no release of VERL has."""
-    names = sorted({name for launch in launches for name in launch.unknown})
-    sentences = []
-    for name in names[:_MOST_UNKNOWN_KEYS_NAMED]:
-        alike = None if name in added else near_miss(name)
-        resemblance = f", though {alike} is" if alike else ""
-        sentences.append(f"{quote(name, 200)} is not in VERL 0.4 to 0.9.1{resemblance}, so its effect is unknown.")
-    if len(names) > _MOST_UNKNOWN_KEYS_NAMED:
-        sentences.append(f"Nor are {len(names) - _MOST_UNKNOWN_KEYS_NAMED:,} more keys.")
-    return sentences
-
-
-def _would_not_start(launch: Launch, values: Values, row: Row, model: Model) -> Iterator[str]:
-    """What VERL itself refuses, and what cannot be told without the model's longest sequence."""
-    longest = model.max_position_embeddings
-    if values[keys.LORA_RANK] and values[keys.LAYERED_SUMMON] and "dummy" in values[keys.LOAD_FORMAT]:
-        yield f"VERL refuses layered_summon unless vLLM loads the weights itself: add {keys.LOAD_FORMAT}=safetensors."
-    if longest is None and keys.MODEL_LENGTH not in launch.given:
-        yield (
-            "An unset max_model_len is the model's max_position_embeddings, which is not known: "
-            f"add {keys.MODEL_LENGTH}={length_of(row)}."
-        )
-    if longest is not None and (length := max(row["max_model_len"], length_of(row))) > longest:
-        yield f"A length of {length:,} tokens is past the model's max_position_embeddings, {longest:,}."
-
-
-def _critic(values: Values) -> Iterator[str]:
-    if has_critic(values):
-        cause = f"{keys.ALGORITHM}=gae" if values[keys.CRITIC] is None else f"{keys.CRITIC}=True"
-        yield f"PPO's critic is only roughly modelled ({cause})."
-
-
-def _unusual_keys(launch: Launch, values: Values, row: Row) -> Iterator[str]:
-    """Keys that the estimate does not follow. Those that bring in the same thing share a sentence."""
-    checked = (keys.LOAD_FORMAT, keys.REMOVE_PADDING, keys.CHECKPOINTING)
-    unusual = {name: values[name] for name in checked if not is_usual(name, values[name])} | launch.unusual
-    first_of_each: dict[str, str] = {}
-    others = []
-    for name, value in unusual.items():
-        if _changes_nothing(name, value, launch, row):
-            continue
-        if (rule := rule_for(name)) and rule.what:
-            first_of_each.setdefault(rule.what, _override(name, value))
-        else:
-            others.append(_override(name, value))
-    yield from (f"Never measured, and not in the estimate: {what} ({one})." for what, one in first_of_each.items())
-    yield from (f"Not in the estimate, though it can change memory: {one}." for one in others)
-
-
-def _changes_nothing(name: str, value: Any, launch: Launch, row: Row) -> bool:
-    if name in _SHARD_GROUPS:  # a group of all the GPUs or more is full sharding
-        group = plain_value(value)
-        return isinstance(group, float) and (group < 0 or group >= row["gpu_count"])
-    if name == _REFERENCE_ON_CPU:  # with LoRA the actor is its own reference, and the older worker never reads this
-        return row["lora_rank"] > 0 or launch.tolerated.get("trainer.use_legacy_worker_impl") in ("auto", "enable")
-    return False
-
-
-def _override(name: str, value: Any) -> str:
-    return printable(f"{name[:200]}={str(value)[:80]}")
+def _largest_of(runs: pd.DataFrame, key: str) -> float:
+    return float(column(runs, keys.TYPED_KEYS[key].column, 0).max())

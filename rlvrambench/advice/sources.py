@@ -1,28 +1,34 @@
-"""The measured runs that an answer rests on, and stage_model_2 fitted to them."""
+"""The measured runs that an answer rests on: the bundled ones and a lab's, as the columns that the estimate reads."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from rlvrambench.advice.limits import has_dummy_weights, variant_of
 from rlvrambench.errors import SuiteError
+from rlvrambench.lab.columns import MEAN_TOKENS, kept_keys
 from rlvrambench.predictors.builtin import stage_model_2
-from rlvrambench.predictors.builtin.stage_model_2 import StageModel2
+from rlvrambench.predictors.builtin.stage_model_2 import PRIORS, StageModel2
 from rlvrambench.predictors.builtin.staged.budget import log10_steps
-from rlvrambench.predictors.builtin.staged.runs import Runs
+from rlvrambench.predictors.builtin.staged.runs import KNOWN_MEAN, SENDS_BASE_MODEL, SOFT_CAPPED, Runs
 from rlvrambench.predictors.builtin.terms import column
 from rlvrambench.states import Floats
-from rlvrambench.suite.columns import CAPACITY, CONFIG_KINDS, KEY, MEASURED_PEAK, OBSERVED, VARIANT
+from rlvrambench.suite.columns import CAPACITY, CONFIG_KINDS, KEY, MEASURED_PEAK, OBSERVED
 from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.loading import resolve
+from rlvrambench.suite.models import by_name
 from rlvrambench.suite.suite import Suite
-from rlvrambench.suite.tasks import configurations_of, with_outcomes
 from rlvrambench.text import plural, printable
-from rlvrambench.verl.unmodelled import Bearing, classify, is_usual
+from rlvrambench.verl import keys
+from rlvrambench.verl.columns import columns_of
 
-_BUDGETED = {"algorithm": ("", "grpo", "ppo", "gae"), "adaptation": ("", "lora", "full")}
+RUN_VARIANT, RUN_KEYS = "variant", "kept_keys"  # columns of a lab's runs
+
+_SAME_RUN = [KEY, OBSERVED, MEASURED_PEAK]  # the suites share runs, and an imported one has copies of theirs
 _SHOWN = (
     "suite",
     KEY,
@@ -40,71 +46,75 @@ _SHOWN = (
 )
 
 
-@dataclass(frozen=True)
-class Sources:
-    """The fit.
-
-    Attributes:
-        model: stage_model_2. Its `sources` have a column `suite`.
-        caveats: Sentences on the lab's runs that were left out.
-    """
-
-    model: StageModel2
-    caveats: tuple[str, ...] = ()
+@cache
+def bundled_runs() -> pd.DataFrame:
+    """Every bundled run, once, with the name of its `suite`."""
+    return stacked([_runs_of(resolve(name)) for name in BUNDLED]).drop_duplicates(_SAME_RUN)
 
 
-def fit_sources(own: Suite | None) -> Sources:
-    """Fit the model to every bundled run, and to a lab's."""
-    if own is None:
+def fit(own: pd.DataFrame) -> StageModel2:
+    """stage_model_2, fitted to the bundled runs and to some of a lab's."""
+    if own.empty:
         return _bundled_fit()
-    runs, name = _runs_of(own), printable(own.name)
-    budgeted = runs[_has_budgeted_recipe(runs)]
-    complete, lack = _complete_runs(budgeted)
-    if lack and complete.empty:
-        raise SuiteError(f"cannot learn from {name}: {lack}")
-    caveats = []
-    if other_recipes := len(runs) - len(budgeted):
-        caveats.append(f"Left out of the fit: {plural(other_recipes, 'run')} of {name} whose recipe is not modelled.")
-    if lack:
-        caveats.append(f"Left out of the fit: {plural(len(budgeted) - len(complete), 'run')} of {name}, since {lack}.")
-    return Sources(_fit([*_bundled_runs(), complete]), tuple(caveats))
+    # A run whose lengths were not recorded cannot show that a token costs less on its device.
+    priors = {"batch": replace(PRIORS["batch"], device_spread=0)} if own[KNOWN_MEAN].isna().any() else {}
+    return StageModel2(stacked([bundled_runs(), own]), priors)
 
 
 @cache
-def _bundled_fit() -> Sources:
-    return Sources(_fit(list(_bundled_runs())))
+def _bundled_fit() -> StageModel2:
+    return StageModel2(bundled_runs())
 
 
-@cache
-def _bundled_runs() -> tuple[pd.DataFrame, ...]:
-    return tuple(_runs_of(resolve(name)) for name in BUNDLED)
-
-
-def _fit(frames: list[pd.DataFrame]) -> StageModel2:
-    # A column that is all blank says nothing, and would change the type of the others.
-    runs = pd.concat([frame.dropna(axis=1, how="all") for frame in frames if len(frame)], ignore_index=True)
-    return StageModel2(runs.drop_duplicates([KEY, OBSERVED, MEASURED_PEAK]))  # the suites share runs
+def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """Several tables of runs as one. A column that is all blank says nothing, and would change the others' type."""
+    return pd.concat([frame.dropna(axis=1, how="all") for frame in frames if len(frame)], ignore_index=True)
 
 
 def _runs_of(suite: Suite) -> pd.DataFrame:
-    runs = with_outcomes(suite, configurations_of(suite)).assign(suite=suite.name)
+    runs = suite.measured_runs().assign(suite=suite.name)
     # A stored suite may use the name of one of the newer columns for text of its own.
-    own_text = [name for name in runs if CONFIG_KINDS.get(str(name)) and not pd.api.types.is_numeric_dtype(runs[name])]
-    return runs.drop(columns=own_text)
+    numbers = [MEAN_TOKENS, "steps", *(name for name, kind in CONFIG_KINDS.items() if kind)]
+    return runs.drop(
+        columns=[name for name in numbers if name in runs and not pd.api.types.is_numeric_dtype(runs[name])]
+    )
 
 
-def _has_budgeted_recipe(runs: pd.DataFrame) -> "pd.Series[bool]":
-    budgeted = pd.Series(True, index=runs.index)
-    for name, values in _BUDGETED.items():
-        budgeted &= runs[name].fillna("").astype(str).str.casefold().isin(values)
-    if VARIANT in runs:
-        budgeted &= ~runs[VARIANT].fillna("").astype(str).map(_sets_unmodelled_key).astype(bool)
-    return budgeted
+def read_own_runs(suite: Suite | None) -> tuple[pd.DataFrame, list[str]]:
+    """A lab's runs that can be estimated, without copies of bundled ones; and a caveat on any that cannot."""
+    if suite is None:
+        return bundled_runs()[:0].assign(**{RUN_VARIANT: None, RUN_KEYS: None}), []
+    runs, name = _with_kept_keys(_runs_of(suite), suite), printable(suite.name)
+    complete, lack = _complete_runs(runs)
+    if complete.empty:
+        raise SuiteError(f"cannot learn from {name}: {lack}")
+    caveats = [f"Left out: {plural(len(runs) - len(complete), 'run')} of {name}, since {lack}."] if lack else []
+    is_copy = pd.concat([bundled_runs()[_SAME_RUN], complete[_SAME_RUN]]).duplicated().to_numpy()[-len(complete) :]
+    return complete[~is_copy], caveats
 
 
-def _sets_unmodelled_key(variant: str) -> bool:
-    pairs = (word.partition("=") for word in variant.split())
-    return any(classify(name) is Bearing.UNMODELLED and not is_usual(name, value) for name, _, value in pairs)
+def _with_kept_keys(runs: pd.DataFrame, suite: Suite) -> pd.DataFrame:
+    """Add what an import kept beside the configuration columns: VERL's other keys, the lengths and the steps."""
+    models = {name: by_name(name, suite.architectures) for name in set(runs.get("model_id", []))}
+    rows = []
+    for cells in runs.to_dict("records"):
+        row = {str(name): value for name, value in cells.items() if pd.notna(value)}
+        kept, model = kept_keys(row), models.get(row.get("model_id"))
+        # Whether a run had a critic follows from its estimator together with a key that is kept.
+        algorithm = str(row.get("algorithm") or "grpo").casefold()
+        estimator = {keys.ALGORITHM: "gae" if algorithm == "ppo" else algorithm}
+        row |= columns_of({name: kept.get(name) for name in keys.ADVICE_KEYS} | estimator)
+        if "steps" in row:
+            row["total_training_steps"] = max(row["steps"], 1)
+        row |= {KNOWN_MEAN: row.get(MEAN_TOKENS) or np.nan, RUN_VARIANT: variant_of(row, kept), RUN_KEYS: kept}
+        rows.append(cells | row | further_columns(row, kept, caps_logits=model is not None and model.caps_logits))
+    return pd.DataFrame(rows)
+
+
+def further_columns(row: Mapping[str, Any], values: Mapping[str, Any], *, caps_logits: bool) -> dict[str, bool]:
+    """What the estimate reads of a run or a launch, and no suite has a column for."""
+    sends_base_model = has_dummy_weights(row, values) and not row.get("layered_summon", True)
+    return {SOFT_CAPPED: caps_logits, SENDS_BASE_MODEL: sends_base_model}
 
 
 def _complete_runs(runs: pd.DataFrame) -> tuple[pd.DataFrame, str]:
@@ -123,7 +133,7 @@ def _complete_runs(runs: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 
 
 def nearest_run(sources: pd.DataFrame, row: dict[str, Any]) -> dict[str, Any]:
-    """Find the source at the least distance from a launch."""
+    """The suite, id, main configuration columns and outcome of the run that is most like a launch."""
     distances = np.abs(_coordinates(sources) - _coordinates(pd.DataFrame([row]))).sum(axis=1)
     run = sources.iloc[[int(distances.argmin())]].to_dict("records")[0]
     return {name: None if pd.isna(run[name]) else run[name] for name in _SHOWN}

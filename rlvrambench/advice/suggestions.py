@@ -5,15 +5,17 @@ A *change* is values by VERL's key. A *lever* is a list of changes to the same k
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import combinations, islice
 from typing import Any
 
 from rlvrambench.advice.judge import APPROVED, Judge, Judgement, worst_of
-from rlvrambench.advice.rows import has_critic, length_of
+from rlvrambench.advice.own_runs import CACHE_ROOM
+from rlvrambench.states import WITHIN
 from rlvrambench.verl import keys
+from rlvrambench.verl.columns import has_critic, length_cap
 from rlvrambench.verl.keys import Batching
-from rlvrambench.verl.launch import Launch
+from rlvrambench.verl.launch import Launch, as_overrides
+from rlvrambench.verl.start_rules import cures
 
 Change = dict[str, Any]
 Lever = list[Change]
@@ -21,10 +23,16 @@ Way = list[Lever]  # levers that are pulled together
 Goal = Callable[[Judgement], bool]
 
 MAX_SUGGESTIONS = 3
-CACHE_ROOM = 0.05  # of the capacity: a share barely above the least leaves vLLM next to no cache
 HIGHEST_SHARE = 0.9
 _LARGEST_MICRO_BATCH = 64
+_MOST_ROUNDS = 4
 _MOST_LEVERS_COMBINED = 3  # beside the share; past that, all are pulled, and then each is let go that is not needed
+_REPAIRS: dict[str, Change] = {
+    keys.TENSOR_PARALLEL: {keys.TENSOR_PARALLEL: 1},
+    keys.REMOVE_PADDING: {keys.REMOVE_PADDING: True},
+    keys.CHECKPOINTING: {keys.CHECKPOINTING: True},
+    keys.LOAD_FORMAT: {keys.LAYERED_SUMMON: True, keys.LOAD_FORMAT: "safetensors"},
+}
 
 
 def is_approved(judged: Judgement) -> bool:
@@ -34,71 +42,86 @@ def is_approved(judged: Judgement) -> bool:
 
 def seems_to_fit(judged: Judgement) -> bool:
     """The goal where no change can be vouched for."""
-    return judged.label == APPROVED
+    return judged.state == WITHIN
 
 
-def changed(launch: Launch, change: Change) -> Launch:
-    """Apply a change quickly, without resolving the config again."""
-    return replace(launch, given={name: value for name, value in (launch.given | change).items() if value is not None})
-
-
-def suggestions(judge: Judge, worst: Judgement, goal: Goal) -> list[dict[str, Any]]:
-    """Search from the worst launch, and check each find by reading the request again with it."""
-    if judge.beyond_reach and goal is is_approved:
+def suggestions(judge: Judge, launch: Launch, goal: Goal) -> list[dict[str, Any]]:
+    """Search from one launch, and check each find by reading the whole command again with it."""
+    if judge.spec.unseen and goal is is_approved:
         return []
-    found = islice(_Search(judge, worst, goal).changes(), 2 * MAX_SUGGESTIONS)
+    found = islice(_Search(judge, launch, goal).changes(), 2 * MAX_SUGGESTIONS)
     checked = (_checked(judge, change, goal) for change in found)
     return list(islice(filter(None, checked), MAX_SUGGESTIONS))
 
 
-def _checked(judge: Judge, change: Change, goal: Goal, rounds: int = 3) -> dict[str, Any] | None:
-    judged = judge.judge(judge.request.launches(change))
-    if missed := [one for one in judged if not goal(one)]:
-        # In a sweep, another launch may fall short in another way. Search on from there.
-        further = next(_Search(judge, worst_of(missed), goal).changes(), None) if rounds else None
+def _checked(judge: Judge, change: Change, goal: Goal, rounds: int = _MOST_ROUNDS) -> dict[str, Any] | None:
+    if (cured := with_cures(judge, change)) is None:
+        return None
+    change = cured
+    launches = judge.spec.launches(change)
+    if missed := [one for one in judge.judge(launches) if not goal(one)]:
+        # A cure, or another launch of a sweep, may fall short in another way. Search on from there.
+        further = next(_Search(judge, worst_of(missed).launch, goal).changes(), None) if rounds else None
         return _checked(judge, change | further, goal, rounds - 1) if further else None
     if goal is is_approved:
-        change = change | pins(judge, judged)
-    worst = worst_of(judged)
+        change = change | pins(judge, launches)
+    worst = worst_of(judge.answers(launches))
     return {"overrides": as_overrides(change), "peak_mib": worst.peak, "verdict": worst.verdict} if change else None
 
 
-def pins(judge: Judge, approved: list[Judgement]) -> Change:
+def with_cures(judge: Judge, change: Change) -> Change | None:
+    """A change, and all that VERL needs beside it to start; None if no cures suit every launch of a sweep."""
+    for _ in range(_MOST_ROUNDS):
+        launches = judge.spec.launches(change)
+        needed = _joined([_cures(judge, launch) for launch in launches])
+        if not needed:
+            return change
+        change = change | needed
+    return None
+
+
+def _cures(judge: Judge, launch: Launch) -> Change:
+    return cures(launch, judge.model_of(launch).max_position_embeddings)
+
+
+def pins(judge: Judge, approved: list[Launch]) -> Change:
     """VERL 0.9.1's default of each unset key, if with an earlier release's a launch would not be approved."""
     lost = {}
     for name, (_, earlier) in keys.EARLIER_DEFAULTS.items():
-        as_before = [changed(one.launch, {name: earlier}) for one in approved if name not in one.launch.given]
+        as_before = [launch.changed({name: earlier}) for launch in approved if name not in launch.given]
         if as_before and not all(map(is_approved, judge.judge(as_before))):
             lost[name] = keys.TYPED_KEYS[name].default
     return lost
 
 
-def as_overrides(change: Change) -> list[str]:
-    """Spell a change as it is typed."""
-    return [f"{name}={'null' if value is None else value}" for name, value in change.items()]
-
-
 class _Search:
     """A search among the changes to one launch. It relies on each lever's last change being its strongest."""
 
-    def __init__(self, judge: Judge, judged: Judgement, goal: Goal) -> None:
+    def __init__(self, judge: Judge, launch: Launch, goal: Goal) -> None:
         self._judge, self._goal = judge, goal
-        self._lowest_share = float(judge.limits.runs["vllm_gpu_memory_utilization"].min())
+        judged = judge.judge([launch])[0]
+        self._lowest_share = float(judged.own.limits.runs["vllm_gpu_memory_utilization"].min())
         self._repairs = _repairs(judged) if goal is is_approved else {}
-        self._launch = changed(judged.launch, self._repairs)
-        self._start = self._judged([{}])[0]
+        self._cures = _cures(judge, launch.changed(self._repairs))
+        self._launch = launch.changed(self._repairs | self._cures)
+        self._start = self._judged([{}])[0] if self._repairs or self._cures else judged
         self._levers = _measured_levers(self._start)
         if goal is seems_to_fit:
             self._levers += _unmeasured_levers(self._start)
 
     def changes(self) -> Iterator[Change]:
-        """Find the changes that reach the goal."""
+        """The gentlest change of each way that pulls the fewest levers. More GPUs come only if nothing else will do."""
         if self._goal(self._start):
-            yield self._repairs
+            yield self._completed({})
             return
         free = [lever for lever in self._levers if not {keys.GPUS, keys.NODES} & lever[0].keys()]
         for way in self._shortest_ways(free) or self._shortest_ways(self._levers):
-            yield self._repairs | self._gentlest(way)
+            yield self._completed(self._gentlest(way))
+
+    def _completed(self, change: Change) -> Change:
+        """With the repairs before it, and after it the cures that it does not replace."""
+        change = self._repairs | change
+        return change | {name: value for name, value in self._cures.items() if name not in change}
 
     def _shortest_ways(self, choices: list[Lever]) -> list[Way]:
         ways = self._ways(choices)
@@ -148,7 +171,7 @@ class _Search:
         return self._goal(judged) and (has_room or share == self._start.values[keys.SHARE])
 
     def _judged(self, changes: list[Change]) -> list[Judgement]:
-        return self._judge.judge([changed(self._launch, change) for change in changes])
+        return self._judge.judge([self._launch.changed(change) for change in changes])
 
 
 def _strongest(way: Way) -> Change:
@@ -160,26 +183,19 @@ def _joined(changes: list[Change]) -> Change:
 
 
 def _repairs(judged: Judgement) -> Change:
-    """Undo the departures from the measured runs that alter only how a launch is run."""
-    values, change = judged.values, {}
-    measured = {keys.TENSOR_PARALLEL: 1, keys.REMOVE_PADDING: True, keys.CHECKPOINTING: True}
-    for name, value in measured.items():
-        if values[name] != value:
-            change[name] = value
-    if values[keys.LORA_RANK] and values[keys.LAYERED_SUMMON]:
-        change |= _loading_weights(judged)
-    return change
+    """Undo the departures that no run vouches for, where that alters only how a launch is run."""
+    measured = _joined([_REPAIRS.get(name, {}) for name in sorted(name for name, _ in judged.unvouched)])
+    return {name: value for name, value in measured.items() if judged.values[name] != value}
 
 
 def _measured_levers(judged: Judgement) -> list[Lever]:
-    """List the levers that can lead to an approval, but for the share."""
-    values, length = judged.values, length_of(judged.row)
-    is_lora = values[keys.LORA_RANK] > 0
+    """The levers left to pull that can lead to an approval, but for the share; cheapest first."""
+    values, length = judged.values, length_cap(judged.row)
     sequences = keys.KEYS[keys.SEQUENCES].default
     can_shorten = values[keys.MODEL_LENGTH] > length or keys.MODEL_LENGTH not in judged.launch.given
     levers = [
         [{keys.MODEL_LENGTH: length}] if can_shorten else [],
-        [change | _loading_weights(judged) for change in _switching_on(judged, keys.LAYERED_SUMMON) if is_lora],
+        _layered_summon(judged) if values[keys.LORA_RANK] else [],
         [{keys.SEQUENCES: sequences}] if values[keys.SEQUENCES] > sequences else [],
         _switching_on(judged, keys.OFFLOAD),
         _switching_on(judged, keys.FREE_CACHE),
@@ -190,7 +206,7 @@ def _measured_levers(judged: Judgement) -> list[Lever]:
 
 
 def _unmeasured_levers(judged: Judgement) -> list[Lever]:
-    """List the levers that lower the estimate, but that no measured run has used."""
+    """The levers left to pull that lower the estimate, but that no bundled run has used; cheapest first."""
     values = judged.values
     trains_in_full, gpus = values[keys.LORA_RANK] == 0, values[keys.GPUS]
     heads = judged.row["attention_heads"]
@@ -205,7 +221,7 @@ def _unmeasured_levers(judged: Judgement) -> list[Lever]:
 
 
 def _share_lever(judged: Judgement, least_share: float, lowest_measured: float) -> Lever:
-    """List the shares to try."""
+    """The shares that leave vLLM a cache, from the launch's own down to the lowest; or that one, if it is higher."""
     own = judged.values[keys.SHARE]
     floor = max(least_share + CACHE_ROOM, min(lowest_measured, own) if own < least_share else lowest_measured)
     lowest = math.ceil(round(100 * floor, 6))
@@ -217,9 +233,10 @@ def _switching_on(judged: Judgement, name: str) -> Lever:
     return [] if judged.values[name] else [{name: True}]
 
 
-def _loading_weights(judged: Judgement) -> Change:
-    """layered_summon sends only the adapters, so vLLM must load the rest itself."""
-    return {keys.LOAD_FORMAT: "safetensors"} if "dummy" in judged.values[keys.LOAD_FORMAT] else {}
+def _layered_summon(judged: Judgement) -> Lever:
+    """It sends only the adapters, so vLLM must load the rest itself."""
+    loading = {keys.LOAD_FORMAT: "safetensors"} if "dummy" in judged.values[keys.LOAD_FORMAT] else {}
+    return [change | loading for change in _switching_on(judged, keys.LAYERED_SUMMON)]
 
 
 def _offloading_critic(judged: Judgement) -> Lever:
@@ -234,7 +251,7 @@ def _offloading_critic(judged: Judgement) -> Lever:
 
 def _smaller_batches(judged: Judgement) -> Lever:
     """Halve a cap on the batches of every pass, again and again, so that the largest shrinks first."""
-    length = length_of(judged.row)
+    length = length_cap(judged.row)
     tokens = {batching: _batch_tokens(judged, batching) for batching in keys.PASSES}
     cap = max(tokens.values())
     lever: Lever = []
@@ -248,10 +265,9 @@ def _smaller_batches(judged: Judgement) -> Lever:
 
 
 def _batch_tokens(judged: Judgement, batching: Batching) -> int:
-    values = judged.values
-    return int(
-        values[batching.tokens] if values[batching.dynamic] else values[batching.per_gpu] * length_of(judged.row)
-    )
+    if judged.values[batching.dynamic]:
+        return int(judged.values[batching.tokens])
+    return int(judged.values[batching.per_gpu] * length_cap(judged.row))
 
 
 def _batch_within(judged: Judgement, batching: Batching, cap: int, length: int) -> Change:

@@ -2,28 +2,43 @@
 
 import math
 from dataclasses import asdict, dataclass
+from numbers import Real
 from typing import Any
 
 from rlvrambench.advice.caveats import caveats_of
 from rlvrambench.advice.devices import choose_device
-from rlvrambench.advice.judge import APPROVED, CANNOT_VOUCH, Judge, Judgement, worst_of
-from rlvrambench.advice.rows import assumed_values, length_of
-from rlvrambench.advice.sources import nearest_run
-from rlvrambench.advice.suggestions import Change, as_overrides, is_approved, pins, seems_to_fit, suggestions
+from rlvrambench.advice.judge import APPROVED, AT_CAPS, CANNOT_VOUCH, Judge, Judgement, worst_of
+from rlvrambench.advice.sources import nearest_run, stacked
+from rlvrambench.advice.suggestions import Change, is_approved, pins, seems_to_fit, suggestions, with_cures
+from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import PathLike
+from rlvrambench.lab.importing import own_suite
 from rlvrambench.predictors.builtin.stage_model_2 import STAGES
-from rlvrambench.states import DEFAULT_MARGIN_MIB, FAILURE, margin_limit
+from rlvrambench.predictors.builtin.staged.runs import KNOWN_MEAN
+from rlvrambench.states import DEFAULT_MARGIN_MIB, FAILURE, WITHIN, margin_limit
 from rlvrambench.suite.columns import CAPACITY
-from rlvrambench.suite.loading import resolve
 from rlvrambench.suite.suite import SuiteLike
 from rlvrambench.verl import keys
-from rlvrambench.verl.launch import Overrides, read_request
+from rlvrambench.verl.columns import assumed_values, length_cap
+from rlvrambench.verl.launch import Overrides, as_overrides, read_spec
+from rlvrambench.verl.start_rules import start_errors
 from rlvrambench.version import FORMAT_VERSION
 
 WELL_UNDER, NEAR, OVER = "well_under", "near", "over"
 
 NEAR_FROM = 0.85  # of the capacity
 _SPREADS_IN_RANGE = 1.96
+
+# The second step is the first with the optimizer's state in place. Nothing is saved, resumed or sent to a tracker.
+_TRIAL = {
+    keys.STEPS: 2,
+    "trainer.val_before_train": False,
+    "trainer.test_freq": -1,
+    "trainer.save_freq": -1,
+    "trainer.resume_mode": "disable",
+    "trainer.logger": "[console]",
+    "trainer.default_local_dir": "rlvrambench-trial",
+}
 
 
 @dataclass(frozen=True)
@@ -35,14 +50,14 @@ class Advice:
         reasons: Why, as sentences.
         model: The model's id, or the path that it was found by.
         parameters: Its size.
-        peak_mib: The estimated peak.
+        peak_mib: The estimated peak, at `mean_tokens` or else with sequences as short as the measured ones.
         peak_range_mib: Its 95% range.
         device_mib: The GPU's capacity.
         margin_limit_mib: The capacity less the margin.
         headroom_mib: How far the peak is below that limit.
         limiting_stage: The stage with the peak, or vllm_start if vLLM's share is too small to start in.
         nearest_run: The most similar measured run.
-        suggestions: Changes that make it fit. Each has `overrides`, and the `peak_mib` and `verdict` that they give.
+        suggestions: Changes that make it start and fit: their `overrides`, and the `peak_mib` and `verdict` they give.
         caveats: Lesser departures from the measured runs, as sentences; first one for each of `pins`.
         assumed: The value of each key that the answer rests on and that was not given.
         ignored: The given keys that are harmless or at a usual value.
@@ -57,6 +72,11 @@ class Advice:
         pins: The overrides without which an earlier release's defaults would undo the approval.
         nearest_approved: For a cannot_vouch that needs no suggestion, the least change that would be approved.
         sweep: For each launch of a sweep, its `overrides`, `peak_mib` and `verdict`.
+        start_errors: The rules of VERL's that it breaks. Each has a `message`, and the `overrides` that cure it.
+        peak_at_caps_mib: The estimated peak if every sequence fills its caps.
+        max_mean_tokens: The largest `mean_tokens` that would be approved, up to the caps; None if none would.
+        trial: For cannot_vouch, the overrides of a short run that would settle it once it is recorded; else None.
+        mean_tokens: The mean length that was given, or None.
     """
 
     verdict: str
@@ -85,6 +105,11 @@ class Advice:
     pins: list[str]
     nearest_approved: dict[str, Any] | None
     sweep: list[dict[str, Any]]
+    start_errors: list[dict[str, Any]]
+    peak_at_caps_mib: float
+    max_mean_tokens: int | None
+    trial: list[str] | None
+    mean_tokens: float | None
 
     def to_dict(self) -> dict[str, Any]:
         """Put the advice as `--format json` prints it.
@@ -102,36 +127,40 @@ def advise(
     gpu: str | None = None,
     model_config: PathLike | None = None,
     data: SuiteLike | None = None,
+    mean_tokens: float | None = None,
 ) -> Advice:
     """Say whether a VERL run fits.
 
     Args:
         overrides: A launch command or a config file's path; a list of 'key=value' and such paths; or a mapping.
         device_mib: The memory of one GPU.
-        gpu: The GPU's name, such as 'H100', in place of `device_mib`.
-        model_config: The config.json of a model that is neither in the table nor in a local folder.
-        data: A lab's suite, whose runs and architectures are used beside the bundled ones.
+        gpu: The GPU's name, such as 'H100'. With `device_mib` too, it tells only the vendor.
+        model_config: The config.json of a model that is not in the table, a local folder or the Hugging Face cache.
+        data: A lab's suite or folder of records, whose runs and architectures are used beside the bundled ones.
+        mean_tokens: The mean of prompt plus response. Without it, an approval holds for sequences that fill their caps.
 
     Returns:
         The advice.
 
     Raises:
-        RlvrambenchError: The launch, the device, the model or the suite cannot be read.
+        RlvrambenchError: The launch, the device, the model, the mean or the lab's runs cannot be read.
     """
-    device = choose_device(gpu, device_mib)
-    judge = Judge(read_request(overrides), device, model_config, None if data is None else resolve(data))
-    sweep = judge.judge(judge.launches)
+    device, mean = choose_device(gpu, device_mib), _checked_mean(mean_tokens)
+    judge = Judge(read_spec(overrides), device, model_config, None if data is None else own_suite(data), mean)
+    sweep = judge.answers(judge.launches)
     judged = worst_of(sweep)
     estimate, place = judged.estimate, judged.place
 
     limit = margin_limit(device.capacity_mib)
     reach = _SPREADS_IN_RANGE * float(estimate.spread[place])
     stage = STAGES[estimate.stage[place]]
-    pinned = pins(judge, sweep) if judged.verdict == APPROVED else {}
+    peak_at_caps = float(judged.estimate_with({KNOWN_MEAN: AT_CAPS}).peak[0])
+    max_mean = judge.max_mean_tokens()
+    pinned = pins(judge, judge.launches) if judged.verdict == APPROVED else {}
     changes, nearest_approved = _changes(judge, judged, limit)
     return Advice(
         verdict=judged.verdict,
-        reasons=_reasons(judged, limit),
+        reasons=_reasons(judged, limit, peak_at_caps),
         model=judged.model.id,
         parameters=judged.model.shape["parameters"],
         peak_mib=judged.peak,
@@ -140,9 +169,9 @@ def advise(
         margin_limit_mib=limit,
         headroom_mib=limit - judged.peak,
         limiting_stage=stage,
-        nearest_run=nearest_run(judge.fitted.sources, judged.row),
+        nearest_run=nearest_run(stacked([judged.own.frame, judged.own.fitted.sources]), judged.row),
         suggestions=changes,
-        caveats=[*_on_pins(pinned), *judge.sources.caveats, *caveats_of(judge, judged)],
+        caveats=[*_on_pins(pinned), *caveats_of(judge, judged)],
         assumed=assumed_values(judged.launch, judged.values),
         ignored=sorted([*judged.launch.harmless, *judged.launch.tolerated]),
         outlook=_outlook(judged, limit),
@@ -160,18 +189,39 @@ def advise(
             for one in sweep
             if one.launch.swept
         ],
+        start_errors=_start_errors(judge),
+        peak_at_caps_mib=peak_at_caps,
+        max_mean_tokens=max_mean,
+        trial=as_overrides((with_cures(judge, {}) or {}) | _TRIAL) if judged.verdict == CANNOT_VOUCH else None,
+        mean_tokens=None if mean == AT_CAPS else mean,
     )
+
+
+def _checked_mean(mean_tokens: float | None) -> float:
+    if mean_tokens is None:
+        return AT_CAPS
+    if isinstance(mean_tokens, bool) or not isinstance(mean_tokens, Real) or not 1 <= float(mean_tokens) < math.inf:
+        raise RlvrambenchError("the mean of prompt plus response is a number of tokens, 1 or more")
+    return float(mean_tokens)
+
+
+def _start_errors(judge: Judge) -> list[dict[str, Any]]:
+    """Those of every launch of a sweep, each once."""
+    each = (start_errors(launch, judge.model_of(launch).max_position_embeddings) for launch in judge.launches)
+    return list({error.message: error.to_dict() for errors in each for error in errors}.values())
 
 
 def _changes(judge: Judge, judged: Judgement, limit: float) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
     """The suggestions, and the nearest approved launch. A change that can be vouched for is always preferred."""
     if judged.verdict == APPROVED:
-        return [], None
-    approved = suggestions(judge, judged, is_approved)
+        cures = with_cures(judge, {})
+        if not cures or all(map(is_approved, judge.judge(judge.spec.launches(cures)))):
+            return [], None
+    approved = suggestions(judge, judged.launch, is_approved)
     if judged.verdict != CANNOT_VOUCH:
         return approved, None
     if judged.share_too_small or judged.peak > limit:
-        return approved or suggestions(judge, judged, seems_to_fit), None
+        return approved or suggestions(judge, judged.launch, seems_to_fit), None
     return [], approved[0] if approved else None
 
 
@@ -182,23 +232,28 @@ def _outlook(judged: Judgement, limit: float) -> str:
     return WELL_UNDER if judged.peak <= min(NEAR_FROM * capacity, limit) else NEAR
 
 
-def _reasons(judged: Judgement, limit: float) -> list[str]:
-    if judged.share_too_small:
-        return [_why_vllm_cannot_start(judged), *judged.obstacles]
-    if judged.obstacles:
-        return judged.obstacles
+def _reasons(judged: Judgement, limit: float, peak_at_caps: float) -> list[str]:
+    at_start = [_why_vllm_cannot_start(judged)] if judged.share_too_small else []
+    lighter_run = [judged.objection.reason] if judged.objection.best_state != WITHIN else []
+    return [*at_start, *lighter_run, *judged.obstacles] or [_on_peak(judged, limit, peak_at_caps)]
+
+
+def _on_peak(judged: Judgement, limit: float, peak_at_caps: float) -> str:
     if judged.verdict == APPROVED:
-        return [f"The estimated peak leaves the margin of {DEFAULT_MARGIN_MIB:,} MiB free."]
+        return f"The estimated peak leaves the margin of {DEFAULT_MARGIN_MIB:,} MiB free."
+    if judged.state == WITHIN:
+        how = "is past the limit" if peak_at_caps > limit else "is too uncertain to approve"
+        return f"It fits only if sequences are shorter than their caps: at the caps, the estimated peak {how}."
     if (excess := judged.peak - judged.row[CAPACITY]) > 0:
-        return [f"The estimated peak is {excess:,.0f} MiB more than the device has."]
+        return f"The estimated peak is {excess:,.0f} MiB more than the device has."
     where = "cuts into the margin" if judged.peak > limit else "would fit, but is too uncertain to approve"
     risk = judged.estimate.probabilities[judged.place, FAILURE]
-    return [f"The estimated peak {where}; the chance of a memory failure is {risk:.0%}."]
+    return f"The estimated peak {where}; the chance of a memory failure is {risk:.0%}."
 
 
 def _why_vllm_cannot_start(judged: Judgement) -> str:
     least, length = math.ceil(100 * judged.least_share) / 100, judged.values[keys.MODEL_LENGTH]
-    is_unset = keys.MODEL_LENGTH not in judged.launch.given and length > length_of(judged.row)
+    is_unset = keys.MODEL_LENGTH not in judged.launch.given and length > length_cap(judged.row)
     return (
         f"vLLM cannot start: it needs a share of {least:.2f} for its weights, its own work and one sequence of "
         f"{length:,} tokens{', which is what an unset max_model_len means from VERL 0.7.1' if is_unset else ''}."

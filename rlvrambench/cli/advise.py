@@ -19,9 +19,15 @@ def advise(
         typer.Argument(metavar="KEY=VALUE... [FILE]", help="VERL's overrides, or the config that Hydra printed."),
     ] = None,
     gpu: Annotated[str | None, typer.Option(metavar="NAME", help="Such as H100, A100-80GB or MI300X.")] = None,
-    device_mib: Annotated[int | None, typer.Option(metavar="N", help="Memory of one GPU, in place of --gpu.")] = None,
+    device_mib: Annotated[
+        int | None, typer.Option(metavar="N", help="Memory of one GPU, with or without --gpu.")
+    ] = None,
     model_config: Annotated[Path | None, typer.Option(metavar="FILE", help="The model's config.json.")] = None,
-    data: Annotated[Path | None, typer.Option(metavar="DIR", help="Learn from this suite's runs too.")] = None,
+    data: Annotated[Path | None, typer.Option(metavar="DIR", help="Your own runs: records, or a suite.")] = None,
+    mean_tokens: Annotated[
+        float | None, typer.Option(metavar="N", help="Mean of prompt plus response.  [default: the caps]")
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 unless it is approved and would start.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="List every caveat and assumed value.")] = False,
     style: FormatOption = Format.table,
 ) -> None:
@@ -31,16 +37,21 @@ def advise(
     file from `bash run.sh --cfg job --resolve > run.yaml`.
     """
     from rlvrambench.advice import verdict
+    from rlvrambench.advice.judge import APPROVED
     from rlvrambench.render.advice import advice_report
     from rlvrambench.render.document import document
-    from rlvrambench.verl.launch import read_request
+    from rlvrambench.verl.launch import read_spec
 
     arguments = overrides or []
     if "-h" in arguments:
         show(context.get_help() + "\n")
         return
     if gpu is None and device_mib is None:
-        read_request(arguments)  # whoever gave a script needs to hear of that first
+        read_spec(arguments)  # whoever gave a script needs to hear of that first
         raise typer.BadParameter("give --gpu NAME or --device-mib N")
-    advice = verdict.advise(arguments, device_mib=device_mib, gpu=gpu, model_config=model_config, data=data)
+    advice = verdict.advise(
+        arguments, device_mib=device_mib, gpu=gpu, model_config=model_config, data=data, mean_tokens=mean_tokens
+    )
     show(json_text(advice.to_dict()) if style is Format.json else document(advice_report(advice, verbose=verbose)))
+    if strict and (advice.verdict != APPROVED or advice.start_errors):
+        raise typer.Exit(1)

@@ -1,7 +1,7 @@
 """stage_model_2: the fit of stage_model, on a budget that also covers full training, a critic and large models.
 
-docs/stage-model-2.md gives each formula, and says which rest on VERL's source and which on measurements. The budget
-was chosen with the labels of all four bundled suites in view. Its answers on them are frozen. Sizes are MiB on one GPU.
+docs/stage-model-2.md says which parts rest on VERL's source and which on measurements. The budget was
+chosen with the labels of all four bundled suites in view. Its answers on them are frozen. Sizes are MiB on one GPU.
 """
 
 from collections.abc import Mapping
@@ -16,7 +16,13 @@ from rlvrambench.predictors.builtin import stage_model
 from rlvrambench.predictors.builtin.staged.budget import VISIBLE, Allocation, log10_steps
 from rlvrambench.predictors.builtin.staged.fit import Prior
 from rlvrambench.predictors.builtin.staged.model import StagedModel
-from rlvrambench.predictors.builtin.staged.runs import Runs
+from rlvrambench.predictors.builtin.staged.runs import (
+    LIKE_DEVICE,
+    SENDS_BASE_MODEL,
+    SYNC_BUCKET,
+    UNSHARDED_GRADIENTS,
+    Runs,
+)
 from rlvrambench.predictors.builtin.terms import column
 from rlvrambench.states import Bools, Floats, Ints
 from rlvrambench.suite.tasks import Task
@@ -30,9 +36,6 @@ PRIORS: Mapping[str, Prior] = {
     "buffers": Prior(6000, 1000, 4000),
 }
 
-# An optional column: the capacity of a measured device whose behaviour a run on an unmeasured one starts from.
-LIKE_DEVICE = "like_device_mib"
-
 STATE_UNCERTAINTY = 0.2  # of the memory that full training or a critic adds, if no source has it
 DEPARTURE_UNCERTAINTY = 0.04  # of the capacity, for each other way of running that no source has
 
@@ -42,7 +45,8 @@ GRAPHED_SEQUENCES = 256  # vLLM captures no more graphs for a max_num_seqs above
 
 ENGINE, WEIGHTS, OPTIMIZER, GRADIENTS = "vLLM's share", "trainer weights", "optimizer state", "gradients"
 CRITIC, GATHERED, BATCH, HELD = "critic", "gathered weights", "activations and logits", "memory not given back"
-SLOTS = "vLLM's sequence slots"
+SLOTS, BUFFERS = "vLLM's sequence slots", "context and transfer buffers"
+BASE_MODEL = "a copy of the base model"
 CONTEXT = Allocation("GPU context", 1, "context")
 
 
@@ -156,8 +160,8 @@ def _critic(r: Runs) -> _Shard:
     return _Shard(
         weights=per_parameter * (r.P + r.critic_adapters),
         gradients=per_parameter * trained,
-        parameter_offload=r.critic_parameter_offload,
-        optimizer_offload=r.critic_optimizer_offload,
+        parameter_offload=r.is_on("critic_parameter_offload"),
+        optimizer_offload=r.is_on("critic_optimizer_offload"),
     )
 
 
@@ -174,7 +178,7 @@ def least_share(r: Runs) -> Floats:
     cache = 4 * r.L * kv_heads * r["head_dim"] * column(r.frame, "max_model_len", r.S) / MIB
     forward_pass = 2 * r.batched_tokens * (4 * r.H + 3 * r["intermediate_size"] / r.tensor_parallel) / MIB
     sampler = SAMPLER_COPIES * r.logits(r["max_num_seqs"])
-    graphs = np.where(r.eager, 0, GRAPH_MIB_PER_LAYER * r.L)
+    graphs = np.where(r.is_on("enforce_eager"), 0, GRAPH_MIB_PER_LAYER * r.L)
     needed = _vllm_weights(r) + cache + np.maximum(forward_pass, sampler) + graphs
     return needed / (VISIBLE * r.C)
 
@@ -236,7 +240,10 @@ def _weight_sync(r: Runs, actor: _Shard, critic: _Shard) -> list[Allocation]:
         Allocation(CRITIC, critic.resident),
         Allocation(HELD, batch, "held", follows_lengths=True),
         Allocation(HELD, np.maximum(last_sync - batch, 0), "held"),
-        Allocation("context and transfer buffers", 1, "buffers"),
+        Allocation(BUFFERS, 1, "buffers"),
+        Allocation(BUFFERS, column(r.frame, SYNC_BUCKET, 0)),
+        # To be sent, the base model is moved to the CPU and back, while FSDP still holds the gathered weights.
+        Allocation(BASE_MODEL, np.where(r.is_on(SENDS_BASE_MODEL), r.weight_bytes * r.P / MIB, 0)),
     ]
 
 
@@ -249,7 +256,7 @@ def _log_probs(r: Runs, actor: _Shard, critic: _Shard) -> list[Allocation]:
         Allocation(OPTIMIZER, actor.resident_adam),
         Allocation(CRITIC, critic.resident),
         Allocation(GATHERED, _gathered_for_pass(r), "batch"),
-        Allocation(BATCH, r.logits(tokens) + _one_layer_activations(r, tokens), "batch", follows_lengths=True),
+        Allocation(BATCH, r.trainer_logits(tokens) + _one_layer_activations(r, tokens), "batch", follows_lengths=True),
         CONTEXT,
     ]
 
@@ -257,14 +264,14 @@ def _log_probs(r: Runs, actor: _Shard, critic: _Shard) -> list[Allocation]:
 def _actor_update(r: Runs, actor: _Shard, critic: _Shard) -> list[Allocation]:
     """The backward pass, or Adam's step if that is larger; and the critic's update, if that is larger still."""
     tokens = r.training_tokens
-    batch = r.activations(tokens) + r.logits(tokens) + _one_layer_activations(r, tokens)
+    batch = r.activations(tokens) + r.trainer_logits(tokens) + _one_layer_activations(r, tokens)
     unsharded_gradients = np.where(r.full_training, 2 * r["non_layer_parameters"] / MIB, 0)
     gathered = _gathered_for_pass(r) + unsharded_gradients
     adam_scratch = np.maximum(actor.gradients, critic.gradients)  # the square root of every second moment at once
     return [
         Allocation(ENGINE, _kept_engine(r)),
         Allocation(WEIGHTS, actor.weights),
-        Allocation(GRADIENTS, actor.gradients),
+        Allocation(GRADIENTS, actor.gradients * np.where(r.is_on(UNSHARDED_GRADIENTS), r.G, 1)),
         Allocation(OPTIMIZER, actor.adam),
         Allocation(OPTIMIZER, np.maximum(adam_scratch - batch - gathered, 0), "batch"),
         Allocation(CRITIC, critic.resident + np.maximum(critic.loaded_to_train - actor.loaded_to_train, 0)),
@@ -299,4 +306,4 @@ def _one_layer_activations(r: Runs, tokens: Floats) -> Floats:
 
 def _cached_batch(r: Runs) -> Floats:
     """What the largest batches, one trained on and one scored, leave in the allocator."""
-    return r.activations(r.training_tokens) + r.logits(r.training_tokens + r.scoring_tokens / 2)
+    return r.activations(r.training_tokens) + r.trainer_logits(r.training_tokens + r.scoring_tokens / 2)

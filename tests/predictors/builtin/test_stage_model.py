@@ -11,7 +11,6 @@ from rlvrambench import load_suite, predict, score
 from rlvrambench.predictors.builtin.stage_model import StageModel
 from rlvrambench.predictors.builtin.staged import fit
 from rlvrambench.predictors.runner import run
-from rlvrambench.suite.tasks import configurations_of, tasks_of, with_outcomes
 
 
 @cache
@@ -56,7 +55,7 @@ def test_names_change_nothing():
     pd.testing.assert_frame_equal(renamed, predictions("hardware"), check_exact=True)
 
 
-TASK = next(tasks_of(load_suite(), "horizon_transfer"))
+TASK = next(load_suite().tasks("horizon_transfer"))
 
 
 def answer(sources=TASK.sources, **changes):
@@ -113,7 +112,7 @@ def test_offload_makes_room_for_vllm_and_not_for_the_trainer():
 
 def test_the_jacobian_is_the_slope_of_the_residuals():
     suites = map(load_suite, ("scale", "hardware"))
-    model = StageModel(pd.concat([with_outcomes(suite, configurations_of(suite)) for suite in suites]))
+    model = StageModel(pd.concat([suite.measured_runs() for suite in suites]))
     problem = fit._Problem(model.PRIORS, model._measured, devices=2)
     offsets = np.random.default_rng(0).normal(scale=0.5, size=model.terms.size)
     differences = approx_fprime(offsets, problem.residuals, 1e-7)

@@ -8,11 +8,11 @@ from helpers import F, W
 from rlvrambench import load_suite, predict, score
 from rlvrambench.errors import SuiteError
 from rlvrambench.predictors.builtin.stage_model import StageModel
-from rlvrambench.predictors.builtin.stage_model_2 import LIKE_DEVICE, STAGES, StageModel2
+from rlvrambench.predictors.builtin.stage_model_2 import STAGES, StageModel2
 from rlvrambench.predictors.builtin.staged.fit import NOISE_MIB
+from rlvrambench.predictors.builtin.staged.runs import LIKE_DEVICE
 from rlvrambench.states import FAILURE, WITHIN
 from rlvrambench.suite.models import bundled_models, complete
-from rlvrambench.suite.tasks import configurations_of, with_outcomes
 
 A100, MI250X, H100 = 40960, 65520, 81559
 QWEN_7B = bundled_models()["Qwen/Qwen2.5-7B-Instruct"]
@@ -31,7 +31,7 @@ RUN = QWEN_7B | {
 @cache
 def measured():
     suites = map(load_suite, ("core", "scale", "hardware"))
-    return pd.concat([with_outcomes(suite, configurations_of(suite)) for suite in suites], ignore_index=True)
+    return pd.concat([suite.measured_runs() for suite in suites], ignore_index=True)
 
 
 @cache

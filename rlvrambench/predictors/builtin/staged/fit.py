@@ -50,11 +50,14 @@ class Measurements:
 def fit_terms(priors: Mapping[str, Prior], runs: Measurements, devices: int) -> Floats:
     """(devices + 1, terms): the terms of each device, and last those of an unknown one. None is negative."""
     from scipy.optimize import least_squares
+    from threadpoolctl import threadpool_limits
 
     problem = _Problem(priors, runs, devices)
     offsets = np.zeros((devices + 1) * len(priors))
     if devices:
-        offsets = least_squares(problem.residuals, offsets, problem.jacobian, xtol=1e-12, ftol=1e-14, gtol=1e-10).x
+        with threadpool_limits(1):  # on matrices this small, threads make a busy machine twenty times slower
+            found = least_squares(problem.residuals, offsets, problem.jacobian, xtol=1e-12, ftol=1e-14, gtol=1e-10)
+        offsets = found.x
     return np.maximum(problem.terms(offsets), 0)
 
 

@@ -1,7 +1,7 @@
 """A budget fitted to measured runs, and how far its estimate of another run can be trusted."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -104,14 +104,17 @@ class StagedModel(ABC):
         """Each run's place in `devices`; one past the end for a device that no source ran on."""
         return self._device_with(Terms(runs).C)
 
-    def estimate(self, targets: pd.DataFrame) -> Estimate:
-        """The peaks, stages, probabilities and labels of some runs."""
+    def estimate(self, targets: pd.DataFrame, correct: Callable[[Floats], Floats] | None = None) -> Estimate:
+        """The peaks, probabilities and labels of some runs. `correct` turns their stages' peaks into better ones."""
         budget, behaves_as = self._budget(targets), self._behaves_as(targets)
         terms = self.terms[behaves_as]
-        shortfall = self._shortfall(budget.totals(terms), self.device_of(targets))
-        parts = {
-            stage: items | {"as much as a failed run": shortfall} for stage, items in budget.itemised(terms).items()
-        }
+        totals, parts = budget.totals(terms), budget.itemised(terms)
+        shortfall = self._shortfall(totals, self.device_of(targets))
+        for items in parts.values():
+            items["as much as a failed run"] = shortfall
+        if correct:
+            for items, correction in zip(parts.values(), (correct(totals) - totals).T, strict=True):
+                items["correction from your runs"] = correction
 
         drift = terms[:, self._term_names.index("drift")] * log10_steps(targets)
         uncertainties = [self.mean_error[behaves_as], drift, self._distance(targets), self._recipe_uncertainty(targets)]

@@ -1,5 +1,6 @@
 """The optional columns that `stage_model_2` reads. One that is absent or blank is as in the measured runs."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +16,14 @@ WITH_CRITIC = ("ppo", "gae")  # of VERL's advantage estimators, only gae needs v
 BATCHED_TOKENS = 8192  # VERL's default for the tokens of one vLLM pass
 FEW_SEQUENCES, MANY_SEQUENCES = 100, 10_000  # the longest of few is typical, and the longest of many fills its cap
 
+# Columns that only `advise` fills. No suite has them, so they move no answer on one.
+LIKE_DEVICE = "like_device_mib"  # the capacity of a measured device whose behaviour an unmeasured one starts from
+KNOWN_MEAN = "known_mean_tokens"  # prompt plus response, in place of the guess from their caps
+SOFT_CAPPED = "soft_capped_logits"
+SENDS_BASE_MODEL = "sends_base_model"  # vLLM starts with dummy weights, so a LoRA run's first sync sends them all
+SYNC_BUCKET = "sync_bucket_mib"
+UNSHARDED_GRADIENTS = "unsharded_gradients"  # between micro-batches
+
 
 class Runs(Terms):
     """`Terms`, and the choices that `stage_model_2` reads beside them. Each has one value for each run."""
@@ -22,8 +31,7 @@ class Runs(Terms):
     @cached_property
     def full_training(self) -> Bools:
         """Rank 0, or an adaptation that is not some kind of LoRA."""
-        adaptation = self._text("adaptation")
-        named_otherwise = (adaptation != "") & ~adaptation.str.contains("lora")
+        named_otherwise = self.text_is("adaptation", lambda text: text != "" and "lora" not in text)
         return np.asarray(named_otherwise | (column(self.frame, "lora_rank", LORA_RANK) == 0), dtype=bool)
 
     @cached_property
@@ -34,27 +42,17 @@ class Runs(Terms):
     @cached_property
     def has_critic(self) -> Bools:
         """Whether the algorithm trains a value model beside the actor."""
-        return self._text("algorithm").isin(WITH_CRITIC).to_numpy(dtype=bool)
+        return self.text_is("algorithm", lambda text: text in WITH_CRITIC)
 
     @property
     def critic_adapters(self) -> Floats:
         """The parameters of the critic's adapters. It has its own rank, and by default is trained in full."""
         return self.A * column(self.frame, "critic_lora_rank", 0) / LORA_RANK
 
-    @property
-    def critic_parameter_offload(self) -> Bools:
-        """Whether the critic's weights wait on the CPU between its passes."""
-        return column(self.frame, "critic_parameter_offload", 0) > 0
-
-    @property
-    def critic_optimizer_offload(self) -> Bools:
-        """Whether the critic's Adam state does."""
-        return column(self.frame, "critic_optimizer_offload", 0) > 0
-
     @cached_property
     def weight_bytes(self) -> Floats:
         """Of one of the actor's weights: 2 for a 16-bit type however it is spelt, and otherwise 4."""
-        return np.where(self._text("model_dtype").str.contains("16|half").to_numpy(dtype=bool), 2.0, 4.0)
+        return np.where(self.text_is("model_dtype", lambda text: "16" in text or "half" in text), 2.0, 4.0)
 
     @property
     def tensor_parallel(self) -> Floats:
@@ -71,11 +69,6 @@ class Runs(Terms):
         """Without layered_summon, FSDP gathers every weight on every GPU in order to read the adapters."""
         layered = column(self.frame, "layered_summon", 1) > 0
         return ~layered & ~self.full_training & (self.G > 1)
-
-    @property
-    def eager(self) -> Bools:
-        """Whether vLLM captures no graphs."""
-        return column(self.frame, "enforce_eager", 0) > 0
 
     @property
     def batched_tokens(self) -> Floats:
@@ -109,16 +102,36 @@ class Runs(Terms):
         without_own_budget = np.fmax(self._tokens_of(np.fmax(rollout, reference)), actor_budget)
         return np.maximum(column(self.frame, "logprob_max_tokens_per_gpu", without_own_budget), self._tokens_of(1))
 
+    @property
+    def step_sequences(self) -> Floats:
+        """The sequences that one GPU handles in a step."""
+        return column(self.frame, "train_batch_size", 1) * self["rollout_n"] / self.G
+
+    def trainer_logits(self, tokens: Floats) -> Floats:
+        """MiB of logits and their gradient. Soft-capping holds two further bf16 copies, which is as much again."""
+        return self.logits(tokens) * np.where(self.is_on(SOFT_CAPPED), 2, 1)
+
+    def is_on(self, switch: str) -> Bools:
+        """The value of a switch that is off unless it is given."""
+        return column(self.frame, switch, 0) > 0
+
+    def text_is(self, name: str, test: Callable[[str], bool]) -> Bools:
+        """A test of a text column, which it sees in lower case, and as "" where that is absent or blank."""
+        if name not in self.frame:
+            return np.full(len(self.frame), test(""))
+        codes, texts = pd.factorize(self.frame[name])  # a blank's code is -1, which takes the last answer
+        return np.array([*(test(str(text).strip().lower()) for text in texts), test("")])[codes]
+
     def _tokens_of(self, sequences: Floats | int) -> Floats:
         """The worst micro-batch of so many sequences: the longest of the whole run, among typical ones."""
-        typical = typical_tokens(self.S)
+        typical, longest = self._lengths
+        return np.asarray(longest + (sequences - 1) * typical)
+
+    @cached_property
+    def _lengths(self) -> tuple[Floats, Floats]:
+        """The tokens of a typical sequence, and of the longest that the run meets."""
+        typical = np.minimum(column(self.frame, KNOWN_MEAN, typical_tokens(self.S)), self.S)
         per_step = column(self.frame, "train_batch_size", 1) * self["rollout_n"]
         sequences_seen = self["total_training_steps"] * np.maximum(per_step, FEW_SEQUENCES)
         toward_cap = np.log(sequences_seen / FEW_SEQUENCES) / np.log(MANY_SEQUENCES / FEW_SEQUENCES)
-        longest = typical + np.minimum(toward_cap, 1) * (self.S - typical)
-        return np.asarray(longest + (sequences - 1) * typical)
-
-    def _text(self, name: str) -> "pd.Series[str]":
-        """A column in lower case, with "" where it is absent or blank."""
-        cells = self.frame[name] if name in self.frame else pd.Series("", index=self.frame.index)
-        return cells.astype("string").fillna("").str.strip().str.lower()
+        return typical, typical + np.minimum(toward_cap, 1) * (self.S - typical)
