@@ -50,7 +50,7 @@ def columns_of(
         if caps := [given[name] for name in names if name in given]:
             columns[KEYS[names[0]].column] = max(caps)
 
-    values = with_defaults(given)
+    values = with_verl_defaults(given)
     for batching in keys.PASSES:
         if values[batching.dynamic]:  # VERL then ignores the micro-batch
             budget = KEYS[batching.tokens].column  # the two log-prob passes share a column, which has the larger
@@ -82,7 +82,7 @@ def micro_batch(given: Mapping[str, Any], batching: Batching, gpu_count: float |
 
 def keys_not_in_columns(given: Mapping[str, Any], columns: Mapping[str, Any]) -> dict[str, Any]:
     """The given keys that may have counted in the run, but that `columns_of` could not show."""
-    values = with_defaults(given)
+    values = with_verl_defaults(given)
     # Of several keys with one column, only the largest shows.
     competing = [name for names in _LENGTHS for name in names]
     competing += [batching.tokens if values[batching.dynamic] else batching.per_gpu for batching in keys.PASSES]
@@ -100,7 +100,7 @@ def keys_not_in_columns(given: Mapping[str, Any], columns: Mapping[str, Any]) ->
     return {name: value for name, value in hidden.items() if value is not None}
 
 
-def with_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+def with_verl_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     """The value of each of TYPED_KEYS in VERL 0.9.1; None where it is not given and has no default."""
     values: dict[str, Any] = {}
     for name, key in TYPED_KEYS.items():  # a key comes after the one that it follows
@@ -111,7 +111,7 @@ def with_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def launch_values(launch: Launch, max_position_embeddings: int | None = None) -> dict[str, Any]:
     """Each typed key's value in a whole launch: as given, or else VERL 0.9.1's default, or else what is assumed."""
-    values = with_defaults(launch.given)
+    values = with_verl_defaults(launch.given)
     gpu_count = values[keys.GPUS] * values[keys.NODES]
     update_size = micro_batch(values, keys.UPDATE, gpu_count) or ASSUMED_MICRO_BATCH
     for batching in keys.PASSES:

@@ -185,9 +185,6 @@ def read_spec(given: Overrides) -> LaunchSpec:
     return spec
 
 
-read_request, Request = read_spec, LaunchSpec
-
-
 def _overrides_of_mapping(mapping: Mapping[str, Any]) -> tuple[Override, ...]:
     from omegaconf import OmegaConf
 

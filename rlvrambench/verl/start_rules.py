@@ -10,7 +10,7 @@ from typing import Any
 
 from rlvrambench.text import quote
 from rlvrambench.verl import keys
-from rlvrambench.verl.columns import ASSUMED_MICRO_BATCH, has_critic, micro_batch, with_defaults
+from rlvrambench.verl.columns import ASSUMED_MICRO_BATCH, has_critic, micro_batch, with_verl_defaults
 from rlvrambench.verl.keys import ACTOR, MODEL_SECTION, ROLLOUT, Batching
 from rlvrambench.verl.launch import NULL, Launch, as_overrides
 from rlvrambench.verl.unmodelled import plain_value
@@ -109,7 +109,7 @@ class _Config:
     def __init__(self, launch: Launch, max_position_embeddings: int | None) -> None:
         self.written = launch.flat()
         self.release = _release_of(self.written)
-        self.values = with_defaults(launch.given)
+        self.values = with_verl_defaults(launch.given)
         self.gpus: int = self.values[keys.GPUS] * self.values[keys.NODES]
         self.longest: int | None = self.values[keys.MAX_POSITIONS] or max_position_embeddings
         self.is_megatron = "megatron" in (self["model_engine"], self[f"{ACTOR}.strategy"])

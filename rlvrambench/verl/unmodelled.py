@@ -241,9 +241,6 @@ class KeyClass(Enum):
     UNKNOWN = "unknown"
 
 
-Bearing = KeyClass
-
-
 @cache
 def _matcher(*patterns: str) -> re.Pattern[str]:
     """A section's pattern also matches the section itself, which is a key when it is empty or null."""
@@ -298,11 +295,6 @@ def unusual_keys(config: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in config.items()
         if classify(name) is KeyClass.UNMODELLED and name not in _ESTIMATED and not is_usual(name, value)
     }
-
-
-def bears_on_memory(name: str) -> bool:
-    """Whether a key is known to bear on memory, by its own name or its section's."""
-    return classify(name) in (KeyClass.MODELLED, KeyClass.UNMODELLED)
 
 
 def may_keep_text(name: str) -> bool:

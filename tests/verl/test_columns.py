@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from rlvrambench.suite.columns import with_defaults as with_suite_defaults
+from rlvrambench.suite.columns import with_defaults
 from rlvrambench.verl import keys
 from rlvrambench.verl.columns import assumed_values, columns_of, keys_not_in_columns, launch_columns, launch_values
 from rlvrambench.verl.keys import OLD_LOG_PROB, REF_LOG_PROB, UPDATE
@@ -73,7 +73,7 @@ def test_a_budget_covers_the_other_log_prob_pass():
 def test_a_launch_and_a_table_of_its_keys_give_the_same_columns(batching):
     given = batching | {keys.GPUS: 4, keys.LORA_RANK: 32, keys.ALGORITHM: "rloo", keys.PROMPT: 300, keys.RESPONSE: 900}
     given |= {keys.TRAIN_BATCH: 256, keys.MODEL_LENGTH: 2048, keys.STEPS: 5, keys.TENSOR_PARALLEL: 2}
-    (imported,) = with_suite_defaults(pd.DataFrame([columns_of(given)])).to_dict("records")
+    (imported,) = with_defaults(pd.DataFrame([columns_of(given)])).to_dict("records")
     advised = whole(given)
     shared = imported.keys() & advised.keys()
     assert {"actor_micro_batch", "ref_logprob_micro_batch", "adaptation", "algorithm"} <= shared

@@ -2,7 +2,7 @@ import pytest
 
 from rlvrambench.verl import keys
 from rlvrambench.verl.keys import ACTOR, MODEL_SECTION, ROLLOUT
-from rlvrambench.verl.unmodelled import KeyClass, bears_on_memory, classify, is_usual, may_keep_text, unusual_keys
+from rlvrambench.verl.unmodelled import KeyClass, classify, is_usual, may_keep_text, unusual_keys
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,6 @@ from rlvrambench.verl.unmodelled import KeyClass, bears_on_memory, classify, is_
 )
 def test_each_key_has_a_class(name, key_class):
     assert classify(name) is key_class
-    assert bears_on_memory(name) == (key_class in (KeyClass.MODELLED, KeyClass.UNMODELLED))
 
 
 def test_a_value_is_usual_however_it_is_spelt():
