@@ -63,5 +63,6 @@ def _estimate(run: Record) -> str:
     try:
         advice = advise(run.config or {}, gpu=run.accelerator, device_mib=run.device_capacity_mib)
     except RlvrambenchError as error:
-        return f"advise has no estimate: {' '.join(str(error).split())}"
+        cause = " ".join(str(error).split()).partition(". ")[0]  # what follows names flags that only `advise` has
+        return f"advise has no estimate: {cause}"
     return f"advise had estimated a peak of {advice.peak_mib:,.0f} MiB ({advice.verdict})"

@@ -11,7 +11,7 @@ import pytest
 from helpers import write
 from recording.stand_ins import A100, HERE, RECORD, TRAINER, records, wait_until
 
-from rlvrambench import RlvrambenchError
+from rlvrambench import RlvrambenchError, advise
 from rlvrambench.recording import devices, output, recorder
 from rlvrambench.recording.recorder import record_run
 
@@ -86,6 +86,7 @@ def test_a_completed_run_with_a_short_peak_and_secrets(nvidia):
     }
     assert config["actor_rollout_ref.rollout.response_length"] == 256 and "hunter2" not in str(config)
     assert done.returncode == 0 and b"31,234" in done.stderr and b"rlvrambench" not in done.stdout
+    assert f"{advise(config, gpu='A100-40GB').peak_mib:,.0f}".encode() in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize(
