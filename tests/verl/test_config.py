@@ -99,6 +99,7 @@ DOUBLING = ["a0: xx", *(f"a{n + 1}: ${{a{n}}}${{a{n}}}" for n in range(60)), "tr
         ("", "holds no config"),
         ("python3 -m verl.trainer.main_ppo a=1", "holds no config"),
         (b"\0\1\2", "not a config"),
+        (["a: !!str 1", "b: !!timestamp x"], "line 2, 'x'"),
         *(
             (f"a: !!{tag} x", "run.yaml")
             for tag in ("timestamp", "int", "float", "bool", "set", "omap", "python/name:x")
