@@ -146,7 +146,7 @@ class Judge:
         self._models = {name: _model_of(name, model_config, own) for name in names}
         self.like_device_mib = _measured_device_of(device.vendor)
 
-        runs, self.caveats = read_own_runs(own)
+        runs, self.caveats = read_own_runs(own, self._models)
         self._relevant_runs = cache(partial(relevant_runs, runs))
         self._own_runs = cache(partial(OwnRuns, runs, like_device_mib=self.like_device_mib))
 

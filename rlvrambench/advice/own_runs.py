@@ -8,6 +8,7 @@ launches of its own recipe instead.
 import re
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -115,13 +116,14 @@ class OwnRuns:
         reach = _sizes(self._runs) * [MAX_SIZE_RATIO, MAX_RATIO, MAX_RATIO, 1]
         is_in_reach = self._on_same_device(launches) & (_sizes(launches)[:, None] <= reach).all(axis=2)
         variants, kept = self.frame[RUN_VARIANT].tolist(), self.frame[RUN_KEYS].tolist()
+        taught: Variant = frozenset().union(*compress(variants, self._teaches))
         found = []
-        for launch, in_reach in zip(as_given, is_in_reach, strict=True):
-            vouched: Variant = frozenset()
-            for run in np.flatnonzero(self._teaches):
-                is_alike = in_reach[run] and _other_batches_within(launch, kept[run])
-                vouched |= variants[run] if is_alike else variants[run] - unmodelled(variants[run])
-            found.append(vouched)
+        for launch, runs_in_reach in zip(as_given, self._teaches & is_in_reach, strict=True):
+            lacking = unmodelled(taught)
+            for run in np.flatnonzero(runs_in_reach):
+                if lacking & variants[run] and _other_batches_within(launch, kept[run]):
+                    lacking -= variants[run]
+            found.append(taught - lacking)
         return found
 
     def objections(self, launches: Runs, estimate: Estimate) -> list[Objection]:
@@ -150,7 +152,15 @@ class OwnRuns:
     def unexplained(self) -> Bools:
         """The failures that the estimate would not have foreseen."""
         share_too_small = self._lacked_share & (self._spare_share < 0)
-        return np.asarray((self._states == FAILURE) & (self._estimate.peak <= self._runs.C) & ~share_too_small)
+        return np.asarray((self._states == FAILURE) & (self._foreseen.max(axis=1) <= self._runs.C) & ~share_too_small)
+
+    @cached_property
+    def _foreseen(self) -> Floats:
+        """(runs, stages): each failure's peaks, as they would be estimated for a launch; 0 for the other runs."""
+        failed, peaks = self._states == FAILURE, np.zeros_like(self._estimate.stage_peaks)
+        if failed.any():
+            peaks[failed] = self.estimate(self.frame[failed]).stage_peaks
+        return peaks
 
     @cached_property
     def _lacked_share(self) -> Bools:
@@ -167,7 +177,7 @@ class OwnRuns:
         # A lower share does nothing for a failure in the trainer's passes, so only those stages are compared then.
         in_trainer = self._failed_in(*_TRAINER_STAGES)
         compared = ~in_trainer[:, None] | np.isin(STAGES, _TRAINER_STAGES)
-        shortfall = self._runs.C - (self._estimate.stage_peaks * compared).max(axis=1)
+        shortfall = self._runs.C - (self._foreseen * compared).max(axis=1)
         peaks = (estimate.stage_peaks[:, None] * compared).max(axis=2)
         lacks_memory = peaks + SHORTFALL_FACTOR * shortfall > launches.M[:, None]
         lacks_share = (launches[_SHARE] - estimate.least_share)[:, None] < self._spare_share + CACHE_ROOM
@@ -194,7 +204,7 @@ class OwnRuns:
         return f"{self._named(run)} ran out of memory. {self._on_its_estimate(run)} {cure}"
 
     def _on_its_estimate(self, run: int) -> str:
-        return f"That failure is unexplained: its estimate is {self._estimate.peak[run]:,.0f} MiB."
+        return f"That failure is unexplained: its estimate is {self._foreseen[run].max():,.0f} MiB."
 
     def _named(self, run: int) -> str:
         row = self.frame.iloc[run]

@@ -20,7 +20,7 @@ from rlvrambench.states import Floats
 from rlvrambench.suite.columns import CAPACITY, CONFIG_KINDS, KEY, MEASURED_PEAK, OBSERVED
 from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.loading import resolve
-from rlvrambench.suite.models import by_name
+from rlvrambench.suite.models import Model, by_name
 from rlvrambench.suite.suite import Suite
 from rlvrambench.text import plural, printable
 from rlvrambench.verl import keys
@@ -80,11 +80,14 @@ def _runs_of(suite: Suite) -> pd.DataFrame:
     )
 
 
-def read_own_runs(suite: Suite | None) -> tuple[pd.DataFrame, list[str]]:
-    """A lab's runs that can be estimated, without copies of bundled ones; and a caveat on any that cannot."""
+def read_own_runs(suite: Suite | None, asked: Mapping[Any, Model]) -> tuple[pd.DataFrame, list[str]]:
+    """A lab's runs that can be estimated, without copies of bundled ones; and a caveat on any that cannot.
+
+    `asked` has the launches' own models by name, which stand in for any that the suite has no shapes of.
+    """
     if suite is None:
         return bundled_runs()[:0].assign(**{RUN_VARIANT: None, RUN_KEYS: None}), []
-    runs, name = _with_kept_keys(_runs_of(suite), suite), printable(suite.name)
+    runs, name = _with_kept_keys(_runs_of(suite), suite, asked), printable(suite.name)
     complete, lack = _complete_runs(runs)
     if complete.empty:
         raise SuiteError(f"cannot learn from {name}: {lack}")
@@ -93,13 +96,14 @@ def read_own_runs(suite: Suite | None) -> tuple[pd.DataFrame, list[str]]:
     return complete[~is_copy], caveats
 
 
-def _with_kept_keys(runs: pd.DataFrame, suite: Suite) -> pd.DataFrame:
+def _with_kept_keys(runs: pd.DataFrame, suite: Suite, asked: Mapping[Any, Model]) -> pd.DataFrame:
     """Add what an import kept beside the configuration columns: VERL's other keys, the lengths and the steps."""
-    models = {name: by_name(name, suite.architectures) for name in set(runs.get("model_id", []))}
+    models = {name: by_name(name, suite.architectures) or asked.get(name) for name in set(runs.get("model_id", []))}
     rows = []
     for cells in runs.to_dict("records"):
         row = {str(name): value for name, value in cells.items() if pd.notna(value)}
         kept, model = kept_keys(row), models.get(row.get("model_id"))
+        row = (model.shape if model else {}) | row
         # Whether a run had a critic follows from its estimator together with a key that is kept.
         algorithm = str(row.get("algorithm") or "grpo").casefold()
         estimator = {keys.ALGORITHM: "gae" if algorithm == "ppo" else algorithm}

@@ -134,7 +134,7 @@ def test_a_share_that_was_just_too_small_is_cured_by_a_clearly_higher_one():
     ids=str,
 )
 def test_a_completed_run_vouches_for_its_own_keys_and_teaches_nothing_without_them(variant):
-    record(variant, 46000, 81920)
+    record(variant, 54000, 81920)
     plain = [{}, {SHARE: 0.9}, {MODEL: LARGE, keys.GPUS: 1}]
     with_it, *without_it = changed(judge_with_runs(gpu="A100-80GB"), [variant, *plain])
     untaught = judge_of(words({MODEL: f"{MEDIUM},{SMALL},{LARGE}"}), gpu="A100-80GB")
@@ -168,6 +168,14 @@ def test_what_a_key_saves_counts_only_if_the_lengths_were_recorded(mean, verdict
     large_batch = {LIGER: True, BATCH: 48}
     record(large_batch, 29000, mean_tokens=mean)
     assert verdicts(large_batch, large_batch | {BATCH: 96}, {BATCH: 48}, mean_tokens=1000) == [verdict, F, F]
+
+
+def test_runs_of_a_model_that_only_model_config_describes_count_too():
+    shapes = {"hidden_size": 576, "num_hidden_layers": 30, "num_attention_heads": 9, "intermediate_size": 1536}
+    config = write("config.json", json.dumps(shapes | {"vocab_size": 49152}))
+    record({MODEL: "/gone/actor"})
+    record({}, 30000)
+    assert judged({MODEL: "/gone/actor"}, own=own_suite(Path("runs")), model_config=config).verdict == F
 
 
 def test_a_failure_vouches_for_nothing_and_counts_only_against_its_recipe():
