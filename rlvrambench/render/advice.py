@@ -140,7 +140,8 @@ def _summary(advice: Advice) -> Part:
     caveats = advice.caveats[len(advice.pins) :]
     count = 2 if advice.verdict == APPROVED else 1  # an approval has no fix to make room for
     first, others = caveats[:count], caveats[count:]
-    counts = f"{plural(len(others), 'more caveat')} and {plural(len(advice.assumed), 'assumed value')}"
+    counts = f"{plural(len(others), 'more caveat')} and " if others else ""
+    counts += plural(len(advice.assumed), "assumed value")
     return [_nearest(advice), *first, f"--verbose has {counts}."]
 
 

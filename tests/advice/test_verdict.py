@@ -8,6 +8,7 @@ public_runs.csv restates settings and outcomes that others made public: VERL's d
 import csv
 import json
 import random
+import re
 import shlex
 
 import pandas as pd
@@ -71,9 +72,10 @@ def test_public_runs_against_the_margin_limit():
     for run in runs_in("public_runs.csv"):
         judge = judge_of(run["overrides"], gpu=run["gpu"])
         (one,) = judge.answers(judge.launches)
-        print(run["outcome"], one.verdict, f"{one.peak:,.0f} MiB", one.share_too_small)  # for docs/advise.md
+        headroom = judge.device.capacity_mib - 2048 - one.peak
+        print(run["outcome"], one.verdict, f"headroom {headroom:+,.0f} MiB")  # for docs/advise.md
         assert one.verdict != W or run["outcome"] == "reported_working"
-        fits[run["outcome"]].append(one.peak <= judge.device.capacity_mib - 2048)
+        fits[run["outcome"]].append(headroom >= 0 and not one.share_too_small)
     assert fits["out_of_memory"] == [False, False]
     assert sum(fits["reported_working"]) >= 3
 
@@ -226,6 +228,14 @@ def test_the_trial_is_a_command_that_starts(cli):
     text = cli("advise", "--gpu", "A100-40GB", *words(change)).out
     command = text[text.index("rlvrambench record") :].partition("\n\n")[0]
     assert shlex.split(command.replace("\\\n", "")) == ["rlvrambench", "record", "--", "bash", "run.sh", *advice.trial]
+
+
+def test_the_manuals_example_starts_and_prints_what_the_manual_shows(cli):
+    page = (ROOT / "docs/advise.md").read_text(encoding="utf-8")
+    command, shown = re.search("```sh\n(.*?)```.*?```text\n(.*?)```", page, re.DOTALL).groups()
+    arguments = shlex.split(command.replace("\\\n", " "))[1:]
+    assert cli(*arguments).out.startswith(shown.removesuffix("...\n"))
+    assert cli(*arguments, "--format", "json").json["start_errors"] == []
 
 
 def test_users_text_stays_text(cli):
