@@ -38,7 +38,11 @@ def score_report(score: Score, by: Sequence[str] = (), *, verbose: bool = False)
     notes = [f"Note: {note}" for note in score.notes]
     if block is None:
         heading = Heading(f"{score.name} on each suite that it answers")
-        return [heading, *_breakdown("suite", score.per_suite, verbose), notes, Verbatim([score.signature])]
+        full, brief = (
+            [heading, *_breakdown("suite", score.per_suite, in_full), notes, Verbatim([score.signature])]
+            for in_full in (True, False)
+        )
+        return full if verbose else first_that_fits([full, brief])
 
     scope = "all suites" if is_overall else score.suite + ("" if score.track == ALL else f" ({score.track})")
     size = f"{plural(block.queries, 'query', 'queries')}, {plural(block.settings, 'setting')}"
