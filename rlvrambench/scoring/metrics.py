@@ -7,16 +7,25 @@ from typing import Literal
 import numpy as np
 
 from rlvrambench.scoring import counts
-from rlvrambench.scoring.counts import Counts
+from rlvrambench.scoring.counts import Cell, Counts
 from rlvrambench.scoring.evidence import Evidence
 from rlvrambench.states import ABOVE, FAILURE, WITHIN, Bools, Floats
 
 
 @dataclass(frozen=True)
 class LabelScore:
-    """A function of confusion counts and of which labels the scope has; NaN where it is undefined."""
+    """A function of confusion counts and of which labels the scope has; NaN where it is undefined.
+
+    Its interval allows for an imaginary setting that is all wrong, or all right. Where some mistakes cost far more
+    than others, `extremes` are the worst and the best cell for that setting to fill, each as (observed, predicted).
+    """
 
     of_counts: Callable[[Counts, Bools], Floats]
+    extremes: tuple[Cell, Cell] | None = None
+
+    def among(self, labels: Bools) -> Callable[[Counts], Floats]:
+        """Its formula for a scope that has these labels."""
+        return lambda confusion: self.of_counts(confusion, labels)
 
     def __call__(self, evidence: Evidence) -> float | None:
         """Its value on a scope."""
@@ -243,7 +252,8 @@ _DECLARED = (
         "The worth of the decision to approve, as a share of the usable runs: each usable run approved gains 1, "
         f"each above the margin costs 1, and each failure costs {counts.FAILURE_COST}. "
         "A perfect file has 1, and refusing everything has 0.",
-        LabelScore(lambda confusion, _: counts.net_benefit(confusion)),
+        # Padded as macro-F1 is, one baseline's interval on core covered only 77%.
+        LabelScore(lambda confusion, _: counts.net_benefit(confusion), extremes=((FAILURE, WITHIN), (WITHIN, WITHIN))),
         "z.3f",
         "higher",
     ),

@@ -7,14 +7,14 @@ The functions for label scores take confusion counts, shaped (settings, 3, 3). T
 (settings, 2): each setting's summed error, and its weight.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 from functools import lru_cache
 
 import numpy as np
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.scoring.counts import Counts, observed_labels
+from rlvrambench.scoring.counts import Cell, Counts, observed_labels
 from rlvrambench.scoring.metrics import LABEL_SCORES
 from rlvrambench.states import Bools, Floats, Ints
 
@@ -43,38 +43,38 @@ def intervals(counts: Counts, resamples: int, seed: int) -> dict[str, Interval]:
     """By label score: its 95% interval. There are none without resamples, or with too few settings."""
     if not resamples or len(counts) < MIN_SETTINGS:
         return {}
-    labels, drawn = observed_labels(counts), _bootstrap_sums(counts, resamples, seed)
-    wrong, right = _padding(counts, labels, resamples, seed)
-    low, high = _scores(drawn + wrong, labels), _scores(drawn + right, labels)
-    return _by_score(low, high, _scores(counts.sum(axis=0), labels), _scores(drawn, labels))
+    drawn, found = _bootstrap_sums(counts, resamples, seed), {}
+    for name, score, defined in _defined_scores(counts, drawn):
+        wrong, right = _padding(counts, name, resamples, seed)
+        low, high = score(drawn + wrong), score(drawn + right)
+        found[name] = _percentile_interval(low[defined], high[defined], float(score(counts.sum(axis=0))))
+    return found
 
 
 def difference_intervals(a: Counts, b: Counts, resamples: int, seed: int) -> dict[str, Interval]:
     """As `intervals`, of A minus B, from the same resamples of both."""
     if not resamples or len(a) < MIN_SETTINGS:
         return {}
-    labels = observed_labels(a)
-    drawn = _bootstrap_sums(np.stack([a, b], axis=1), resamples, seed)
+    drawn, found = _bootstrap_sums(np.stack([a, b], axis=1), resamples, seed), {}
     drawn_a, drawn_b = drawn[:, 0], drawn[:, 1]
-    wrong, right = _padding(a, labels, resamples, seed)
-    worst_for_a = _scores(drawn_a + wrong, labels) - _scores(drawn_b + right, labels)
-    best_for_a = _scores(drawn_a + right, labels) - _scores(drawn_b + wrong, labels)
-    gap = _scores(a.sum(axis=0), labels) - _scores(b.sum(axis=0), labels)
-    return _by_score(worst_for_a, best_for_a, gap, _scores(drawn_a, labels))
+    for name, score, defined in _defined_scores(a, drawn_a):
+        wrong, right = _padding(a, name, resamples, seed)
+        worst_for_a = score(drawn_a + wrong) - score(drawn_b + right)
+        best_for_a = score(drawn_a + right) - score(drawn_b + wrong)
+        gap = float(score(a.sum(axis=0)) - score(b.sum(axis=0)))
+        found[name] = _percentile_interval(worst_for_a[defined], best_for_a[defined], gap)
+    return found
 
 
 def p_values(a: Counts, b: Counts, resamples: int, seed: int) -> dict[str, float]:
     """By label score, two-sided: how often swapping the entries' answers, setting by setting, opens so wide a gap."""
     if not resamples:
         return {}
-    labels, total_a, total_b = observed_labels(a), a.sum(axis=0), b.sum(axis=0)
-    gaps = _scores(total_a, labels) - _scores(total_b, labels)
+    total_a, total_b = a.sum(axis=0), b.sum(axis=0)
     middle, shifts = (total_a + total_b) / 2, _swap_shifts((b - a)[_differs(a, b)], resamples, seed)
-    shuffled_gaps = _scores(middle + shifts, labels) - _scores(middle - shifts, labels)
     return {
-        name: _share_as_extreme(shuffled, float(gap))
-        for name, shuffled, gap in zip(LABEL_SCORES, shuffled_gaps, gaps, strict=True)
-        if not np.isnan(gap)
+        name: _share_as_extreme(score(middle + shifts) - score(middle - shifts), float(score(total_a) - score(total_b)))
+        for name, score, _ in _defined_scores(a, total_a)
     }
 
 
@@ -101,37 +101,39 @@ def _differs(a: Counts, b: Counts) -> Bools:
     return np.asarray((a != b).any(axis=(1, 2)))
 
 
-def _scores(counts: Counts, labels: Bools) -> Floats:
-    """(scores, ...), in the order of LABEL_SCORES."""
-    return np.stack([score.of_counts(counts, labels) for score in LABEL_SCORES.values()])
+def _defined_scores(counts: Counts, totals: Counts) -> Iterator[tuple[str, Callable[[Counts], Floats], Bools]]:
+    """Each label score that some of `totals` have, and which do: one without a usable run has no net benefit."""
+    labels = observed_labels(counts)
+    for name, declared in LABEL_SCORES.items():
+        score = declared.among(labels)
+        defined = ~np.isnan(score(totals))
+        if defined.any():
+            yield name, score, defined
 
 
-def _by_score(low: Floats, high: Floats, point: Floats, unpadded: Floats) -> dict[str, Interval]:
-    """A resample in which a score is undefined, as net benefit is without a usable run, takes no part."""
-    return {
-        name: _percentile_interval(low[n][defined], high[n][defined], float(point[n]))
-        for n, (name, defined) in enumerate(zip(LABEL_SCORES, ~np.isnan(unpadded), strict=True))
-        if defined.any()
-    }
-
-
-def _padding(counts: Counts, labels: Bools, resamples: int, seed: int) -> tuple[Floats, Floats]:
+def _padding(counts: Counts, score: str, resamples: int, seed: int) -> tuple[Floats, Floats]:
     """One imaginary setting per resample, all wrong and all right: the cases a small suite has not met."""
-    wrong, right = _unit_padding(tuple(labels.tolist()), resamples, seed)
+    labels = tuple(observed_labels(counts).tolist())
+    wrong, right = _unit_padding(labels, LABEL_SCORES[score].extremes, resamples, seed)
     mean_size = counts.sum() / len(counts)
     return wrong * mean_size, right * mean_size
 
 
-@lru_cache(maxsize=4)
-def _unit_padding(labels: tuple[bool, ...], resamples: int, seed: int) -> tuple[Floats, Floats]:
+@lru_cache(maxsize=8)
+def _unit_padding(
+    labels: tuple[bool, ...], extremes: tuple[Cell, Cell] | None, resamples: int, seed: int
+) -> tuple[Floats, Floats]:
     # With one observed label there is no wrong cell among the observed ones, so all three labels take part.
     possible = np.outer(labels, labels) if sum(labels) > 1 else np.ones((3, 3), dtype=bool)
     diagonal, random = np.eye(3, dtype=bool), _random_state(seed, _Stream.PADDING)
+    wrong, right = possible & ~diagonal, possible & diagonal
+    if extremes:
+        wrong, right = (np.outer(diagonal[observed], diagonal[predicted]) for observed, predicted in extremes)
 
     def spread_over(cells: Bools) -> Floats:
         return random.standard_gamma(_PADDING_SHAPE * cells / cells.sum(), (resamples, 3, 3))
 
-    return spread_over(possible & ~diagonal), spread_over(possible & diagonal)
+    return spread_over(wrong), spread_over(right)
 
 
 def _percentile_interval(low: Floats, high: Floats, point: float) -> Interval:

@@ -134,3 +134,9 @@ def test_resamples_without_a_usable_run_take_no_part_in_net_benefit():
     one_usable = settings((0, 0, 1), (2, 0, 2), (2, 2, 9))
     low, high = resampling.intervals(one_usable, 2000, 0)["net_benefit"]
     assert -30 < low < -9 < high <= 1
+
+
+@pytest.mark.parametrize("name", ["analytic_bf16", "ds2_full+reservation"])
+def test_net_benefit_covers_where_one_setting_holds_the_approved_failures_or_the_gains(name):
+    *_, net_benefit = calibration.coverage(calibration.baseline(name), resampling.intervals, 150, resamples=200)
+    assert net_benefit >= 0.94
