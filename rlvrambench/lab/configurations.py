@@ -94,12 +94,12 @@ def read_configurations(
 
 
 def read_measurements(table: Table, headers: Headers, flags: Flags) -> pd.DataFrame:
-    """The MEASUREMENTS that some run has."""
+    """The MEASUREMENTS that the file or the flags give."""
     columns = {}
     for name, kind in MEASUREMENTS.items():
         by_header = {header: read_column(table, header, kind) for header in headers.read.get(name, [])}
-        values = with_constant(table, name, merge_columns(table, name, by_header), flags.constants.get(name))
-        if any(value is not None for value in values):
+        if by_header or name in flags.constants:
+            values = with_constant(table, name, merge_columns(table, name, by_header), flags.constants.get(name))
             columns[name] = _typed(name, values)
     return pd.DataFrame(columns, range(len(table.lines)))
 

@@ -75,6 +75,7 @@ def import_runs(path: PathLike, output: Path, flags: Flags) -> Imported:
     runs = read_runs(path, flags, models)
     announce_caveats(runs, flags)
     lab_configurations, lab_outcomes = tables.group_runs(runs, flags.hold_out)
+    tables.announce_variants(runs)
     tables.announce_repeats(lab_configurations, lab_outcomes)
     shapes, new_shapes = _find_shapes(lab_configurations, models, output)
 

@@ -49,7 +49,8 @@ def read_folder(folder: Path, models: ModelFinder) -> tuple[Table, Headers, Coun
     if not rows:
         raise RlvrambenchError(f"no run is left: none of the records in {shown(folder)} can be used")
 
-    names = dict.fromkeys(name for row in rows.values() for name in row)
+    # Every measurement gets a column, or a withheld copy's header would tell whether any target failed.
+    names = dict.fromkeys([PEAK, *MEASUREMENTS, *(name for row in rows.values() for name in row)])
     columns = {name: [row.get(name, "") for row in rows.values()] for name in names}
     table = Table(Log(shown(folder), names=list(rows)), columns, list(range(1, len(rows) + 1)))
     headers = Headers()
@@ -79,7 +80,7 @@ def _row(record: Record, models: ModelFinder) -> dict[str, str]:
         "accelerator": record.accelerator,
         CAPACITY: record.device_capacity_mib,
         OOM: record.status is Status.OUT_OF_MEMORY,
-        PEAK: record.peak_mib or "",
+        PEAK: record.peak_mib,
         MEAN_TOKENS: record.mean_tokens,
         STEPS: record.steps,
         FAILING_STAGE: record.failing_stage,

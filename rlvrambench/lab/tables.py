@@ -130,11 +130,6 @@ def _with_variants(runs: Runs, hold_out: str | None) -> pd.DataFrame:
     }
     if not distinguishing:
         return frame
-    if other_keys := [name for name in distinguishing if name not in FURTHER]:
-        announce(
-            f"runs that differ only in {listing(other_keys)} were kept apart, under {VARIANT}. "
-            "Built-in predictors cannot tell them apart"
-        )
     words = [[text and f"{name}={text}" for text in texts] for name, texts in distinguishing.items()]
     own = frame[VARIANT].tolist() if VARIANT in frame else [""] * len(frame)
     return frame.assign(**{VARIANT: [" ".join(filter(None, parts)) for parts in zip(own, *words, strict=True)]})
@@ -238,6 +233,16 @@ class _Matcher:
                 gaps = np.sign(gaps)
             candidates = candidates[gaps == gaps.min()]
         return int(candidates[0])
+
+
+def announce_variants(runs: Runs) -> None:
+    """Warn of the keys that alone keep some runs apart."""
+    group = _group_numbers(runs.configurations)
+    if names := [name for name, texts in runs.other_keys.items() if _differs_within(group, texts)]:
+        announce(
+            f"runs that differ only in {listing(names)} were kept apart, under {VARIANT}. "
+            "Built-in predictors cannot tell them apart"
+        )
 
 
 def announce_repeats(configurations: pd.DataFrame, outcomes: pd.DataFrame) -> None:

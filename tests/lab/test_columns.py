@@ -87,6 +87,10 @@ def test_runs_that_differ_in_a_memory_key_stay_apart(imported, columns):
     assert table().query(f"model_id == {QWEN!r}").recipe_variant.nunique() == 2
 
 
+def test_a_key_that_keeps_runs_apart_is_named(imported):
+    assert f"{ACTOR}.strategy" in imported(repeats({f"{ACTOR}.strategy": ["fsdp", "fsdp2"]})).err
+
+
 def test_results_and_harmless_keys_part_no_runs(imported):
     columns = ["Runtime", "critic/score/mean", "metrics.critic/rewards/max", f"{ACTOR}.optim.lr", "trainer/global_step"]
     same = {f"{MODEL}.use_liger": ["True", "true"], "params.trainer/logger/0": ["console", "mlflow"]}

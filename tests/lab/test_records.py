@@ -14,7 +14,7 @@ from lab.samples import (
     table,
 )
 
-from rlvrambench import load_suite
+from rlvrambench import load_suite, predict
 from rlvrambench.lab.columns import kept_keys
 from rlvrambench.lab.importing import own_suite
 
@@ -49,6 +49,18 @@ def test_a_folder_of_records_needs_no_flag(cli):
     (task,) = load_suite("lab").tasks()
     assert not {"mean_tokens", "steps", "failing_stage"} & set(task.targets)
     assert task.targets.total_training_steps.nunique() == 1  # the steps that were reached would tell the outcome
+    assert len(predict("stage_model_2", suite="lab")) == 3
+
+
+def test_a_withheld_copy_is_the_same_however_the_runs_ended(cli):
+    failed = {"status": "out_of_memory", "steps": 0, "mean_tokens": None, "failing_stage": "actor_update"}
+    copies = []
+    for fields in ({}, failed):
+        record("only", **fields)
+        cli("import-runs", "runs", "--output", "lab")
+        cli("withhold", "--data", "lab", "--output", "public")
+        copies.append({path.name: path.read_bytes() for path in Path("public").iterdir()})
+    assert copies[0] == copies[1]
 
 
 def test_a_key_that_the_config_lacks_had_verls_default():
