@@ -9,19 +9,23 @@ from recording.stand_ins import HERE, TRAINER, Nvidia, build_driver, records
 
 LIGER = f"{MODEL}.use_liger=true"  # no bundled run has it, so only a lab's own can vouch for it
 LARGER = f"{ACTOR}.ppo_micro_batch_size_per_gpu=16"
-RUNS = {"completed": [], "out_of_memory": [LARGER], "host_memory": [], "stopped": []}
+RUNS = {
+    "completed": [*TRAINER, LIGER, "hydra.run.dir=outputs/first"],
+    "out_of_memory": [*TRAINER, LIGER, LARGER, "hydra.run.dir=outputs/second"],
+    "other_failure": ["false"],
+    "unfinished": ["true"],  # it takes no step
+}
 
 
 def test_recorded_runs_are_imported_and_change_the_advice(cli, tmp_path):
     driver = build_driver(tmp_path)
 
-    def record(ending):
-        arguments = [*TRAINER, LIGER, *RUNS[ending], f"hydra.run.dir=outputs/{ending}"]
-        return Nvidia(driver, f"gpus-{ending}").record("--", *arguments, ENDING=ending, PEAK_MIB=27000).returncode
+    def record(status):
+        return Nvidia(driver, f"gpus-{status}").record("--", *RUNS[status], ENDING=status, PEAK_MIB=27000).returncode
 
     with ThreadPoolExecutor(2) as pool:
-        assert list(pool.map(record, RUNS)) == [0, 1, 1, 143]
-    assert sorted(run["status"] for run in records()) == ["completed", "other_failure", "out_of_memory", "unfinished"]
+        assert list(pool.map(record, RUNS)) == [0, 1, 1, 0]
+    assert sorted(run["status"] for run in records()) == sorted(RUNS)
 
     assert re.findall(r"Left out: (\d)", cli("import-runs", "runs", "--output", "cluster").out) == ["2"]
     ours = table("cluster").query("configuration_id.str.startswith('lab')").sort_values("actor_micro_batch")
