@@ -41,7 +41,7 @@ _ON_DUMMY_WEIGHTS = (
 
 
 @dataclass(frozen=True)
-class Question:
+class Candidate:
     """One launch, as the estimate reads it.
 
     Attributes:
@@ -57,7 +57,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Judgement(Question):
+class Judgement(Candidate):
     """What is made of one launch.
 
     Attributes:
@@ -168,17 +168,17 @@ class Judge:
     def judge(self, launches: list[Launch], means: Sequence[float] = ()) -> list[Judgement]:
         """Judge some launches at `mean_tokens`, or each at a mean of its own."""
         pairs = zip(launches, means or [self.mean_tokens] * len(launches), strict=True)
-        questions = [self._question(launch, mean) for launch, mean in pairs]
-        evidence = [self._own_runs(*self._relevant_runs(question.variant)) for question in questions]
+        candidates = [self._candidate(launch, mean) for launch, mean in pairs]
+        own_of_each = [self._own_runs(*self._relevant_runs(candidate.variant)) for candidate in candidates]
         judged: dict[int, Judgement] = {}
-        for own, places in _places_by(evidence).items():
-            judged |= zip(places, self._judge_by(own, [questions[place] for place in places]), strict=True)
+        for own, places in _places_by(own_of_each).items():
+            judged |= zip(places, self._judge_by(own, [candidates[place] for place in places]), strict=True)
         return [judged[place] for place in range(len(launches))]
 
     def max_mean_tokens(self) -> int | None:
         """The largest mean length at which every launch is approved, if any is. A longer one is never safer."""
         approved = 0
-        refused = 1 + max(length_cap(self._question(launch, AT_CAPS).row) for launch in self.launches)
+        refused = 1 + max(length_cap(self._candidate(launch, AT_CAPS).row) for launch in self.launches)
         count = len(self.launches)
         while refused - approved > 1:
             spaced = np.linspace(approved + 1, refused - 1, max(_MEANS_TRIED_AT_ONCE // count, 3))
@@ -188,32 +188,32 @@ class Judge:
             approved, refused = int(means[holds].max(initial=approved)), int(means[~holds].min(initial=refused))
         return approved or None
 
-    def _question(self, launch: Launch, mean: float) -> Question:
+    def _candidate(self, launch: Launch, mean: float) -> Candidate:
         model = self.model_of(launch)
         values = launch_values(launch, model.max_position_embeddings)
         row = launch_columns(values) | model.shape
         row |= {CAPACITY: self.device.capacity_mib, LIKE_DEVICE: self.like_device_mib}
         row |= {KNOWN_MEAN: min(mean, length_cap(row))} | further_columns(row, values, caps_logits=model.caps_logits)
         other_keys = {name: values[name] for name in keys.ADVICE_KEYS} | launch.unusual | launch.unknown
-        return Question(launch, model, values, row, limits.variant_of(row, other_keys))
+        return Candidate(launch, model, values, row, limits.variant_of(row, other_keys))
 
-    def _judge_by(self, own: OwnRuns, questions: list[Question]) -> list[Judgement]:
+    def _judge_by(self, own: OwnRuns, candidates: list[Candidate]) -> list[Judgement]:
         """Judge launches that the same runs bear on."""
-        launches = Runs(pd.DataFrame([question.row for question in questions]))
+        launches = Runs(pd.DataFrame([candidate.row for candidate in candidates]))
         estimate = own.estimate(launches.frame)
-        vouched = own.vouched_keys(launches, [question.launch for question in questions])
-        unvouched = [question.variant - its_own for question, its_own in zip(questions, vouched, strict=True)]
-        relies_on_saving = (estimate.states == WITHIN) & ~_fits_without_savings(own, questions, unvouched)
+        vouched = own.vouched_keys(launches, [candidate.launch for candidate in candidates])
+        unvouched = [candidate.variant - its_own for candidate, its_own in zip(candidates, vouched, strict=True)]
+        relies_on_saving = (estimate.states == WITHIN) & ~_fits_without_savings(own, candidates, unvouched)
 
         judged = []
         for place, objection in enumerate(own.objections(launches, estimate)):
-            passed = self._limits_passed(questions[place], own, unvouched[place])
+            passed = self._limits_passed(candidates[place], own, unvouched[place])
             if relies_on_saving[place]:
                 savings = limits.listed(unvouched[place] & SAVINGS)
                 passed.append(f"It fits only by a saving that was never measured: {savings}.")
             judged.append(
                 Judgement(
-                    **vars(questions[place]),
+                    **vars(candidates[place]),
                     own=own,
                     unvouched=unvouched[place],
                     limits_passed=passed,
@@ -224,29 +224,29 @@ class Judge:
             )
         return judged
 
-    def _limits_passed(self, question: Question, own: OwnRuns, unvouched: Variant) -> list[str]:
-        launch, values, row = question.launch, question.values, question.row
+    def _limits_passed(self, candidate: Candidate, own: OwnRuns, unvouched: Variant) -> list[str]:
+        launch, values, row = candidate.launch, candidate.values, candidate.row
         return [
             *self.spec.unseen,
-            *limits.model_length_obstacles(launch, values, row, question.model),
+            *limits.model_length_obstacles(launch, values, row, candidate.model),
             *limits.unmeasured_keys(unvouched - SAVINGS - {DUMMY_WEIGHTS}, launch, self._keys_added),
             *own.limits.obstacles(values, row),
         ]
 
 
-def _fits_without_savings(own: OwnRuns, questions: list[Question], unvouched: list[Variant]) -> Bools:
+def _fits_without_savings(own: OwnRuns, candidates: list[Candidate], unvouched: list[Variant]) -> Bools:
     """For each launch, whether it would fit without the savings of memory that no run vouches for."""
     savings = [its_own & SAVINGS for its_own in unvouched]
     if not any(savings):
-        return np.ones(len(questions), dtype=bool)
+        return np.ones(len(candidates), dtype=bool)
     undone = [{keys.KEYS[name].column: ESTIMATED[name] for name, _ in its_own} for its_own in savings]
-    rows = [question.row | change for question, change in zip(questions, undone, strict=True)]
+    rows = [candidate.row | change for candidate, change in zip(candidates, undone, strict=True)]
     return np.asarray(own.estimate(pd.DataFrame(rows)).states == WITHIN)
 
 
-def _places_by(evidence: list[OwnRuns]) -> dict[OwnRuns, list[int]]:
+def _places_by(own_of_each: list[OwnRuns]) -> dict[OwnRuns, list[int]]:
     places = defaultdict(list)
-    for place, own in enumerate(evidence):
+    for place, own in enumerate(own_of_each):
         places[own].append(place)
     return places
 

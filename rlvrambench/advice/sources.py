@@ -104,10 +104,11 @@ def _with_kept_keys(runs: pd.DataFrame, suite: Suite, asked: Mapping[Any, Model]
         row = {str(name): value for name, value in cells.items() if pd.notna(value)}
         kept, model = kept_keys(row), models.get(row.get("model_id"))
         row = (model.shape if model else {}) | row
-        # Whether a run had a critic follows from its estimator together with a key that is kept.
-        algorithm = str(row.get("algorithm") or "grpo").casefold()
-        estimator = {keys.ALGORITHM: "gae" if algorithm == "ppo" else algorithm}
-        row |= columns_of({name: kept.get(name) for name in keys.ADVICE_KEYS} | estimator)
+        given = {name: kept.get(name) for name in keys.ADVICE_KEYS}
+        if given[keys.CRITIC] is not None:  # it decides, whatever the table calls the algorithm
+            algorithm = str(row.get("algorithm") or "grpo").casefold()
+            given[keys.ALGORITHM] = "gae" if algorithm == "ppo" else algorithm
+        row |= columns_of(given)
         if "steps" in row:
             row["total_training_steps"] = max(row["steps"], 1)
         row |= {KNOWN_MEAN: row.get(MEAN_TOKENS) or np.nan, RUN_VARIANT: variant_of(row, kept), RUN_KEYS: kept}
