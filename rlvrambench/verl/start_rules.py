@@ -274,6 +274,8 @@ def _log_probs(config: _Config, batching: Batching, section: str) -> Iterator[St
     if not (is_dynamic and update_is_dynamic):
         like_update = micro_batch(config.values, keys.UPDATE, config.gpus) or ASSUMED_MICRO_BATCH
         yield from _one_micro_batch(config, batching, section, like_update)
+    if batching is keys.REF_LOG_PROB and config[keys.LORA_RANK]:
+        return  # the actor is then its own reference, and uses the rollout's sizes
     if is_dynamic:
         yield from _token_budget(config, batching, section)
         return

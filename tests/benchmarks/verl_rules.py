@@ -1,7 +1,8 @@
-"""Our start rules against VERL's own checks: python tests/benchmarks/verl_rules.py WHEEL [LAUNCHES].
+"""Our start rules against VERL's own checks: python tests/benchmarks/verl_rules.py WHEEL [LAUNCHES [ADVISED]].
 
 WHEEL is the file from `pip download --no-deps verl==0.9.1`. Its config is composed by Hydra, and given to its
 `validate_config` and to the rollout's config class. The modules that those do not need are replaced by mocks.
+The first ADVISED launches are also checked with each of `advise`'s suggestions added, which takes longer.
 """
 
 import contextlib
@@ -27,8 +28,6 @@ from rlvrambench import advise
 from rlvrambench.verl.config import leaves
 from rlvrambench.verl.launch import read_spec
 from rlvrambench.verl.start_rules import start_errors
-
-ASKED_FOR_SUGGESTIONS = 40  # of the launches; an answer takes far longer than a check
 
 BARE_PACKAGES = (
     "verl verl.utils verl.utils.profiler verl.trainer.ppo verl.workers.rollout.vllm_rollout verl.workers.rollout"
@@ -80,7 +79,7 @@ def without_figures(text):
     return re.sub(r"(?<![\d.])\d[\d,]*(?![\d.])", "N", text).replace("actor_rollout_ref.", "").splitlines()[0][:130]
 
 
-def main(wheel, count=300):
+def main(wheel, count=300, advised=40):
     launches = list(random_launches(int(count)))
     with tempfile.TemporaryDirectory() as folder:
         zipfile.ZipFile(wheel).extractall(folder)
@@ -100,7 +99,7 @@ def main(wheel, count=300):
 
         suggested = [
             [*overrides, *suggestion["overrides"]]
-            for overrides in launches[:ASKED_FOR_SUGGESTIONS]
+            for overrides in launches[: int(advised)]
             for suggestion in advise(overrides, gpu="A100-40GB").to_dict()["suggestions"]
         ]
         faults += [f"suggested: {left}: {one}" for one in suggested if (left := errors_of(one) or refusal(one))]
@@ -109,7 +108,7 @@ def main(wheel, count=300):
     print(*(f"{times:5} {reason}" for reason, times in refused.most_common()), sep="\n")
     print(f"{len(only_ours)} more have a start error, by a rule that VERL applies only later, or falsely:")
     print(*(f"{times:5} {text}" for text, times in Counter(map(without_figures, only_ours)).most_common()), sep="\n")
-    print(f"{len(suggested)} suggestions were added to {ASKED_FOR_SUGGESTIONS} of the launches.")
+    print(f"{len(suggested)} suggestions were added to {advised} of the launches.")
     print(f"{len(faults)} faults", *faults[:10], sep="\n")
     return 1 if faults else 0
 
