@@ -1,5 +1,6 @@
 """The README and the manual, followed as a new user would."""
 
+import json
 import os
 import re
 import shlex
@@ -15,6 +16,7 @@ from rlvrambench import score
 
 # In an order in which each page finds the files that it names.
 PAGES = ["submissions", "scoring", "predictors", "baselines", "leaderboard", "own-runs", "suites", "advise", "upstream"]
+PAGES += ["blind-test", "command-line"]
 
 
 def blocks(page, language):
@@ -70,7 +72,10 @@ def test_the_tutorial_runs_from_an_empty_folder():
     assert "mine has a higher macro-F1 than simple" in printed
     assert "\\toprule" in printed
     assert Path("figure.pdf").read_bytes().startswith(b"%PDF")
-    assert "https://example.org/your-code" in Path("leaderboard/README.md").read_text(encoding="utf-8")
+    assert "Net benefit" in printed
+    assert "https://example.org/your-code" in Path("board/README.md").read_text(encoding="utf-8")
+    assert json.loads(Path("board/leaderboard.json").read_text())["entries"]["combined"]["has_code"]
+    assert Path("leaderboard/submissions/combined/code/estimators/simple.py").exists()
 
 
 def test_the_glossarys_query_is_as_described():

@@ -72,9 +72,9 @@ def folder_for_labs_results(output: Path | None, default: Path, lab_suite: str) 
 
 
 def output_folder(path: Path) -> Path:
-    """The folder that --output names. Elsewhere '-' is standard output, so it is no folder's name."""
+    """A folder to write to. Elsewhere '-' is standard output, so it is no folder's name."""
     if str(path) == STDIO:
-        raise typer.BadParameter("--output is a folder here, so it cannot be - (standard output)")
+        raise typer.BadParameter("the output is a folder here, so it cannot be - (standard output)")
     return path
 
 

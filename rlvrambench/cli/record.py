@@ -1,4 +1,4 @@
-"""`rlvrambench record`."""
+"""record."""
 
 import os
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rlvrambench.cli.common import note
+from rlvrambench.cli.common import note, output_folder
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import shown
 from rlvrambench.recording.record import Record
@@ -27,7 +27,7 @@ def record(
     from rlvrambench.recording.recorder import CannotStart, record_run  # the help loads no GPU library
 
     try:
-        recorded = record_run(command, into, config)
+        recorded = record_run(command, output_folder(into), config)
     except CannotStart as error:
         note(f"error: {error}")
         raise typer.Exit(error.exit_code) from None

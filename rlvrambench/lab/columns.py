@@ -13,7 +13,7 @@ from rlvrambench.errors import RlvrambenchError, SuiteError
 from rlvrambench.files.table import Table, plain_name, trim
 from rlvrambench.files.values import Kind, is_blank, parse, parse_column
 from rlvrambench.recording.record import shareable
-from rlvrambench.suite.columns import CONFIG_KINDS, FURTHER, VARIANT
+from rlvrambench.suite.columns import CONFIG_KINDS, FURTHER, VARIANT, VERL_KEYS
 from rlvrambench.text import listing, quote, squash, unknown
 from rlvrambench.verl import keys
 from rlvrambench.verl.keys import KEYS
@@ -23,7 +23,6 @@ PEAK, OOM = "peak_mib", "oom"
 MEAN_TOKENS, STEPS, FAILING_STAGE = "mean_tokens", "steps", "failing_stage"
 # What else may have been measured of a run. It goes into outcomes.csv, so no task shows it for a target.
 MEASUREMENTS = {MEAN_TOKENS: Kind.NUMBER, STEPS: Kind.COUNT, FAILING_STAGE: None}
-VERL_KEYS = "verl_keys"  # the column of configurations.csv that holds, as JSON, the keys that no other column shows
 
 TORCH_COUNTER = re.compile(r"max.?memory.?(allocated|reserved)", re.IGNORECASE)
 NOT_THE_PEAK = (

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.lab.columns import MEASUREMENTS, VERL_KEYS, keys_worth_keeping, looks_measured, shared_values
+from rlvrambench.lab.columns import MEASUREMENTS, keys_worth_keeping, looks_measured, shared_values
 from rlvrambench.lab.runs import NEEDED_BY_MOST, Runs, as_text
 from rlvrambench.problems import announce
 from rlvrambench.states import ABOVE, FAILURE, WITHIN, Floats, Ints, decode
@@ -31,6 +31,7 @@ from rlvrambench.suite.columns import (
     SOURCE,
     TARGET,
     VARIANT,
+    VERL_KEYS,
     with_defaults,
 )
 from rlvrambench.suite.folder import BUNDLED

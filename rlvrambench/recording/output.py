@@ -298,7 +298,8 @@ def _training_step(line: bytes) -> int | None:
     """Step 0 is only validation, as is the first step that a resumed run logs."""
     for step in _STEP.finditer(line):
         if _BEFORE_STEP.search(line[max(0, step.start() - 200) : step.start()]):
-            return int(step[1]) or None if _TRAINING_METRIC.search(line, step.start()) else None
+            has_trained = int(step[1]) > 0 and _TRAINING_METRIC.search(line, step.start())
+            return int(step[1]) if has_trained else None
     return None
 
 

@@ -24,6 +24,7 @@ SOURCE, TARGET = "source_configuration_id", "target_configuration_id"
 CAPACITY, MARGIN_LIMIT = "device_capacity_mib", "margin_limit_mib"
 OBSERVED, MEASURED_PEAK = "observed_state", "max_completed_run_peak_mib"
 VARIANT = "recipe_variant"
+VERL_KEYS = "verl_keys"  # in an import, as JSON: the keys that bear on memory and that no other column shows
 PREDICTED, PREDICTED_PEAK = "predicted_state", "predicted_peak_mib"
 LIMITING_STAGE = "limiting_stage"
 PROBABILITIES = tuple(f"p_{state}" for state in STATES)

@@ -74,18 +74,3 @@ def hidden_from_targets(configurations: Collection[str], outcomes: Collection[st
     """The columns of configurations.csv that may tell how a run ended, as any that outcomes.csv has too may."""
     suspects = {*HINTS, *OUTCOMES, *outcomes} - {KEY, *CONFIG_KINDS, *SHAPE_COLUMNS}
     return [name for name in configurations if name in suspects]
-
-
-def configurations_of(suite: Any) -> pd.DataFrame:
-    """As `known_beforehand`."""
-    return known_beforehand(suite.configurations, suite.architectures)
-
-
-def with_outcomes(suite: Any, configurations: pd.DataFrame) -> pd.DataFrame:
-    """As `Suite.measured_runs`."""
-    return join_outcomes(configurations, suite.outcomes)
-
-
-def tasks_of(suite: Any, track: str | None = None) -> Any:
-    """As `Suite.tasks`."""
-    return suite.tasks(track)

@@ -13,7 +13,7 @@ from rlvrambench.files.table import Ids
 from rlvrambench.files.writing import csv_text, write_files
 from rlvrambench.problems import announce
 from rlvrambench.states import Ints
-from rlvrambench.suite.columns import CONFIG_KINDS, KEY, OUTCOMES, typed_frame
+from rlvrambench.suite.columns import CONFIG_KINDS, KEY, OUTCOMES, VERL_KEYS, typed_frame
 from rlvrambench.suite.folder import ALL, BUNDLED, MANIFEST, WITHHELD, open_table, read_manifest
 from rlvrambench.suite.loading import build_manifest, resolve
 from rlvrambench.suite.models import COLUMNS as SHAPE_COLUMNS
@@ -22,6 +22,7 @@ from rlvrambench.suite.suite import Suite
 from rlvrambench.suite.tasks import HINTS, hidden_from_targets
 from rlvrambench.text import listing, plural, printable
 
+_OUR_COLUMNS = (KEY, *CONFIG_KINDS, VERL_KEYS, *SHAPE_COLUMNS)
 _NOTES = {"provenance": "Written by rlvrambench withhold.", WITHHELD: True}
 _README = """# A blind test for rlvrambench
 
@@ -76,7 +77,7 @@ def withhold(suite: Suite, track: str, output: Path) -> None:
 
     if known := public.intersection(suite.configurations[KEY].iloc[chosen.targets]):
         announce(f"{plural(len(known), 'target is', 'targets are')} in the bundled suites, whose labels are public")
-    if own := [name for name in tables["configurations.csv"] if name not in (KEY, *CONFIG_KINDS, *SHAPE_COLUMNS)]:
+    if own := [name for name in tables["configurations.csv"] if name not in _OUR_COLUMNS]:
         announce(f"check that none of these columns, which the copy keeps, tells how a run ended: {listing(own)}")
 
 

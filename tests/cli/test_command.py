@@ -1,5 +1,6 @@
 """What only a real process shows: pipes, signals, limits and imports."""
 
+import io
 import os
 import signal
 import subprocess
@@ -7,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import BASELINE, ROOT, copy_suite, write
+from helpers import BASELINE, HEADER, ROOT, ROWS, copy_suite, write
 
 import rlvrambench
 
@@ -43,7 +44,39 @@ def test_an_empty_file_is_only_called_empty(encoding):
 def test_scoring_loads_no_heavy_library():
     imports = run("score", BASELINE, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.decode().split()
     assert "pandas" in imports
+    assert len({name for name in imports if name.startswith("rlvrambench")}) <= 60
     assert not {"sklearn", "scipy", "jinja2", "matplotlib", "hydra", "omegaconf", "pynvml", "psutil"} & set(imports)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "leaderboard {} --no-baselines --format latex",
+        "score {} --format markdown",
+        "score {} --output out --details -",
+    ],
+)
+def test_a_format_for_files_is_utf8_whatever_the_terminal_is(cli, monkeypatch, command):
+    text = "\u6a21\u578b"
+    write(f"{text}.csv", [f"{HEADER},note", *(f"{row},{text}" for row in ROWS)])
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
+    cli(*command.format(f"{text}.csv").split())
+    assert text in sys.stdout.buffer.getvalue().decode()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "leaderboard --output -",
+        "baseline-table --output -",
+        "predict always_approve --suite all --output -",
+        "import-runs runs.csv --output -",
+        "record --into - true",
+    ],
+)
+def test_no_folder_is_called_after_standard_output(cli, command):
+    cli(*command.split(), code=2)
+    assert not list(Path().iterdir())
 
 
 @on_linux

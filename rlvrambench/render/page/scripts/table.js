@@ -119,7 +119,26 @@ byId("more").addEventListener("change", ({ target }) => showMoreColumns(target.c
 
 // The table as CSV: the rows that are shown, in their order, with every column.
 
-// These follow the table's other columns. A new column goes at the end of this list, so that no old one moves.
+// No column may move from one release to the next. So these come first, in the table's order, with each suite's
+// macro-F1; then LAST_CSV_COLUMNS; and then any metric that was declared later.
+const FIRST_CSV_COLUMNS = [
+  "rank",
+  "name",
+  "macro_f1",
+  "accuracy",
+  "approved_memory_failure",
+  "approved_memory_failure_settings",
+  "approved_above_margin",
+  "rejected_within_margin",
+  "peak_mae_mib",
+  "peak_worst_under_mib",
+  "failure_worst_under_mib",
+  "brier",
+  "usable_before_first_failure",
+  "p_value",
+  "p_value_holm",
+  "label_use",
+];
 const LAST_CSV_COLUMNS = [
   "macro_f1_low",
   "macro_f1_high",
@@ -152,8 +171,9 @@ function csvRecord(row, { suite, track, signature }) {
 }
 
 function csvText(state) {
-  const inTable = state.view.columns.map((column) => column.key).filter((key) => !LAST_CSV_COLUMNS.includes(key));
-  const keys = ["suite", "track", ...inTable, ...LAST_CSV_COLUMNS];
+  const inTable = state.view.columns.map((column) => column.key);
+  const first = inTable.filter((key) => FIRST_CSV_COLUMNS.includes(key) || key.endsWith("_macro_f1"));
+  const keys = [...new Set(["suite", "track", ...first, ...LAST_CSV_COLUMNS, ...inTable])];
   const records = shownRows(state).map((row) => csvRecord(row, state.view));
   const lines = [keys, ...records.map((record) => keys.map((key) => record[key]))];
   return lines.map((cells) => `${cells.map(csvCell).join(",")}\n`).join("");
