@@ -77,7 +77,7 @@ def withhold(suite: Suite, track: str, output: Path) -> None:
 
     if known := public.intersection(suite.configurations[KEY].iloc[chosen.targets]):
         announce(f"{plural(len(known), 'target is', 'targets are')} in the bundled suites, whose labels are public")
-    if own := [name for name in tables["configurations.csv"] if name not in _OUR_COLUMNS]:
+    if own := [name for name in tables["configurations.csv"].columns if name not in _OUR_COLUMNS]:
         announce(f"check that none of these columns, which the copy keeps, tells how a run ended: {listing(own)}")
 
 
