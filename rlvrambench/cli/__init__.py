@@ -4,29 +4,28 @@ Only the module of the command that is run is imported, so that `score` does not
 """
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 from rlvrambench.version import __version__
 
-# Each has a module of its name, with a function of its name and, if it needs any, CONTEXT_SETTINGS.
-_COMMANDS = (
-    "score",
-    "validate",
-    "compare",
-    "predict",
-    "baseline-table",
-    "submit",
-    "rerun",
-    "leaderboard",
-    "suites",
-    "withhold",
-    "record",
-    "import-runs",
-    "advise",
-)
+# By command: the module that has a function of its name and, if it needs any, CONTEXT_SETTINGS.
+_COMMANDS = {
+    "score": "scoring",
+    "validate": "scoring",
+    "compare": "scoring",
+    "predict": "predict",
+    "baseline-table": "boards",
+    "submit": "entries",
+    "rerun": "entries",
+    "leaderboard": "boards",
+    "suites": "suites",
+    "withhold": "suites",
+    "record": "record",
+    "import-runs": "import_runs",
+    "advise": "advise",
+}
 _UPSTREAMS = {
     "inputs": "write each task as JSON.",
     "baseline": "write the predictions of a --rule.",
@@ -65,16 +64,15 @@ def _add_command(app: typer.Typer, name: str) -> None:
 
         app.command(name, help=f"Upstream's: {_UPSTREAMS[name]}")(command(name))
         return
-    python_name = name.replace("-", "_")
-    module = import_module(f"rlvrambench.cli.{python_name}")
-    app.command(name, context_settings=getattr(module, "CONTEXT_SETTINGS", None))(getattr(module, python_name))
+    module = import_module(f"rlvrambench.cli.{_COMMANDS[name]}")
+    function = getattr(module, name.replace("-", "_"))
+    app.command(name, context_settings=getattr(module, "CONTEXT_SETTINGS", None))(function)
 
 
 def run(arguments: list[str]) -> None:
     """Run the command that these arguments name."""
     arguments = _command_first(arguments)
-    present = [name for name in _COMMANDS if find_spec(f"rlvrambench.cli.{name.replace('-', '_')}")]
-    every = [*present, *_UPSTREAMS]
+    every = [*_COMMANDS, *_UPSTREAMS]
     asked = [name for name in arguments[:1] if name in every]
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_root)

@@ -14,7 +14,7 @@ from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import STDIO, PathLike, shown
 from rlvrambench.files.writing import check_outputs, file_bytes, write_files
 from rlvrambench.problems import LOGGER
-from rlvrambench.render.ownership import holds_bundled_results
+from rlvrambench.render.generated import holds_bundled_results
 from rlvrambench.suite.folder import ALL, BUNDLED, locate, suite_paths
 
 T = TypeVar("T")

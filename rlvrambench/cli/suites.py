@@ -1,14 +1,19 @@
-"""suites."""
+"""suites and withhold."""
 
+import shlex
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rlvrambench.cli.common import DataOption, chosen_or_all, note, show
+from rlvrambench.cli.common import DataOption, TrackOption, chosen, chosen_or_all, note, output_folder, show
 from rlvrambench.files.reading import shown
 from rlvrambench.render.document import document
 from rlvrambench.render.suites import suites_report
+from rlvrambench.suite import withholding
+from rlvrambench.suite.folder import ALL
 from rlvrambench.suite.loading import load_suite, write_manifests
+from rlvrambench.text import plural
 
 
 def suites(
@@ -26,3 +31,23 @@ def suites(
         for folder in which:
             note(f"wrote manifest.json in {shown(folder)}")
     show(document(suites_report([load_suite(name) for name in which])))
+
+
+def withhold(
+    output: Annotated[Path, typer.Option(metavar="DIR", help="The copy's folder.")],
+    data: DataOption = None,
+    suite: Annotated[str | None, typer.Option(metavar="NAME", help="A bundled suite, to rehearse with.")] = None,
+    track: TrackOption = None,
+) -> None:
+    """Copy a suite without its targets' labels, for a blind test."""
+    if not suite and not data:
+        raise typer.BadParameter("give --data DIR or --suite NAME")
+    private = load_suite(chosen(suite, data))
+    track = private.query_set.track(track)
+    withholding.withhold(private, track, output_folder(output))
+
+    flags = ["--data", str(data)] if data else ["--suite", private.name]
+    flags += [] if track == ALL else ["--track", track]
+    queries = plural(len(private.query_set.rows(track)), "query", "queries")
+    show(f"Wrote {shown(output)}, with {queries} and none of their labels. Hand it out.\n")
+    show(f"Score what comes back with: rlvrambench score predictions.csv {shown(shlex.join(flags))}\n")

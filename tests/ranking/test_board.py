@@ -24,7 +24,7 @@ from helpers import (
 )
 
 from rlvrambench import RlvrambenchError, compare, rank, score
-from rlvrambench.cli import leaderboard
+from rlvrambench.cli import boards
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.scoring import resampling
 
@@ -35,7 +35,7 @@ RESAMPLES = 200
 
 @pytest.fixture(autouse=True)
 def _few_resamples(monkeypatch):
-    monkeypatch.setattr(leaderboard, "RESAMPLES", RESAMPLES)
+    monkeypatch.setattr(boards, "RESAMPLES", RESAMPLES)
 
 
 @pytest.fixture

@@ -74,7 +74,7 @@ def test_peaks_never_overrule_labels_under_another_name():
 
 @pytest.mark.parametrize(("factor", "unit"), [(1 / 1024, "GiB"), (2**20, "bytes")])
 def test_every_command_warns_of_peaks_in_another_unit(cli, monkeypatch, factor, unit):
-    monkeypatch.setattr("rlvrambench.cli.leaderboard.RESAMPLES", 0)
+    monkeypatch.setattr("rlvrambench.cli.boards.RESAMPLES", 0)
     frame = ANALYTIC.assign(predicted_peak_mib=ANALYTIC.predicted_peak_mib * factor)
     write("p.csv", frame.to_csv(index=False))
     for command in (

@@ -1,4 +1,4 @@
-"""submit."""
+"""submit and rerun."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,12 +6,14 @@ from typing import Annotated
 import typer
 
 from rlvrambench.cli.common import DataOption, chosen_or_all, progress, show
+from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import shown
+from rlvrambench.ranking import rerun as checking
 from rlvrambench.ranking import submit as storing
-from rlvrambench.ranking.entries import CODE, METADATA, LabelUse
+from rlvrambench.ranking.entries import CODE, METADATA, SUBMISSIONS, LabelUse
 from rlvrambench.suite.folder import ALL
-from rlvrambench.suite.loading import load_suite
-from rlvrambench.text import listing
+from rlvrambench.suite.loading import resolve
+from rlvrambench.text import listing, printable
 
 
 def submit(
@@ -51,7 +53,7 @@ def submit(
     draft = storing.Draft(
         name=name,
         source=path,
-        suites={loaded.name: loaded for loaded in map(load_suite, chosen_or_all(suite, data))},
+        suites={loaded.name: loaded for loaded in map(resolve, chosen_or_all(suite, data))},
         predictor=predictor,
         label_use=label_use.value if label_use else None,
         description=description,
@@ -71,3 +73,22 @@ def submit(
     if receipt.dropped:
         show(f"dropped from the old entry: {listing(receipt.dropped)}\n")
     show("Next: run `rlvrambench leaderboard`, and open a pull request with that folder\nand the rewritten board.\n")
+
+
+def rerun(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME...]", help="Entries or baselines.  [default: every entry]")
+    ] = None,
+    suite: Annotated[str | None, typer.Option(metavar="NAME", help="Only this suite.  [default: all]")] = None,
+    data: DataOption = None,
+) -> None:
+    """Check that entries' code gives their predictions. It runs that code with your rights."""
+    suites = {loaded.name: loaded for loaded in map(resolve, chosen_or_all(suite, data))}
+    results = []
+    for result in checking.rerun(names or [], suites):
+        show(f"{printable(result.name)}: {'FAILED: ' if result.failed else ''}{result.text}\n")
+        results.append(result)
+    if not results:
+        show(f"there are no entries in {shown(SUBMISSIONS)}\n")
+    if failed := [result.name for result in results if result.failed]:
+        raise RlvrambenchError(f"the rerun failed for {listing(failed)}")

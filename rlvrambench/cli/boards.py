@@ -1,4 +1,4 @@
-"""leaderboard."""
+"""leaderboard and baseline-table."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -13,23 +13,32 @@ from rlvrambench.cli.common import (
     DataOption,
     SeedOption,
     chosen,
+    chosen_or_all,
     folder_for_labs_results,
     note,
     output_folder,
     progress,
     show,
 )
-from rlvrambench.files.drift import check_fresh
 from rlvrambench.files.reading import PathLike, shown
+from rlvrambench.files.writing import write_files
+from rlvrambench.predictors import baselines
 from rlvrambench.problems import announce
 from rlvrambench.ranking.board import build_board
 from rlvrambench.ranking.entries import SUBMISSIONS
+from rlvrambench.render.baseline_table import baseline_files, summary
 from rlvrambench.render.board import printed_board
+from rlvrambench.render.document import document
+from rlvrambench.render.generated import TABLE_MARKS, check_fresh, check_ours
+from rlvrambench.render.site import board_files, write_board
 from rlvrambench.scoring.evidence import Scope, load_scope
 from rlvrambench.scoring.metrics import SORTS
 from rlvrambench.scoring.resampling import RESAMPLES
 from rlvrambench.suite.folder import ALL, BUNDLED
+from rlvrambench.suite.loading import load_suite
 from rlvrambench.text import listing, plural
+
+_BASELINES = Path("baselines")
 
 
 class BoardFormat(StrEnum):
@@ -61,8 +70,6 @@ def leaderboard(
     check: CheckOption = False,
 ) -> None:
     """Rank the entries, or your files, beside the baselines."""
-    from rlvrambench.render.site import board_files, write_board  # Jinja, which no other command needs
-
     if check and entries and not output:
         raise typer.BadParameter("with paths, --check needs --output")
     which = chosen(suite, data) if suite or data else None
@@ -104,3 +111,32 @@ def _running_baselines(suite: str, names: list[str]) -> Iterable[str]:
     if names:
         note(f"running {plural(len(names), 'baseline')} on {shown(suite)}")
     return progress(names, "baselines")
+
+
+def baseline_table(
+    suite: Annotated[str | None, typer.Option(metavar="NAME", help="Only this suite.  [default: all]")] = None,
+    data: DataOption = None,
+    output: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: baselines]")] = None,
+    check: CheckOption = False,
+) -> None:
+    """Rerun every baseline, and write the table."""
+    folder: Path | None = output_folder(output or _BASELINES)
+    which = chosen_or_all(suite, data)
+    suites = [load_suite(each) for each in which]
+    for each in suites:
+        each.require_labels()
+    if which[0] not in BUNDLED and not check:
+        folder = folder_for_labs_results(output, _BASELINES, suites[0].name)
+    results, skipped = baselines.rerun(progress(baselines.all_jobs(suites), "baselines"))
+    for reason in skipped:
+        note(f"left out: {reason}")
+    files = baseline_files(results, folder) if folder else {}
+    if folder and check:
+        check_fresh(files, "rlvrambench baseline-table")
+        show(f"{shown(folder)} is up to date\n")
+        return
+    if folder:
+        check_ours(folder, files, TABLE_MARKS, "baseline-table")
+        write_files(files, make_folders=True)
+        note(f"wrote {len(files)} files under {shown(folder)}")
+    show(document(summary(results)))

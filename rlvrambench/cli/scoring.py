@@ -1,4 +1,4 @@
-"""score."""
+"""validate, score and compare."""
 
 import os
 from enum import StrEnum
@@ -9,20 +9,27 @@ import typer
 
 from rlvrambench.cli.common import (
     DataOption,
+    Format,
+    FormatOption,
     SeedOption,
     SuiteOrAllOption,
     TrackOption,
     chosen,
+    note,
     save,
     show,
     suite_inputs,
 )
-from rlvrambench.files.reading import STDIO
-from rlvrambench.files.writing import json_text, spreadsheet_text
-from rlvrambench.ranking import lookup
+from rlvrambench.files.reading import STDIO, shown
+from rlvrambench.files.writing import csv_text, json_text, spreadsheet_text
+from rlvrambench.ranking import comparison, lookup
+from rlvrambench.render.comparison import comparison_report
 from rlvrambench.render.document import document
-from rlvrambench.render.ownership import check_entries_kept
+from rlvrambench.render.generated import check_entries_kept
 from rlvrambench.render.score import score_report
+from rlvrambench.submission import validation
+from rlvrambench.suite.columns import PREDICTED, QUERY_ID
+from rlvrambench.suite.folder import BUNDLED
 
 
 class ScoreFormat(StrEnum):
@@ -35,6 +42,31 @@ class ScoreFormat(StrEnum):
 
 _BY_SUFFIX = {".json": ScoreFormat.json, ".md": ScoreFormat.markdown}
 _PLOT_KINDS = ("png", "pdf", "svg")
+
+
+def validate(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Predictions, or folders of <suite>.csv.")],
+    suite: SuiteOrAllOption = None,
+    data: DataOption = None,
+    track: TrackOption = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    style: FormatOption = Format.table,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a clean two-column copy.")] = None,
+) -> None:
+    """Report every problem of some files; reads no label."""
+    which = chosen(suite, data)
+    valid, report = validation.check_all(list(files), which if suite or data else None, track, strict)
+    if output and len(report.per_file) > 1:
+        raise typer.BadParameter("--output takes one FILE at a time")
+    if output and report.ready:
+        clean = valid[0].to_frame()[[QUERY_ID, PREDICTED]]
+        save([(output, csv_text(clean))], [*files, *report.per_file, *suite_inputs(which)])
+    text = json_text(report.to_dict()) if style is Format.json else f"{report}\n"
+    typer.echo(text, nl=False, err=str(output) == STDIO)
+    if not report.ready:
+        if output:
+            note(f"{shown(output)} was not written")
+        raise typer.Exit(1)
 
 
 def score(
@@ -87,3 +119,24 @@ def score(
     save(outputs, suite_inputs(which))
     if is_for_the_terminal:
         show(report)
+
+
+def compare(
+    a: Annotated[
+        str, typer.Argument(metavar="A", help="A file, a folder of <suite>.csv, or a baseline's or entry's name.")
+    ],
+    b: Annotated[str, typer.Argument(metavar="B", help="Likewise.")],
+    suite: SuiteOrAllOption = None,
+    data: DataOption = None,
+    track: TrackOption = None,
+    style: FormatOption = Format.table,
+    seed: SeedOption = 0,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Add each track or suite, and how to read it.")] = False,
+) -> None:
+    """Test whether two entries differ by more than noise."""
+    which = chosen(suite, data)
+    result = comparison.compare(a, b, suite=which, track=track, seed=seed)
+    if style is Format.json:
+        show(json_text(result.to_dict()), as_file=True)
+    else:
+        show(document(comparison_report(result, could_pool=which in BUNDLED, verbose=verbose)))

@@ -13,7 +13,7 @@ from helpers import BASELINE, ROOT, A, F, W, answers, edit, tiny_suite, track_ro
 from rlvrambench import rank, validate
 from rlvrambench.render.board import MARK, mark_note
 from rlvrambench.render.document import span
-from rlvrambench.render.ownership import BOARD_MARKS
+from rlvrambench.render.generated import BOARD_MARKS
 from rlvrambench.render.site import board_files
 from rlvrambench.scoring.metrics import SORTS
 

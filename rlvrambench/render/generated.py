@@ -1,18 +1,23 @@
-"""Which files a command may replace: those that it wrote, in any release, and never a user's own."""
+"""Generated files: whether they are stale, and which a command may replace. A user's own it never may."""
 
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.reading import STDIO, PathLike, shown
+from rlvrambench.files.reading import STDIO, PathLike, read_text, shown
 from rlvrambench.files.writing import check_outputs
 from rlvrambench.ranking.entries import METADATA
 from rlvrambench.submission.reading import suite_files
 from rlvrambench.suite.folder import BUNDLED
-from rlvrambench.text import listing
+from rlvrambench.text import listing, quote
 
+_DECIMAL = re.compile(r"(-?\d+\.\d+(?:e[+-]?\d+)?|\b\d+e-\d+\b)")
+_IGNORED = re.compile(r"<svg.*?</svg>|rlvrambench:[\w.+]+(?=\|)", re.DOTALL)  # pictures, and our version
+_SHOWN = 3
 _START_BYTES = 4096
 
 # What each file has near its start. A pattern may be widened, but must go on matching every release's files.
@@ -27,6 +32,39 @@ TABLE_MARKS = {
     "README.md": rb"\A# Baselines\s+Written by rlvrambench baseline-table",
     "table.csv": rb"\Asuite,name,queries,correct,accuracy,macro_f1,",
 }
+
+
+def _lines(text: str) -> list[str]:
+    return _IGNORED.sub(lambda match: "\n" * match[0].count("\n"), text).splitlines()
+
+
+def _alike(old: str, new: str) -> bool:
+    """Equal but for noise in decimals, far below the last digit of any printed figure."""
+    if old == new:
+        return True
+    olds, news = _DECIMAL.split(old), _DECIMAL.split(new)
+    return olds[::2] == news[::2] and all(
+        math.isclose(float(a), float(b), rel_tol=1e-6, abs_tol=2e-5)
+        for a, b in zip(olds[1::2], news[1::2], strict=True)
+    )
+
+
+def check_fresh(expected: Mapping[Path, str], command: str) -> None:
+    """Raise an error that names each stale file, with its first stale lines."""
+    report = []
+    for path, text in expected.items():
+        if not path.is_file():
+            report.append(f"{shown(path)} is missing")
+        elif path.suffix != ".svg":
+            pairs = zip_longest(_lines(read_text(path, 1024)), _lines(text), fillvalue="")
+            stale = [(number, old, new) for number, (old, new) in enumerate(pairs, 1) if not _alike(old, new)]
+            if stale:
+                report.append(f"{shown(path)} is stale")
+            for number, old, new in stale[: _SHOWN if path.suffix == ".csv" else 1]:
+                report.append(f"  line {number}: {quote(old.strip(), 160)}")
+                report.append(f"  should be: {quote(new.strip(), 160)}")
+    if report:
+        raise RlvrambenchError("\n".join([f"generated files are out of date; run: {command}", *report]))
 
 
 def _starts_with(path: Path, mark: bytes) -> bool:
