@@ -1,9 +1,21 @@
+import gc
 import json
+import os
 from dataclasses import dataclass
 
 import pytest
 
 from rlvrambench.__main__ import main
+
+
+def pytest_configure():
+    # For the workers and the commands that tests start: no idle threads, and no compiling of the package each time.
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries' objects last until exit, so searching them for garbage only takes time
 
 
 @dataclass

@@ -23,6 +23,7 @@ def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
+@pytest.mark.walkthrough
 def test_every_command_runs(cli):
     for folder in ("baselines", "docs"):
         shutil.copytree(ROOT / folder, folder)
@@ -49,6 +50,7 @@ def test_the_readme_quotes_todays_output(cli):
     assert top in board, "copy the top of leaderboard/README.md into README.md"
 
 
+@pytest.mark.walkthrough
 def test_the_tutorial_runs_from_an_empty_folder():
     # With RLVRAMBENCH_INSTALLED, it is the installed package that runs, and not this checkout's.
     installed = os.environ.get("RLVRAMBENCH_INSTALLED")

@@ -3,6 +3,7 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from helpers import F, W
 from lab.samples import ACTOR, MODEL, table
 from recording.stand_ins import HERE, TRAINER, Nvidia, build_driver, records
@@ -17,6 +18,7 @@ RUNS = {
 }
 
 
+@pytest.mark.walkthrough
 def test_recorded_runs_are_imported_and_change_the_advice(cli, tmp_path):
     driver = build_driver(tmp_path)
 
