@@ -28,11 +28,11 @@ LAUNCHES = {
 }
 
 # What anyone would write without this package.
-RECIPE = """
+PLAIN_SCRIPT = """
 import pandas as pd
 from sklearn import metrics
 
-def recipe(folder, file):
+def plain_script(folder, file):
     outcomes = pd.read_csv(f"{folder}/outcomes.csv")
     rows = pd.read_csv(f"{folder}/queries.csv").merge(pd.read_csv(file), on="query_id")
     rows = rows.merge(outcomes, left_on="target_configuration_id", right_on="configuration_id")
@@ -98,9 +98,9 @@ def synthetic(folder, size):
 
 
 def commands(scratch):
-    call = f"{RECIPE}\nrecipe({str(CORE)!r}, {str(FILE)!r})"
+    call = f"{PLAIN_SCRIPT}\nplain_script({str(CORE)!r}, {str(FILE)!r})"
     times = medians(lambda: process(*COMMAND, "score", FILE), lambda: process(sys.executable, "-c", call), repeats=9)
-    report("score command against the recipe, s", *times, "0.6")
+    report("score command against the plain script, s", *times, "0.6")
 
     for name, launch in LAUNCHES.items():
         ask = [*COMMAND, "advise", "--gpu", "A100-40GB", *LAUNCH.split(), *launch.split()]
@@ -113,10 +113,10 @@ def commands(scratch):
     few, many = (process(*COMMAND, "score", folder / "right.csv", "--data", folder) for folder in (small, large))
     report("400,000 queries against 4,000, s", many[0], few[0], "100")
     report("400,000 queries against 4,000, MiB", many[1], few[1], "100, and under 1,024 MiB")
-    call = f"{RECIPE}\nrecipe({str(large)!r}, {str(large / 'right.csv')!r})"
+    call = f"{PLAIN_SCRIPT}\nplain_script({str(large)!r}, {str(large / 'right.csv')!r})"
     ours = [*COMMAND, "score", large / "right.csv", "--data", large]
     times = medians(lambda: process(*ours), lambda: process(sys.executable, "-c", call), repeats=2)
-    report("400,000 queries against the recipe, s", *times, "1.5")
+    report("400,000 queries against the plain script, s", *times, "1.5")
     wrong = process(*COMMAND, "validate", large / "wrong.csv", "--data", large, code=1)
     right = process(*COMMAND, "validate", large / "right.csv", "--data", large)
     report("400,000 wrong ids against right ones, s", wrong[0], right[0], "3")
@@ -142,9 +142,9 @@ def calls():
     from rlvrambench.scoring.counts import confusion_by
 
     warnings.simplefilter("ignore")
-    exec(RECIPE, names := {})
-    times = medians(lambda: score(FILE, resamples=0), lambda: names["recipe"](CORE, FILE), repeats=30)
-    report("warm score() against the recipe, s", *times, "0.2")
+    exec(PLAIN_SCRIPT, names := {})
+    times = medians(lambda: score(FILE, resamples=0), lambda: names["plain_script"](CORE, FILE), repeats=30)
+    report("warm score() against the plain script, s", *times, "0.2")
 
     suite, draw = load_suite(), np.random.default_rng(0)
     groups = [np.flatnonzero(suite.setting == setting) for setting in set(suite.setting)]
