@@ -116,9 +116,9 @@ def _other_key(header: str, name: str) -> str | None:
     folded = header.casefold()
     if _METRIC_PREFIX.match(folded) or _VERL_METRIC.fullmatch(folded):
         return None
-    bearing = classify(_LIST_ITEM.sub("", name))
-    if bearing is not KeyClass.UNKNOWN:
-        return None if bearing is KeyClass.HARMLESS else name
+    key_class = classify(_LIST_ITEM.sub("", name))
+    if key_class is not KeyClass.UNKNOWN:
+        return None if key_class is KeyClass.HARMLESS else name
     if squash(name).startswith(squash(_ENGINE)):
         return name
     if looks_measured(header):

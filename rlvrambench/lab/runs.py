@@ -90,7 +90,7 @@ _MEASURED_RECIPE = {"algorithm": "GRPO", "lora_rank": 64, "rollout_tp_size": 1}
 
 
 @dataclass(frozen=True)
-class Runs:
+class LabRuns:
     """The runs that fitted or ran out of memory, in the file's order.
 
     Attributes:
@@ -114,7 +114,7 @@ class Runs:
     left_out: Counter[str]
 
 
-def read_runs(path: PathLike, flags: Flags, models: ModelFinder) -> Runs:
+def read_runs(path: PathLike, flags: Flags, models: ModelFinder) -> LabRuns:
     """Read a file of runs or a folder of records. Every problem is in the one error."""
     if is_folder(path):
         if flags.columns or flags.failed:
@@ -145,7 +145,7 @@ def read_runs(path: PathLike, flags: Flags, models: ModelFinder) -> Runs:
     _raise_problems(table.log)
     announce_low_peaks(table, peaks, share * capacity)
     configurations[MARGIN_LIMIT] = thresholds(configurations)[0]
-    return Runs(configurations, other_keys, peaks, failed, measurements, table, headers, left_out)
+    return LabRuns(configurations, other_keys, peaks, failed, measurements, table, headers, left_out)
 
 
 def is_folder(path: PathLike) -> bool:
@@ -322,7 +322,7 @@ def _is_misspelling(theirs: str, ours: str) -> bool:
     return is_shortened or is_shuffled or SequenceMatcher(None, only_theirs, only_ours).ratio() >= 0.7
 
 
-def announce_caveats(runs: Runs, flags: Flags) -> None:
+def announce_caveats(runs: LabRuns, flags: Flags) -> None:
     """Warn of the columns that were left out, that are lacking, or that no built-in predictor reads."""
     if runs.headers.left_out:
         names = listing(header.lower() for header in runs.headers.left_out)
@@ -338,7 +338,7 @@ def announce_caveats(runs: Runs, flags: Flags) -> None:
         )
 
 
-def _announce_lacking_columns(runs: Runs) -> None:
+def _announce_lacking_columns(runs: LabRuns) -> None:
     told = with_defaults(runs.configurations)
     for name in NEEDED_BY_MOST:
         if count := len(_blank_rows(told, name)):
@@ -355,7 +355,7 @@ def _announce_assumptions(configurations: pd.DataFrame) -> None:
         )
 
 
-def _announce_unusual_keys(runs: Runs) -> None:
+def _announce_unusual_keys(runs: LabRuns) -> None:
     unusual = [
         f"{key.removeprefix('actor_rollout_ref.')}={as_text(shared_values({key: value}).get(key)) or 'null'}"
         for key, texts in runs.other_keys.items()

@@ -11,7 +11,7 @@ import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.lab.columns import MEASUREMENTS, keys_worth_keeping, looks_measured, shared_values
-from rlvrambench.lab.runs import NEEDED_BY_MOST, Runs, as_text
+from rlvrambench.lab.runs import NEEDED_BY_MOST, LabRuns, as_text
 from rlvrambench.problems import announce
 from rlvrambench.states import ABOVE, FAILURE, WITHIN, Floats, Ints, decode
 from rlvrambench.suite.columns import (
@@ -52,7 +52,7 @@ _FREELY_NAMED = (KEY, "model_family", "workload_id", "accelerator", MARGIN_LIMIT
 _LIKENESS_TO_BUNDLED = ("adaptation", "algorithm", CAPACITY, _SIZE, *LIKENESS, "max_model_len", "total_training_steps")
 
 
-def group_runs(runs: Runs, hold_out: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+def group_runs(runs: LabRuns, hold_out: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Merge runs that were launched alike, labelled by the worst: configurations.csv and outcomes.csv."""
     frame = _with_variants(runs, hold_out)
     group = _group_numbers(frame)
@@ -83,7 +83,7 @@ def group_runs(runs: Runs, hold_out: str | None) -> tuple[pd.DataFrame, pd.DataF
     return _in_order_of_id(configurations), _in_order_of_id(pd.DataFrame(outcomes).join(_measurements(runs, group)))
 
 
-def _kept_keys_cells(runs: Runs, rows: Ints) -> list[str]:
+def _kept_keys_cells(runs: LabRuns, rows: Ints) -> list[str]:
     """The cells of VERL_KEYS for some of the runs."""
 
     @functools.cache  # most runs share all their other keys
@@ -97,7 +97,7 @@ def _kept_keys_cells(runs: Runs, rows: Ints) -> list[str]:
     return [cell(algorithms[row], *(texts[row] for texts in runs.other_keys.values())) for row in rows.tolist()]
 
 
-def _measurements(runs: Runs, group: Ints) -> pd.DataFrame:
+def _measurements(runs: LabRuns, group: Ints) -> pd.DataFrame:
     """By group, those of the run that set the label: the failure with the shortest sequences, or the highest peak."""
     table = runs.measurements.assign(group=group, descending_peak=-runs.peaks)
     # A failed run has no peak, so it sorts first. The other columns settle ties, whatever the order of the runs.
@@ -119,7 +119,7 @@ def _differs_within(group: Ints, texts: list[str]) -> bool:
     return len(set(zip(group.tolist(), texts, strict=True))) > len(set(group.tolist()))
 
 
-def _with_variants(runs: Runs, hold_out: str | None) -> pd.DataFrame:
+def _with_variants(runs: LabRuns, hold_out: str | None) -> pd.DataFrame:
     """The runs' columns, with a VARIANT that spells out whatever else is needed to tell any two of them apart."""
     frame = runs.configurations
     further = {name: [as_text(value) for value in frame[name].tolist()] for name in FURTHER if name in frame}
@@ -136,7 +136,7 @@ def _with_variants(runs: Runs, hold_out: str | None) -> pd.DataFrame:
     return frame.assign(**{VARIANT: [" ".join(filter(None, parts)) for parts in zip(own, *words, strict=True)]})
 
 
-def _name_differences(runs: Runs, group: Ints, states: Ints) -> None:
+def _name_differences(runs: LabRuns, group: Ints, states: Ints) -> None:
     """Where merged runs ended differently, a column that was left out may be why."""
     rows = np.flatnonzero(pd.Series(states).groupby(group).transform("nunique") > 1)
     if not len(rows):
@@ -236,7 +236,7 @@ class _Matcher:
         return int(candidates[0])
 
 
-def announce_variants(runs: Runs) -> None:
+def announce_variants(runs: LabRuns) -> None:
     """Warn of the keys that alone keep some runs apart."""
     group = _group_numbers(runs.configurations)
     if names := [name for name, texts in runs.other_keys.items() if _differs_within(group, texts)]:

@@ -41,7 +41,7 @@ from rlvrambench.text import listing, printable, quote, unknown
 from rlvrambench.version import FORMAT_VERSION
 
 Entries = Iterable[PathLike] | Mapping[str, EntryLike] | None
-Progress = Callable[[list[str]], Iterable[str]]  # wraps the names of the baselines, as they are run
+BaselineProgress = Callable[[list[str]], Iterable[str]]  # wraps the names of the baselines, as they are run
 _Submissions = dict[Entry, dict[str, Submission]]  # each entry's valid submissions, by suite
 
 TIE_BREAKS = ("macro_f1", "approved_memory_failure", "accuracy")
@@ -193,7 +193,7 @@ def build_board(
     sort: str,
     resamples: int,
     seed: int,
-    progress: Progress,
+    progress: BaselineProgress,
 ) -> Board:
     """As `rank`, with a way to show how far the baselines have run."""
     resampling.check_options(resamples, seed)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from rlvrambench.states import ABOVE, FAILURE, WITHIN, Bools, Floats, Ints
 
 Counts = NDArray[Any]
-Cell = tuple[int, int]  # (observed, predicted)
+LabelPair = tuple[int, int]  # (observed, predicted)
 
 FAILURE_COST = 5  # of approving a failure, in usable runs. It is our choice, and no measurement.
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from rlvrambench.scoring import counts
-from rlvrambench.scoring.counts import Cell, Counts
+from rlvrambench.scoring.counts import Counts, LabelPair
 from rlvrambench.scoring.evidence import Evidence
 from rlvrambench.states import ABOVE, FAILURE, WITHIN, Bools, Floats
 
@@ -21,7 +21,7 @@ class LabelScore:
     """
 
     of_counts: Callable[[Counts, Bools], Floats]
-    extremes: tuple[Cell, Cell] | None = None
+    extremes: tuple[LabelPair, LabelPair] | None = None
 
     def among(self, labels: Bools) -> Callable[[Counts], Floats]:
         """Its formula for a scope that has these labels."""

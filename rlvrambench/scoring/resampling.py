@@ -14,7 +14,7 @@ from functools import lru_cache
 import numpy as np
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.scoring.counts import Cell, Counts, observed_labels
+from rlvrambench.scoring.counts import Counts, LabelPair, observed_labels
 from rlvrambench.scoring.metrics import LABEL_SCORES
 from rlvrambench.states import Bools, Floats, Ints
 
@@ -121,7 +121,7 @@ def _padding(counts: Counts, score: str, resamples: int, seed: int) -> tuple[Flo
 
 @lru_cache(maxsize=8)
 def _unit_padding(
-    labels: tuple[bool, ...], extremes: tuple[Cell, Cell] | None, resamples: int, seed: int
+    labels: tuple[bool, ...], extremes: tuple[LabelPair, LabelPair] | None, resamples: int, seed: int
 ) -> tuple[Floats, Floats]:
     # With one observed label there is no wrong cell among the observed ones, so all three labels take part.
     possible = np.outer(labels, labels) if sum(labels) > 1 else np.ones((3, 3), dtype=bool)

@@ -18,7 +18,7 @@ ALL = "all"  # as a track, the whole suite; as a suite, every bundled one
 TABLES = ("queries.csv", "outcomes.csv", "configurations.csv", "sources.csv", "architectures.csv")
 MANIFEST = "manifest.json"
 TABLE_LIMIT_MIB = 256
-WITHHELD = "labels_withheld"  # true in the manifest of a copy without its targets' outcomes
+LABELS_WITHHELD = "labels_withheld"  # true in the manifest of a copy without its targets' outcomes
 
 
 def is_all(name: object) -> bool:

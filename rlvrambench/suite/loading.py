@@ -28,9 +28,9 @@ from rlvrambench.suite.columns import (
 )
 from rlvrambench.suite.folder import (
     BUNDLED,
+    LABELS_WITHHELD,
     MANIFEST,
     TABLES,
-    WITHHELD,
     describe_file,
     locate,
     open_table,
@@ -116,7 +116,7 @@ def read_suite(folder: Path, manifest: dict[str, Any]) -> Suite:
     outcomes = typed_frame(tables.outcomes, OUTCOMES)
     tables.configurations.columns.clear()  # the cells of a large suite take much memory
 
-    withheld = manifest.get(WITHHELD) is True
+    withheld = manifest.get(LABELS_WITHHELD) is True
     links = _link(tables, Ids(ids), outcome_row >= 0, withheld)
     _check_boundary(queries, links)
     used = _used_rows(links, ids)

@@ -14,7 +14,7 @@ from rlvrambench.files.writing import csv_text, write_files
 from rlvrambench.problems import announce
 from rlvrambench.states import Ints
 from rlvrambench.suite.columns import CONFIG_KINDS, KEY, OUTCOMES, VERL_KEYS, typed_frame
-from rlvrambench.suite.folder import ALL, BUNDLED, MANIFEST, WITHHELD, open_table, read_manifest
+from rlvrambench.suite.folder import ALL, BUNDLED, LABELS_WITHHELD, MANIFEST, open_table, read_manifest
 from rlvrambench.suite.loading import build_manifest, resolve
 from rlvrambench.suite.models import COLUMNS as SHAPE_COLUMNS
 from rlvrambench.suite.models import LONGEST
@@ -23,7 +23,7 @@ from rlvrambench.suite.tasks import HINTS, hidden_from_targets
 from rlvrambench.text import listing, plural, printable
 
 _OUR_COLUMNS = (KEY, *CONFIG_KINDS, VERL_KEYS, *SHAPE_COLUMNS)
-_NOTES = {"provenance": "Written by rlvrambench withhold.", WITHHELD: True}
+_NOTES = {"provenance": "Written by rlvrambench withhold.", LABELS_WITHHELD: True}
 _README = """# A blind test for rlvrambench
 
 The labels of this suite's targets are withheld: `outcomes.csv` has only its sources. From this folder's parent, with
@@ -104,7 +104,7 @@ def _check_no_leak(suite: Suite, track: str, chosen: _Selection) -> None:
 
 def _check_output(output: Path) -> None:
     is_free = not output.exists() or (output.is_dir() and not any(output.iterdir()))
-    if not is_free and not (output.is_dir() and read_manifest(output).get(WITHHELD) is True):
+    if not is_free and not (output.is_dir() and read_manifest(output).get(LABELS_WITHHELD) is True):
         raise RlvrambenchError(f"{shown(output)} exists, and is no earlier withheld copy; choose a new folder")
 
 
