@@ -109,6 +109,9 @@ class Comparison:
             raise AttributeError(f"'Comparison' object has no attribute {metric!r}")
         return self.differences.get(metric)
 
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *TESTED]
+
     def _own_keys(self) -> dict[str, Any]:
         keys: dict[str, Any] = {}
         for key, value in vars(self).items():
