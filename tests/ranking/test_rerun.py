@@ -21,14 +21,14 @@ TINY = ("--data", "tiny")
 def _a_predictor_in_two_files(monkeypatch):
     monkeypatch.setattr(audit, "call_afresh", lambda function: function())  # starting a process takes most of the time
     tiny_suite([W, A, F, W])
-    write("work/model.py", MODEL)
-    write("work/helper.py", f"LABEL = {F!r}\n")
-    write("work/unused.py", "")
+    write("own/model.py", MODEL)
+    write("own/helper.py", f"LABEL = {F!r}\n")
+    write("own/unused.py", "")
 
 
 @pytest.fixture
 def submit(cli):
-    def run(*arguments, spec="work/model.py:predict", use="blind", suite=TINY, code=0):
+    def run(*arguments, spec="own/model.py:predict", use="blind", suite=TINY, code=0):
         return cli("submit", "--predictor", spec, "--name", "mine", "--label-use", use, *suite, *arguments, code=code)
 
     return run
@@ -40,7 +40,7 @@ def stored():
 
 def test_it_outlives_its_folder_and_a_changed_label_fails(cli, submit, monkeypatch):
     submit()
-    shutil.rmtree("work")
+    shutil.rmtree("own")
     with monkeypatch.context() as patch:
         patch.setattr(audit, "call_afresh", call_afresh)
         assert "4 answers" in cli("rerun", *TINY).out
@@ -51,7 +51,7 @@ def test_it_outlives_its_folder_and_a_changed_label_fails(cli, submit, monkeypat
 
 
 def test_a_changed_peak_or_a_column_that_the_code_lacks_fails(cli, submit):
-    write("work/helper.py", "LABEL = 30000.123456789")
+    write("own/helper.py", "LABEL = 30000.123456789")
     submit(suite=("--suite", "scale"))
     cli("rerun")
     edit(MINE / "scale.csv", lambda frame: frame.assign(p_within_margin=1, p_above_margin=0, p_memory_failure=0))
@@ -77,15 +77,15 @@ def test_modules_are_stored_where_their_imports_find_them(cli, submit, monkeypat
 @pytest.mark.parametrize(
     "helper",
     [
-        "LABEL = Path('work/label.txt').read_text()",
+        "LABEL = Path('own/label.txt').read_text()",
         "LABEL = Path(__file__).with_name('label.txt').read_text()",
-        "LABEL = Path({here!r}, 'work/label.txt').read_text()",
-        "file = Path('work/label.txt')\nLABEL = file.read_text() if file.exists() else 'above_margin'",
+        "LABEL = Path({here!r}, 'own/label.txt').read_text()",
+        "file = Path('own/label.txt')\nLABEL = file.read_text() if file.exists() else 'above_margin'",
     ],
 )
 def test_a_copy_that_cannot_run_by_itself_is_not_stored(submit, helper):
-    write("work/label.txt", W)
-    write("work/helper.py", "from pathlib import Path\n" + helper.format(here=str(Path.cwd())))
+    write("own/label.txt", W)
+    write("own/helper.py", "from pathlib import Path\n" + helper.format(here=str(Path.cwd())))
     assert "label.txt" in submit(code=1).err
     assert not Path("leaderboard").exists()
 
@@ -103,7 +103,7 @@ def test_only_a_pooled_entry_may_open_the_labels(cli, submit):
         "labels = suite.outcomes.set_index('configuration_id').observed_state",
         "predict = lambda task: labels[task.targets.configuration_id].tolist()",
     ]
-    write("work/model.py", source)
+    write("own/model.py", source)
     assert "pooled" in submit(use="post_hoc", code=1).err
     assert not MINE.exists()
     submit(use="pooled")
@@ -113,7 +113,7 @@ def test_only_a_pooled_entry_may_open_the_labels(cli, submit):
 
 
 def test_a_pooled_entry_is_still_audited_for_its_order(submit):
-    write("work/model.py", f"predict = lambda task: [{W!r}, {F!r}]")
+    write("own/model.py", f"predict = lambda task: [{W!r}, {F!r}]")
     assert "audit failed" in submit(use="pooled", code=1).err
 
 
@@ -123,12 +123,12 @@ def block(*lines):
 
 def test_missing_packages_are_all_named(cli, submit):
     needs = 'dependencies = ["pandas", "not-here-a", "not_here_b>=2", "numpy>=99", "for-dos; os_name == \'dos\'"]'
-    write("work/model.py", block(needs, 'requires-python = "<3"') + "import not_here_b\n" + MODEL)
+    write("own/model.py", block(needs, 'requires-python = "<3"') + "import not_here_b\n" + MODEL)
     error = submit(code=1).err
     names = ("pandas", "not-here-a", "not_here_b>=2", "numpy>=99", "for-dos", "Python <3")
     assert [name for name in names if name not in error] == ["pandas", "for-dos"]
 
-    write("work/model.py", block('dependencies = ["pandas>=2"]') + MODEL)
+    write("own/model.py", block('dependencies = ["pandas>=2"]') + MODEL)
     submit()
     write(MINE / "code/model.py", block('dependencies = ["not-here-a"]') + MODEL)
     assert "not-here-a" in cli("rerun", *TINY, code=1).out
@@ -145,12 +145,12 @@ def test_missing_packages_are_all_named(cli, submit):
     ],
 )
 def test_a_faulty_block_is_named(submit, head):
-    write("work/model.py", head + MODEL)
+    write("own/model.py", head + MODEL)
     assert "/// script" in submit(code=1).err
 
 
 def test_an_undeclared_package_is_named(submit):
-    write("work/model.py", block('dependencies = ["pyyaml"]') + "import json, numpy, yaml, tabulate\n" + MODEL)
+    write("own/model.py", block('dependencies = ["pyyaml"]') + "import json, numpy, yaml, tabulate\n" + MODEL)
     assert "declare: tabulate." in submit().err
 
 
@@ -185,7 +185,7 @@ def test_other_suites_keep_their_code_only_while_it_is_the_same(cli, submit):
     submit()
     submit("--update", suite=other)
     assert read_entry(MINE).has_code
-    write("work/helper.py", f"LABEL = {W!r}")
+    write("own/helper.py", f"LABEL = {W!r}")
     assert "the code for tiny" in submit("--update", suite=other).out
     assert not read_entry(MINE).has_code
     assert "no code for tiny" in cli("rerun", *other).out
@@ -215,11 +215,11 @@ def test_an_earlier_releases_entries_have_no_code(cli, release):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ('"helper.py"', '"../../../../work/helper.py"'),
+        ('"helper.py"', '"../../../../own/helper.py"'),
         ('"helper.py"', '"gone.py"'),
         ('"helper.py"', "3"),
         ('"model.py:predict"', '"always_reject"'),
-        ('"model.py:predict"', '"../../work/model.py:predict"'),
+        ('"model.py:predict"', '"../../own/model.py:predict"'),
     ],
 )
 def test_an_entry_names_only_its_own_files(cli, submit, old, new):
