@@ -164,22 +164,22 @@ def _exchange(one: Path, other: Path) -> bool:
 
 
 @contextmanager
-def _handled_by(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+def signals_handled(numbers: Iterable[int], handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+    """Give these signals to `handler` until the block ends. One that is ignored, as under nohup, stays so."""
     in_main_thread = threading.current_thread() is threading.main_thread()  # no other may set a handler
-    # A signal that is ignored, as under nohup, stays so.
-    stops = [stop for stop in _STOPS if in_main_thread and signal.getsignal(stop) not in (signal.SIG_IGN, None)]
-    before = {stop: signal.signal(stop, handler) for stop in stops}
+    heeded = [number for number in numbers if in_main_thread and signal.getsignal(number) not in (signal.SIG_IGN, None)]
+    before = {number: signal.signal(number, handler) for number in heeded}
     try:
         yield
     finally:
-        for stop, old in before.items():
-            signal.signal(stop, old)
+        for number, old in before.items():
+            signal.signal(number, old)
 
 
 @contextmanager
 def stops_as_ctrl_c() -> Iterator[None]:
     """Raise KeyboardInterrupt for any request to stop, so that temporary files and children are cleaned up."""
-    with _handled_by(signal.default_int_handler):
+    with signals_handled(_STOPS, signal.default_int_handler):
         yield
 
 
@@ -188,7 +188,7 @@ def uninterrupted() -> Iterator[None]:
     """Put off any request to stop until the block is done."""
     received: list[int] = []
     try:
-        with _handled_by(lambda number, _: received.append(number)):
+        with signals_handled(_STOPS, lambda number, _: received.append(number)):
             yield
     finally:
         if received:

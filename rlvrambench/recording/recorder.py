@@ -11,7 +11,7 @@ import subprocess
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ from typing import Any
 import psutil
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.writing import json_text, write_files
+from rlvrambench.files.writing import json_text, signals_handled, write_files
 from rlvrambench.recording.devices import LONGEST_WAIT_S, Meter
 from rlvrambench.recording.job import Jobs, read_config
 from rlvrambench.recording.output import SIGNALS, STOPS, Progress, Relay, destinations
@@ -66,7 +66,7 @@ def record_run(command: list[str], folder: Path, config_file: Path | None = None
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:12]}.json"
     recorder = _Recorder(_open_meter(), config, folder / name)
     recorder.start()
-    with closing(_Signals(recorder.progress.stop)) as signals, _handled(SIGNALS, signals.receive):
+    with closing(_Signals(recorder.progress.stop)) as signals, signals_handled(SIGNALS, signals.receive):
         try:
             exit_code = _run(command, recorder, signals)
         except (OSError, CannotStart):
@@ -102,13 +102,13 @@ def _run(command: list[str], recorder: "_Recorder", signals: "_Signals") -> int:
         for relay in relays:
             os.close(relay.inlet)
 
-    def copy_window_size(_: int) -> None:
+    def copy_window_size(*_: object) -> None:
         for relay in relays:
             relay.copy_window_size()
 
     with recorder.noting_faults():
         recorder.command = psutil.Process(process.pid)
-    with _handled([signal.SIGWINCH], copy_window_size):
+    with signals_handled([signal.SIGWINCH], copy_window_size):
         while process.poll() is None:
             with recorder.noting_faults():
                 signals.pass_on(process.pid)
@@ -147,18 +147,6 @@ def _in_background(work: Callable[[], None]) -> threading.Thread:
     return thread
 
 
-@contextmanager
-def _handled(numbers: Iterable[signal.Signals], handler: Callable[[int], object]) -> Iterator[None]:
-    """A signal that is ignored, as under nohup, stays so, for the command too."""
-    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
-    before = {number: signal.signal(number, lambda number, _: handler(number)) for number in heeded}
-    try:
-        yield
-    finally:
-        for number, old in before.items():
-            signal.signal(number, old)
-
-
 class _Signals:
     """Sees that each signal reaches the command once.
 
@@ -185,7 +173,7 @@ class _Signals:
         self._reports.readline()  # its traps are set
         os.set_blocking(reports, False)
 
-    def receive(self, number: int) -> None:
+    def receive(self, number: int, _frame: object) -> None:
         self._received.append((number, time.monotonic()))
         if number in STOPS:
             self.told_to_stop = True
