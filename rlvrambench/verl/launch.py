@@ -26,7 +26,7 @@ from rlvrambench.verl.config import (
     without,
 )
 from rlvrambench.verl.keys import TYPED_KEYS
-from rlvrambench.verl.unmodelled import KeyClass, classify, is_usual, near_miss, unusual_keys
+from rlvrambench.verl.unmodelled import KeyClass, classify, is_usual, near_miss
 
 Overrides = PathLike | Iterable[PathLike] | Mapping[str, Any]
 
@@ -66,10 +66,6 @@ class Launch:
     def flat(self) -> dict[str, Any]:
         """All its values, by dotted key."""
         return self.given | self.unusual | self.tolerated | self.harmless | self.unknown
-
-    def unusual_keys(self) -> dict[str, Any]:
-        """The keys that bear on memory, enter no column, and are not as in the measured runs, typed ones included."""
-        return unusual_keys(self.given | self.unusual)
 
     def _classes(self) -> tuple[dict[str, Any], ...]:
         return self.given, self.unusual, self.tolerated, self.harmless, self.unknown

@@ -11,6 +11,7 @@ from verl_launches import fault, read
 from rlvrambench.verl import keys
 from rlvrambench.verl.keys import ACTOR, GPUS, ROLLOUT, SHARE
 from rlvrambench.verl.launch import as_overrides, launch_of, read_spec
+from rlvrambench.verl.unmodelled import unusual_keys
 
 HIGH = f"{SHARE}=0.98"
 BATCH = keys.UPDATE.per_gpu
@@ -136,7 +137,7 @@ def test_a_changed_launch_is_the_one_that_the_overrides_would_give():
 def test_a_launchs_unusual_keys_include_typed_ones():
     liger = f"{keys.MODEL_SECTION}.use_liger"
     launch = read(f"{liger}=True {keys.REMOVE_PADDING}=False {keys.CHECKPOINTING}=True {HIGH} {keys.MAX_POSITIONS}=99")
-    assert launch.unusual_keys() == {liger: True, keys.REMOVE_PADDING: False}
+    assert unusual_keys(launch.given | launch.unusual) == {liger: True, keys.REMOVE_PADDING: False}
 
 
 def test_hydra_is_loaded_only_to_read_a_launch():
