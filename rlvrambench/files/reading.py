@@ -42,6 +42,11 @@ def shown(path: PathLike) -> str:
     return printable(os.fspath(path))
 
 
+def is_folder(path: PathLike) -> bool:
+    """Whether an input is a folder. '-' is standard input, even beside a folder of that name."""
+    return path != STDIO and os.path.isdir(path)  # noqa: PTH112  (Path's method raises for a name that is too long)
+
+
 def read_bytes(path: PathLike, limit_mib: int) -> bytes:
     """The bytes of a file or, for '-', of standard input. Nothing past the limit is read."""
     limit = limit_mib * MIB

@@ -11,16 +11,16 @@ from typing import Any
 import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.reading import PathLike, read_bytes, shown
+from rlvrambench.files.reading import PathLike, is_folder, read_bytes, shown
 from rlvrambench.files.writing import check_outputs, spreadsheet_text, write_files
 from rlvrambench.lab import tables
 from rlvrambench.lab.columns import Flags, kept_keys
 from rlvrambench.lab.configurations import ModelFinder
-from rlvrambench.lab.runs import announce_caveats, is_folder, read_runs
+from rlvrambench.lab.runs import announce_caveats, read_runs
 from rlvrambench.problems import announce
 from rlvrambench.suite.columns import CONFIG_KINDS, KEY, OBSERVED, QUERY_ID, TARGET
 from rlvrambench.suite.folder import BUNDLED, MANIFEST, TABLE_LIMIT_MIB, open_table, read_manifest, unchecked
-from rlvrambench.suite.loading import build_manifest, load_suite, resolve
+from rlvrambench.suite.loading import load_suite, manifest_of, resolve
 from rlvrambench.suite.models import SHAPES, Shape, by_name, load_architectures
 from rlvrambench.suite.suite import Suite, SuiteLike
 from rlvrambench.text import listing, quote
@@ -177,9 +177,7 @@ def _save_suite(output: Path, texts: dict[str, str], notes: dict[str, Any], runs
         name: read_bytes(output / name, TABLE_LIMIT_MIB) for name in earlier["files"] if (output / name).is_file()
     }
     listed |= {name: text for name, text in texts.items() if name != _ARCHITECTURES or name in listed}
-    with tempfile.TemporaryDirectory() as scratch:
-        write_files({Path(scratch, name): text for name, text in listed.items()}, make_folders=True)
-        manifest = build_manifest(Path(scratch), _with_users_words(notes, earlier))
+    manifest = manifest_of(listed, _with_users_words(notes, earlier))
     write_files({output / name: text for name, text in (texts | {MANIFEST: manifest}).items()}, make_folders=True)
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.csv_reader import read_any_table
-from rlvrambench.files.reading import STDIO, PathLike, read_bytes, shown
+from rlvrambench.files.reading import PathLike, is_folder, read_bytes, shown
 from rlvrambench.files.table import Table
 from rlvrambench.files.values import is_blank
 from rlvrambench.lab.columns import (
@@ -146,11 +146,6 @@ def read_runs(path: PathLike, flags: Flags, models: ModelFinder) -> LabRuns:
     announce_low_peaks(table, peaks, share * capacity)
     configurations[MARGIN_LIMIT] = thresholds(configurations)[0]
     return LabRuns(configurations, other_keys, peaks, failed, measurements, table, headers, left_out)
-
-
-def is_folder(path: PathLike) -> bool:
-    """Whether the runs are a folder of records."""
-    return path != STDIO and os.path.isdir(path)  # noqa: PTH112  (Path's method raises for a name that is too long)
 
 
 def _open(path: PathLike, flags: Flags) -> Table:

@@ -9,7 +9,7 @@ from typing import Any, TypeGuard
 from rlvrambench.errors import RlvrambenchError, SubmissionError
 from rlvrambench.files.reading import STDIO, PathLike, shown
 from rlvrambench.predictors.builtin.registry import BUILT_INS
-from rlvrambench.problems import Log, Report, SubmissionLog, announce
+from rlvrambench.problems import Report, announce
 from rlvrambench.ranking.entries import (
     METADATA,
     Entry,
@@ -23,7 +23,7 @@ from rlvrambench.scoring import resampling
 from rlvrambench.scoring.evidence import Scope, load_scope
 from rlvrambench.scoring.resampling import RESAMPLES
 from rlvrambench.scoring.score import Score
-from rlvrambench.submission.reading import name_of, suite_files
+from rlvrambench.submission.reading import holds_none_of, name_of, suite_files, unreadable
 from rlvrambench.submission.submission import Predictions, Submission
 from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.suite import Suite, SuiteLike
@@ -70,7 +70,7 @@ def entry_in(folder: Path, suites: Mapping[str, Suite]) -> Entry:
         return read_entry(folder)
     files = _answers_in(folder, suites)
     if not files:
-        raise _unreadable(folder, f"this is a folder, and holds none of {listing(name + '.csv' for name in suites)}")
+        raise _unreadable(folder, holds_none_of(suites))
     known = {name.casefold() for name in (*suites, *BUNDLED)}
     if left_out := [path.name for name, path in suite_files(folder).items() if name.casefold() not in known]:
         announce(f"{shown(folder)}: left out {listing(left_out)}, since no suite here has that name")
@@ -125,9 +125,7 @@ def _is_by_suite(given: Any, suites: Mapping[str, Suite]) -> TypeGuard[Mapping[s
 
 
 def _unreadable(given: PathLike, why: str) -> SubmissionError:
-    log = Log(os.fspath(given))
-    log.add("unreadable", None, why)
-    return SubmissionError(Report([SubmissionLog(log)]))
+    return SubmissionError(Report([unreadable(os.fspath(given), why)]))
 
 
 def score(

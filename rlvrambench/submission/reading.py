@@ -3,7 +3,7 @@
 import bisect
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +56,18 @@ def suite_files(folder: Path) -> dict[str, Path]:
     """A folder's <suite>.csv files, by suite name."""
     files = (path for path in sorted(folder.iterdir()) if path.suffix.lower() == ".csv")
     return {path.stem: path for path in files if not path.name.startswith(".")}
+
+
+def unreadable(name: str, why: str) -> SubmissionLog:
+    """The report on a path or a name that leads to no predictions."""
+    log = Log(name)
+    log.add("unreadable", None, why)
+    return SubmissionLog(log)
+
+
+def holds_none_of(suites: Iterable[str]) -> str:
+    """Say that a folder has a file for none of these suites."""
+    return f"this is a folder, and holds none of {listing(f'{name}.csv' for name in suites)}"
 
 
 def check(

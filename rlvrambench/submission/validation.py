@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.reading import shown
-from rlvrambench.problems import Log, Report, SubmissionLog, announce
-from rlvrambench.submission.reading import check, name_of, suite_files
+from rlvrambench.files.reading import is_folder, shown
+from rlvrambench.problems import Report, SubmissionLog, announce
+from rlvrambench.submission.reading import check, holds_none_of, name_of, suite_files, unreadable
 from rlvrambench.submission.submission import Predictions, Submission
-from rlvrambench.suite.folder import BUNDLED, check_no_track_of_all, is_all
+from rlvrambench.suite.folder import ALL, BUNDLED, check_no_track_of_all, is_all
 from rlvrambench.suite.queries import Queries, load_queries
 from rlvrambench.suite.suite import Suite, SuiteLike
 from rlvrambench.text import listing
@@ -43,19 +43,27 @@ def check_all(
     if not predictions:
         raise RlvrambenchError("there are no predictions to validate")
     checked: list[_Checked] = []
+    loaded: dict[SuiteLike, dict[str, Queries]] = {}  # each suite is read once, however many files there are
     for number, given in enumerate(predictions, 1):
         numbered = len(predictions) > 1 and not isinstance(given, str | os.PathLike)
         name = name_of(given) + (f" {number}" if numbered else "")
-        checked += _check_one(given, name, suite, track)
+        by_suite = _by_suite(given)
+        by_default = "core" if by_suite is None or track else ALL
+        which = by_default if suite is None else suite
+        if which not in loaded:
+            loaded[which] = _queries_of(which, track)
+        checked += _check_one(given, by_suite, name, loaded[which], track)
     by_name = {log.log.file: (valid, log) for valid, log in checked}  # a file may have been named twice
     return [valid for valid, _ in by_name.values() if valid], Report([log for _, log in by_name.values()], strict)
 
 
-def _check_one(given: Predictions, name: str, suite: SuiteLike | None, track: str | None) -> list[_Checked]:
-    by_suite = _by_suite(given)
-    if suite is None:
-        suite = "core" if by_suite is None or track else "all"
-    suites = _queries_of(suite, track)
+def _check_one(
+    given: Predictions,
+    by_suite: dict[str, Predictions] | None,
+    name: str,
+    suites: dict[str, Queries],
+    track: str | None,
+) -> list[_Checked]:
     if by_suite is None:
         # Among several suites, a file says by its name which one it answers.
         queries = suites.get(Path(name).stem.casefold(), next(iter(suites.values())))
@@ -63,9 +71,7 @@ def _check_one(given: Predictions, name: str, suite: SuiteLike | None, track: st
 
     answered = [key for key in suites if key in by_suite]
     if not answered:
-        log, files = Log(name), [f"{queries.suite}.csv" for queries in suites.values()]
-        log.add("unreadable", None, f"this is a folder, and holds none of {listing(files)}")
-        return [(None, SubmissionLog(log))]
+        return [(None, unreadable(name, holds_none_of(queries.suite for queries in suites.values())))]
     if unchecked := [key for key in by_suite if key not in suites]:
         announce(f"{shown(name)}: left out {listing(unchecked)}, since only {listing(suites)} can be checked here")
     if lacking := [key for key in suites if key not in by_suite]:
@@ -79,7 +85,7 @@ def _check_one(given: Predictions, name: str, suite: SuiteLike | None, track: st
 
 def _by_suite(given: Predictions) -> dict[str, Predictions] | None:
     """The predictions of a folder or of a mapping of suites, by suite in lower case. None for those of one suite."""
-    if isinstance(given, str | os.PathLike) and os.path.isdir(given):  # noqa: PTH112 (Path's raises for a long name)
+    if isinstance(given, str | os.PathLike) and is_folder(given):
         return {name.casefold(): path for name, path in suite_files(Path(given)).items()}
     if isinstance(given, Mapping) and any(name in given for name in BUNDLED):
         return {str(name).casefold(): predictions for name, predictions in given.items()}

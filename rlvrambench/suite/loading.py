@@ -1,5 +1,7 @@
 """Loading a suite: its tables are read, checked against each other and joined once. Making its manifest."""
 
+import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -240,6 +242,13 @@ def build_manifest(folder: Path, notes: dict[str, Any]) -> str:
     except ValueError:
         why = "holds NaN or an infinite number, which JSON does not have; put it in quotes, or write null"
         raise SuiteError(f"{shown(folder / MANIFEST)} {why}") from None
+
+
+def manifest_of(files: Mapping[str, str | bytes], notes: dict[str, Any]) -> str:
+    """As `build_manifest`, for a suite whose files, by name, have yet to be written."""
+    with tempfile.TemporaryDirectory() as scratch:
+        write_files({Path(scratch, name): content for name, content in files.items()}, make_folders=True)
+        return build_manifest(Path(scratch), notes)
 
 
 def write_manifests(suites: list[PathLike]) -> list[Path]:

@@ -1,6 +1,5 @@
 """A copy of a suite for a blind test: all that its predictors may see, and nothing of its targets' outcomes."""
 
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from rlvrambench.problems import announce
 from rlvrambench.states import Ints
 from rlvrambench.suite.columns import CONFIG_KINDS, KEY, OUTCOMES, VERL_KEYS, typed_frame
 from rlvrambench.suite.folder import ALL, BUNDLED, LABELS_WITHHELD, MANIFEST, open_table, read_manifest
-from rlvrambench.suite.loading import build_manifest, resolve
+from rlvrambench.suite.loading import manifest_of, resolve
 from rlvrambench.suite.models import COLUMNS as SHAPE_COLUMNS
 from rlvrambench.suite.models import LONGEST
 from rlvrambench.suite.suite import Suite
@@ -66,9 +65,7 @@ def withhold(suite: Suite, track: str, output: Path) -> None:
     _check_output(output)
     tables = _tables(suite, chosen)
     texts = {name: csv_text(table) for name, table in tables.items()}
-    with tempfile.TemporaryDirectory() as scratch:
-        write_files({Path(scratch, name): text for name, text in texts.items()})
-        texts[MANIFEST] = build_manifest(Path(scratch), _NOTES)
+    texts[MANIFEST] = manifest_of(texts, _NOTES)
     public = {id_ for name in BUNDLED for id_ in resolve(name).configurations[KEY]}
     if not (output / "README.md").exists():  # once written, it is the owner's to edit
         has_public_runs = not public.isdisjoint(tables["configurations.csv"][KEY])

@@ -1,5 +1,6 @@
 """validate on folders, and on every suite."""
 
+import io
 import shutil
 from pathlib import Path
 
@@ -53,3 +54,9 @@ def test_a_clean_copy_is_of_one_file_and_never_replaces_it(cli):
     cli("validate", "mine", "--suite", "scale", "--output", "mine/scale.csv", code=1)
     cli("validate", "mine", "--suite", "all", "--track", "replication", code=1)
     assert not Path("clean.csv").exists()
+
+
+def test_a_dash_is_standard_input_even_beside_a_folder_of_that_name(cli, monkeypatch):
+    Path("-").mkdir()
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(Path("mine/core.csv").read_bytes())))
+    assert cli("validate", "-", "--format", "json").json["combined"]["n_rows"] == SIZES["core"]
