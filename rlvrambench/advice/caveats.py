@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from rlvrambench.advice.judge import APPROVED, AT_CAPS, Judge, Judgement
-from rlvrambench.advice.limits import listed, longest_sequence
+from rlvrambench.advice.limits import beyond, listed, longest_sequence
 from rlvrambench.advice.own_runs import unmodelled
-from rlvrambench.advice.sources import RUN_VARIANT
+from rlvrambench.advice.sources import ACTIVE_VALUES, RUN_VARIANT
 from rlvrambench.predictors.builtin.staged.runs import SYNC_BUCKET, UNSHARDED_GRADIENTS
 from rlvrambench.predictors.builtin.terms import column
 from rlvrambench.states import FAILURE, STATES, WITHIN
@@ -73,15 +73,13 @@ def _on_own_runs(judged: Judgement) -> Iterator[str]:
     if len(own.left_out):
         differing = {item for variant in own.left_out[RUN_VARIANT] for item in variant ^ judged.variant}
         yield f"Left out: {plural(len(own.left_out), 'run')} of yours, differing in {listed(differing)}."
-    completed = own.frame.loc[own.frame[OBSERVED] != STATES[FAILURE], RUN_VARIANT]
-    if out_of_reach := {item for variant in completed for item in variant & judged.unvouched}:
-        overrides = listed(out_of_reach)
-        yield f"Your runs with {overrides} were much smaller than this launch, on another GPU, or had further keys."
+    completed = own.frame[own.frame[OBSERVED] != STATES[FAILURE]]
+    if out_of_reach := {item for variant in completed[RUN_VARIANT] for item in variant & judged.unvouched}:
+        lacked = min((beyond(judged.row[ACTIVE_VALUES], had) for had in completed[ACTIVE_VALUES]), key=len)
+        otherwise = "were much smaller than this launch, on another GPU, or had further keys"
+        yield f"Your runs with {listed(out_of_reach)} {f'did not have {listed(lacked)}' if lacked else otherwise}."
     if vouched := unmodelled(judged.variant - judged.unvouched):
-        yield (
-            f"Only your runs show what {listed(vouched)} costs. With longer sequences than theirs, or another "
-            "critic or reward model, it can cost more."
-        )
+        yield f"Only your runs show what {listed(vouched)} costs. With longer sequences than theirs, it can cost more."
 
 
 def _on_assumptions(judged: Judgement) -> Iterator[str]:

@@ -14,7 +14,7 @@ from rlvrambench.advice import limits
 from rlvrambench.advice.devices import Device
 from rlvrambench.advice.limits import DUMMY_WEIGHTS, ESTIMATED, SAVINGS, Variant
 from rlvrambench.advice.own_runs import Objection, OwnRuns, relevant_runs
-from rlvrambench.advice.sources import bundled_runs, further_columns, read_own_runs
+from rlvrambench.advice.sources import ACTIVE_VALUES, bundled_runs, further_columns, read_own_runs
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import PathLike
 from rlvrambench.predictors.builtin.stage_model_2 import BASE_MODEL
@@ -194,6 +194,7 @@ class Judge:
         row = launch_columns(values) | model.shape
         row |= {CAPACITY: self.device.capacity_mib, LIKE_DEVICE: self.like_device_mib}
         row |= {KNOWN_MEAN: min(mean, length_cap(row))} | further_columns(row, values, caps_logits=model.caps_logits)
+        row[ACTIVE_VALUES] = limits.active_values(row, launch.unusual | launch.tolerated)
         other_keys = {name: values[name] for name in keys.ADVICE_KEYS} | launch.unusual | launch.unknown
         return Candidate(launch, model, values, row, limits.variant_of(row, other_keys))
 
@@ -201,7 +202,7 @@ class Judge:
         """Judge launches that the same runs bear on."""
         launches = Runs(pd.DataFrame([candidate.row for candidate in candidates]))
         estimate = own.estimate(launches.frame)
-        vouched = own.vouched_keys(launches, [candidate.launch for candidate in candidates])
+        vouched = own.vouched_keys(launches)
         unvouched = [candidate.variant - its_own for candidate, its_own in zip(candidates, vouched, strict=True)]
         relies_on_saving = (estimate.states == WITHIN) & ~_fits_without_savings(own, candidates, unvouched)
 

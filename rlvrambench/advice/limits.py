@@ -1,6 +1,8 @@
 """What prevents an approval, however well a launch seems to fit: a size or a way of running that was never measured."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 from rlvrambench.predictors.builtin.staged.budget import typical_tokens
 from rlvrambench.predictors.builtin.staged.runs import WITH_CRITIC, Runs
 from rlvrambench.predictors.builtin.terms import column
+from rlvrambench.recording.record import WITHHELD, shareable
 from rlvrambench.states import FAILURE, STATES
 from rlvrambench.suite.columns import OBSERVED
 from rlvrambench.suite.folder import BUNDLED
@@ -17,7 +20,7 @@ from rlvrambench.text import listing, printable, quote
 from rlvrambench.verl import keys
 from rlvrambench.verl.columns import length_cap
 from rlvrambench.verl.launch import NULL, Launch
-from rlvrambench.verl.unmodelled import KeyClass, classify, near_miss, plain_value, rule_for, unusual_keys
+from rlvrambench.verl.unmodelled import KeyClass, active_keys, classify, near_miss, plain_value, rule_for, unusual_keys
 
 # The keys, each with its value, by which a run or a launch departs from the bundled runs' recipe.
 Variant = frozenset[tuple[str, Any]]
@@ -39,6 +42,7 @@ _NEVER_MEASURED = {
     keys.MODEL_DTYPE: "this type of weights",
 }
 _MOST_UNKNOWN_KEYS_NAMED = 20
+_SIZE_KEY = re.compile(r"(batch_size|_len|_length|max_num_\w+)(_per_gpu)?$")
 _SHARD_GROUPS = tuple(f"{worker}.fsdp_config.fsdp_size" for worker in (keys.ACTOR, keys.REF))
 _REFERENCE_ON_CPU = f"{keys.REF}.fsdp_config.forward_only"
 
@@ -79,6 +83,34 @@ def _changes_nothing(name: str, value: Any, row: Mapping[str, Any]) -> bool:
     return name == _REFERENCE_ON_CPU and _is_lora(row)  # with LoRA the actor is its own reference
 
 
+def active_values(row: Mapping[str, Any], values: Mapping[str, Any]) -> Variant:
+    """How a run or a launch sets what its variant switches on, as far as a record tells. No estimate follows these."""
+    active = active_keys(values, has_critic=str(row.get("algorithm")).casefold() in WITH_CRITIC)
+    return frozenset(
+        (name, plain_value(value))
+        for name, value in shareable({name: value for name, value in active.items() if _is_dormant(name)}).items()
+        if not isinstance(value, list)
+    )
+
+
+@lru_cache(maxsize=4096)
+def _is_dormant(name: str) -> bool:
+    """Whether a key is in no variant and no column, yet may bear on memory. The critic's are like the actor's."""
+    rule, as_actors = rule_for(name), name.replace("critic.", f"{keys.ACTOR}.", 1)
+    is_harmless = KeyClass.HARMLESS in (classify(name), classify(as_actors))
+    return rule is not None and rule.usual is None and name not in keys.TYPED_KEYS and not is_harmless
+
+
+def beyond(values: Variant, others: Variant) -> Variant:
+    """Those of some active values that others do not stand for: a batch or a length stands for smaller ones."""
+    sizes = {name: value for name, value in others if _SIZE_KEY.search(name) and isinstance(value, float)}
+    return frozenset(
+        (name, value)
+        for name, value in values - others
+        if not (isinstance(value, float) and 0 < value < sizes.get(name, 0))
+    )
+
+
 def listed(items: Iterable[tuple[str, Any]]) -> str:
     """The first few keys of a variant, as they would be typed."""
     return listing(sorted(_override(*item) for item in items), 3)
@@ -109,6 +141,16 @@ def unmeasured_keys(variant: Variant, launch: Launch, added: set[str]) -> list[s
         else:
             sentences[name] = f"Not in the estimate, though it can change memory: {override}."
     return [*sentences.values(), *_on_unknown_keys(unknown, added)]
+
+
+def unrecordable(variant: Variant, launch: Launch) -> Iterator[str]:
+    """Why a trial would leave some of a variant unvouched for, which is better known before it is queued."""
+    names, advice = {name for name, _ in variant}, "Go by the peak that a trial prints"
+    as_recorded = shareable({name: value for name, value in launch.flat().items() if name in names})
+    if withheld := sorted(printable(name[:200]) for name, value in as_recorded.items() if WITHHELD in str(value)):
+        yield f"No record can vouch for {listing(withheld, 3)}, whose value it withholds. {advice}, or do without."
+    if keys.NODES in names:
+        yield f"No record can vouch for several nodes, since it sees only one. {advice} on each."
 
 
 def _on_unknown_keys(names: list[str], added: set[str]) -> Iterator[str]:

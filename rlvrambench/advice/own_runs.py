@@ -5,7 +5,7 @@ keys. A failure enters no fit, where it would bend the terms until something exp
 launches of its own recipe instead.
 """
 
-import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import compress
@@ -13,8 +13,8 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from rlvrambench.advice.limits import DUMMY_WEIGHTS, ESTIMATED, MAX_RATIO, MAX_SIZE_RATIO, Limits, Variant
-from rlvrambench.advice.sources import RUN_KEYS, RUN_VARIANT, fit
+from rlvrambench.advice.limits import DUMMY_WEIGHTS, ESTIMATED, MAX_RATIO, MAX_SIZE_RATIO, Limits, Variant, beyond
+from rlvrambench.advice.sources import ACTIVE_VALUES, RUN_VARIANT, fit
 from rlvrambench.predictors.builtin.stage_model_2 import STAGES
 from rlvrambench.predictors.builtin.staged.model import SAME_DEVICE, Estimate
 from rlvrambench.predictors.builtin.staged.runs import KNOWN_MEAN, LIKE_DEVICE, SENDS_BASE_MODEL, Runs
@@ -23,14 +23,12 @@ from rlvrambench.states import FAILURE, WITHIN, Bools, Floats, encode
 from rlvrambench.suite.columns import KEY, MEASURED_PEAK, OBSERVED
 from rlvrambench.text import printable
 from rlvrambench.verl import keys
-from rlvrambench.verl.launch import Launch
 
 CACHE_ROOM = 0.05  # of the capacity: a share barely above the least leaves vLLM next to no cache
 SHORTFALL_FACTOR = 2  # a failure shows only the least by which the estimate fell short
 
 _SHARE = "vllm_gpu_memory_utilization"
 _TRAINER_STAGES = ("log_probs", "actor_update")
-_BATCH_SIZE_KEY = re.compile(r"(micro_batch_size|max_token_len)(_per_gpu)?$")
 
 
 def relevant_runs(runs: pd.DataFrame, variant: Variant) -> tuple[tuple[bool, ...], tuple[bool, ...]]:
@@ -105,26 +103,21 @@ class OwnRuns:
         """(runs, stages). A run whose lengths were not recorded may have had very short sequences."""
         return self.fitted.estimate(self.frame.assign(**{KNOWN_MEAN: column(self.frame, KNOWN_MEAN, 1)})).stage_peaks
 
-    def vouched_keys(self, launches: Runs, as_given: list[Launch]) -> list[Variant]:
+    def vouched_keys(self, launches: Runs) -> list[Variant]:
         """For each launch, the keys that a completed run had.
 
         The estimate does not say how the cost of an unmodelled key grows. So a run vouches for one only on its own
-        kind of GPU, and for a launch that is not much larger.
+        kind of GPU, for a launch that is not much larger, and with the same critic, reward model and the like.
         """
         if not self._teaches.any():
-            return [frozenset()] * len(as_given)
+            return [frozenset()] * len(launches.frame)
         reach = _sizes(self._runs) * [MAX_SIZE_RATIO, MAX_RATIO, MAX_RATIO, 1]
         is_in_reach = self._on_same_device(launches) & (_sizes(launches)[:, None] <= reach).all(axis=2)
-        variants, kept = self.frame[RUN_VARIANT].tolist(), self.frame[RUN_KEYS].tolist()
+        is_in_reach &= self._by_active_values(launches, _stands_for)
+        variants = self.frame[RUN_VARIANT].tolist()
         taught: Variant = frozenset().union(*compress(variants, self._teaches))
-        found = []
-        for launch, runs_in_reach in zip(as_given, self._teaches & is_in_reach, strict=True):
-            lacking = unmodelled(taught)
-            for run in np.flatnonzero(runs_in_reach):
-                if lacking & variants[run] and _other_batches_within(launch, kept[run]):
-                    lacking -= variants[run]
-            found.append(taught - lacking)
-        return found
+        lacking = (unmodelled(taught).difference(*compress(variants, runs)) for runs in self._teaches & is_in_reach)
+        return [taught - its_own for its_own in lacking]
 
     def objections(self, launches: Runs, estimate: Estimate) -> list[Objection]:
         """For each launch: the worst run that was no heavier, or else an unexplained failure that it is too near."""
@@ -133,6 +126,7 @@ class OwnRuns:
         had_shorter_sequences = column(self.frame, KNOWN_MEAN, 0) <= launches[KNOWN_MEAN][:, None]
         no_heavier = (_loads(self._runs) <= _loads(launches)[:, None]).all(axis=2) & had_shorter_sequences
         no_heavier &= self._runs.step_sequences <= launches.step_sequences[:, None]
+        no_heavier &= self._by_active_values(launches, _may_be_no_heavier)
         had_no_smaller_gpu = launches.C[:, None] <= (1 + SAME_DEVICE) * self._runs.C
         counts = self._same_recipe & ~self._lacked_share & no_heavier & had_no_smaller_gpu
         states = np.where(counts, self._states, WITHIN)
@@ -189,7 +183,15 @@ class OwnRuns:
         """Whether a usable run of the same recipe, on the same kind of GPU, was no lighter than a launch."""
         is_usable = self._teaches & self._same_recipe & (self._states == WITHIN)
         no_lighter = (_loads(self._runs) >= _loads(launches)[:, None]).all(axis=2)
+        no_lighter &= self._by_active_values(launches, _stands_for)
         return np.asarray(is_usable & self._on_same_device(launches) & no_lighter)
+
+    def _by_active_values(self, launches: Runs, holds: Callable[[Variant, Variant], bool]) -> Bools:
+        """Whether something holds of a run's active values and a launch's. Each distinct pair is tried once."""
+        rows, of_launches = pd.factorize(launches.frame[ACTIVE_VALUES])
+        columns, of_runs = pd.factorize(self.frame[ACTIVE_VALUES])
+        table = np.array([[holds(run, launch) for run in of_runs] for launch in of_launches], dtype=bool)
+        return table[np.ix_(rows, columns)]
 
     def _on_same_device(self, launches: Runs) -> Bools:
         return np.asarray(np.abs(self._runs.C / launches.C[:, None] - 1) < SAME_DEVICE)
@@ -229,10 +231,10 @@ def _loads(r: Runs) -> Floats:
     return np.column_stack([_sizes(r), *batches, *weights, *vllm, *(~is_on for is_on in offloads)])
 
 
-def _other_batches_within(launch: Launch, run_keys: dict[str, object]) -> bool:
-    """Whether a launch gives its critic or reward model no larger batches than a run did. No column holds those."""
-    return not any(
-        isinstance(size, float) and isinstance(given := launch.tolerated.get(name), int) and given > size
-        for name, size in run_keys.items()
-        if _BATCH_SIZE_KEY.search(name)
-    )
+def _stands_for(run: Variant, launch: Variant) -> bool:
+    return not beyond(launch, run)
+
+
+def _may_be_no_heavier(run: Variant, launch: Variant) -> bool:
+    """A key that the launch leaves unset does not show it to be the lighter."""
+    return dict(beyond(run, launch)).keys().isdisjoint(dict(launch))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlvrambench.advice.limits import has_dummy_weights, variant_of
+from rlvrambench.advice.limits import active_values, has_dummy_weights, variant_of
 from rlvrambench.errors import SuiteError
 from rlvrambench.lab.columns import MEAN_TOKENS, kept_keys
 from rlvrambench.predictors.builtin import stage_model_2
@@ -26,7 +26,8 @@ from rlvrambench.text import plural, printable
 from rlvrambench.verl import keys
 from rlvrambench.verl.columns import columns_of
 
-RUN_VARIANT, RUN_KEYS = "variant", "kept_keys"  # columns of a lab's runs
+RUN_VARIANT = "variant"  # a column of a lab's runs
+ACTIVE_VALUES = "active_values"  # a column of those, and of launches
 
 _SAME_RUN = [KEY, OBSERVED, MEASURED_PEAK]  # the suites share runs, and an imported one has copies of theirs
 _SHOWN = (
@@ -86,7 +87,7 @@ def read_own_runs(suite: Suite | None, asked: Mapping[Any, Model]) -> tuple[pd.D
     `asked` has the launches' own models by name, which stand in for any that the suite has no shapes of.
     """
     if suite is None:
-        return bundled_runs()[:0].assign(**{RUN_VARIANT: None, RUN_KEYS: None}), []
+        return bundled_runs()[:0].assign(**{RUN_VARIANT: None, ACTIVE_VALUES: None}), []
     runs, name = _with_kept_keys(_runs_of(suite), suite, asked), printable(suite.name)
     complete, lack = _complete_runs(runs)
     if complete.empty:
@@ -111,7 +112,8 @@ def _with_kept_keys(runs: pd.DataFrame, suite: Suite, asked: Mapping[Any, Model]
         row |= columns_of(given)
         if "steps" in row:
             row["total_training_steps"] = max(row["steps"], 1)
-        row |= {KNOWN_MEAN: row.get(MEAN_TOKENS) or np.nan, RUN_VARIANT: variant_of(row, kept), RUN_KEYS: kept}
+        row |= {KNOWN_MEAN: row.get(MEAN_TOKENS) or np.nan, RUN_VARIANT: variant_of(row, kept)}
+        row[ACTIVE_VALUES] = active_values(row, kept)
         rows.append(cells | row | further_columns(row, kept, caps_logits=model is not None and model.caps_logits))
     return pd.DataFrame(rows)
 

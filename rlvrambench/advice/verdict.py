@@ -8,6 +8,7 @@ from typing import Any
 from rlvrambench.advice.caveats import caveats_of
 from rlvrambench.advice.devices import choose_device
 from rlvrambench.advice.judge import APPROVED, AT_CAPS, CANNOT_VOUCH, Judge, Judgement, worst_of
+from rlvrambench.advice.limits import unrecordable
 from rlvrambench.advice.sources import nearest_run, stacked
 from rlvrambench.advice.suggestions import Change, is_approved, pins, seems_to_fit, suggestions, with_cures
 from rlvrambench.errors import RlvrambenchError
@@ -75,7 +76,7 @@ class Advice:
         start_errors: The rules of VERL's that it breaks. Each has a `message`, and the `overrides` that cure it.
         peak_at_caps_mib: The estimated peak if every sequence fills its caps.
         max_mean_tokens: The largest `mean_tokens` that would be approved, up to the caps; None if none would.
-        trial: For cannot_vouch, the overrides of a short run that would settle it once it is recorded; else None.
+        trial: For cannot_vouch, the overrides of a short run to record; else None.
         mean_tokens: The mean length that was given, or None.
     """
 
@@ -235,7 +236,8 @@ def _outlook(judged: Judgement, limit: float) -> str:
 def _reasons(judged: Judgement, limit: float, peak_at_caps: float) -> list[str]:
     at_start = [_why_vllm_cannot_start(judged)] if judged.share_too_small else []
     lighter_run = [judged.objection.reason] if judged.objection.best_state != WITHIN else []
-    return [*at_start, *lighter_run, *judged.obstacles] or [_on_peak(judged, limit, peak_at_caps)]
+    no_record = unrecordable(judged.unvouched, judged.launch) if judged.verdict == CANNOT_VOUCH else ()
+    return [*at_start, *lighter_run, *no_record, *judged.obstacles] or [_on_peak(judged, limit, peak_at_caps)]
 
 
 def _on_peak(judged: Judgement, limit: float, peak_at_caps: float) -> str:

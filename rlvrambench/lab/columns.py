@@ -17,7 +17,7 @@ from rlvrambench.suite.columns import CONFIG_KINDS, FURTHER, VARIANT, VERL_KEYS
 from rlvrambench.text import listing, quote, squash, unknown
 from rlvrambench.verl import keys
 from rlvrambench.verl.keys import KEYS
-from rlvrambench.verl.unmodelled import KeyClass, classify, is_usual, plain_value
+from rlvrambench.verl.unmodelled import KeyClass, active_keys, classify, is_usual, plain_value
 
 PEAK, OOM = "peak_mib", "oom"
 MEAN_TOKENS, STEPS, FAILING_STAGE = "mean_tokens", "steps", "failing_stage"
@@ -318,8 +318,6 @@ def log_rows(table: Table, code: str, messages: Mapping[int, str]) -> None:
         table.log.add_rows(code, list(messages), by_row, table.lines, by_row.__getitem__)
 
 
-# The keys of a further model act only while it is switched on.
-_MODEL_SWITCHES = (keys.CRITIC, "reward_model.enable", "reward.reward_model.enable", "distillation.enabled")
 NULL = "<null>"  # in a record's row, a key that is null. A blank cell is a key that the run did not have
 _VARIANT_WORD = re.compile(r"([\w.]+)=(.*?)(?= [\w.]+=|$)")
 
@@ -331,13 +329,11 @@ def shared_values(texts: Mapping[str, str]) -> dict[str, Any]:
 
 def keys_worth_keeping(values: Mapping[str, Any], has_critic: bool) -> dict[str, Any]:
     """Of one run's keys that no column shows, those that `advise` reads or that may have changed its memory."""
-    switches = {**values, keys.CRITIC: has_critic}
-    active = tuple(key.rpartition(".")[0] + "." for key in _MODEL_SWITCHES if plain_value(switches.get(key)) is True)
+    active = active_keys(values, has_critic)
 
     def counts(key: str, value: Any) -> bool:
         is_read_by_advise = key in keys.ADVICE_KEYS and (key == keys.CRITIC or not key.startswith("critic."))
-        is_set = plain_value(value) is not None
-        return not is_usual(key, value) or (is_set and (is_read_by_advise or key.startswith(active)))
+        return not is_usual(key, value) or key in active or (is_read_by_advise and plain_value(value) is not None)
 
     return {key: value for key, value in values.items() if key not in KEYS and counts(key, value)}
 

@@ -83,7 +83,7 @@ def _continued(lines: list[str]) -> list[str]:
 def _trial(advice: Advice) -> list[Part]:
     if advice.trial is None:
         return []
-    heading = 'To settle it, record two steps of your script, which must end in "$@", and ask again with --data runs:'
+    heading = 'To measure it, record two steps of your script, which must end in "$@", and ask again with --data runs:'
     command = ["rlvrambench record -- bash run.sh", *_wrapped(shlex.join(advice.trial), WIDTH - 4)]
     return [Verbatim([*_wrapped(heading, WIDTH), *_continued(command)])]
 

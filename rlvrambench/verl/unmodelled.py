@@ -57,6 +57,13 @@ _OTHER_MODELS = [
     *_usually("distillation", "*", what="a teacher model"),
 ]
 
+_OTHER_MODELS_PATHS = (
+    "critic.model.path",
+    "reward_model.model.path",
+    "reward.reward_model.model_path",
+    "distillation.*.model_path",
+)
+
 _TRAINER = [
     *_usually("", "model_engine", "dp", what=_OTHER_TRAINER),
     *_usually("actor_rollout_ref", "hybrid_engine", True, what="generation on GPUs of its own"),
@@ -297,9 +304,22 @@ def unusual_keys(config: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def active_keys(config: Mapping[str, Any], has_critic: bool) -> dict[str, Any]:
+    """Of a flat config, the set keys of whatever it switches on: a critic, a reward model, SGLang and the like."""
+    sections = [
+        name.rpartition(".")[0] + "."
+        for name, value in {**config, keys.CRITIC: has_critic}.items()
+        if name.endswith((".enable", ".enabled")) and plain_value(value) is True and not is_usual(name, value)
+    ]
+    prefixes = (*sections, f"{ROLLOUT}.engine_kwargs.{plain_value(config.get(f'{ROLLOUT}.name'))}.")
+    return {
+        name: value for name, value in config.items() if name.startswith(prefixes) and plain_value(value) is not None
+    }
+
+
 def may_keep_text(name: str) -> bool:
     """Whether a key bears on memory by its own name. A section such as `critic.*` can hold anything, secrets too."""
-    return name in _LISTED_KEYS
+    return name in _LISTED_KEYS or bool(_matcher(*_OTHER_MODELS_PATHS).match(name))
 
 
 _FIRST_KEY_OF_COLUMN = {key.column: name for name, key in reversed(keys.KEYS.items())} | {"adaptation": keys.LORA_RANK}

@@ -32,6 +32,7 @@ from rlvrambench.verl import keys
 from rlvrambench.verl.keys import MODEL, SHARE
 
 OTHER_ENGINES = {f"{keys.ACTOR}.strategy": "megatron", f"{keys.ROLLOUT}.name": "sglang"}
+PPO = {keys.ALGORITHM: "gae", keys.GPUS: 8}
 NOT_CHECKPOINTED = {keys.CHECKPOINTING: False}
 
 
@@ -125,7 +126,7 @@ def test_a_share_that_was_just_too_small_is_cured_by_a_clearly_higher_one():
     [
         {LIGER: True},
         {keys.ALGORITHM: "rloo"},
-        {keys.ALGORITHM: "gae", keys.GPUS: 8},
+        PPO,
         {keys.TENSOR_PARALLEL: 2},
         OTHER_ENGINES,
         VERLS_DEFAULT_SYNC | {MODEL: SMALL},
@@ -151,10 +152,61 @@ def test_a_key_is_vouched_for_only_at_its_value_near_its_size_and_on_its_device(
     assert verdicts(asked[0], gpu="H100") == [CANNOT_VOUCH]
 
 
-def test_a_critic_is_vouched_for_only_up_to_its_own_batch():
-    ppo, size = {keys.ALGORITHM: "gae", keys.GPUS: 8}, "critic.ppo_micro_batch_size_per_gpu"
-    record(ppo | {size: 4}, 33000)
-    assert verdicts(ppo | {size: 4}, ppo | {size: 32}) == [W, CANNOT_VOUCH]
+@pytest.mark.parametrize("size", ["critic.ppo_micro_batch_size_per_gpu", "critic.max_length"])
+def test_a_critic_is_vouched_for_only_up_to_its_own_batch_or_length(size):
+    record(PPO | {size: 4}, 33000)
+    assert verdicts(*(PPO | {size: value} for value in (2, 4, 32))) == [W, W, CANNOT_VOUCH]
+
+
+@pytest.mark.parametrize(
+    ("switched_on", "key", "recorded", "other"),
+    [
+        (PPO, "critic.model.path", MEDIUM, LARGE),
+        (PPO, "critic.model.enable_gradient_checkpointing", True, False),
+        ({"reward_model.enable": True}, "reward_model.model.path", SMALL, LARGE),
+        ({"reward.reward_model.enable": True}, "reward.reward_model.rollout.gpu_memory_utilization", 0.1, 0.5),
+        ({"distillation.enabled": True}, "distillation.teacher_models.big.model_path", SMALL, LARGE),
+        ({f"{keys.ROLLOUT}.multi_turn.enable": True}, f"{keys.ROLLOUT}.multi_turn.max_assistant_turns", 2, 20),
+        (OTHER_ENGINES, f"{keys.ROLLOUT}.engine_kwargs.sglang.mem_fraction_static", 0.3, 0.9),
+    ],
+)
+def test_what_a_run_switches_on_is_vouched_for_only_as_it_was_set(switched_on, key, recorded, other):
+    record(switched_on | {key: recorded}, 33000)
+    assert verdicts(switched_on | {key: recorded}, switched_on | {key: other}, {key: other}) == [W, CANNOT_VOUCH, W]
+
+
+def test_a_run_does_not_vouch_for_a_model_that_it_does_not_name_and_says_so():
+    record(PPO | {"critic.optim.lr": 1e-5}, 33000)
+    assert verdicts(PPO | {"critic.optim.lr": 1e-6}) == [W]
+    advice = ask(PPO | {"critic.model.path": LARGE}, data="runs")
+    assert (advice.verdict, "critic.model.path" in advice.caveats[0]) == (CANNOT_VOUCH, True)
+
+
+def test_a_failure_of_a_heavier_critic_gives_way_to_a_run_of_the_lighter_one():
+    size = "critic.ppo_micro_batch_size_per_gpu"
+    record(PPO | {size: 32})
+    assert verdicts(PPO | {size: 4}) == [CANNOT_VOUCH]
+    record(PPO | {size: 4}, 33000)
+    assert verdicts(*(PPO | {size: value} for value in (2, 4, 32, 64)), PPO) == [W, W, F, F, F]
+
+
+@pytest.mark.parametrize(
+    ("change", "can_be_recorded"),
+    [
+        ({"ray_kwargs.ray_init.runtime_env.env_vars.NCCL_DEBUG": "WARN"}, False),
+        ({"trainer.something_new": "text"}, False),
+        ({keys.NODES: 2}, False),
+        ({"trainer.something_new": 3}, True),
+        ({f"{keys.ROLLOUT}.quantization": "fp8"}, True),
+    ],
+    ids=str,
+)
+def test_it_says_beforehand_if_no_trial_can_settle_it(change, can_be_recorded):
+    before = ask(change)
+    assert (before.verdict, "No record" in before.reasons[0]) == (CANNOT_VOUCH, not can_be_recorded)
+    record({}, 30000)
+    record(change, 30000)
+    assert verdicts(change) == [W if can_be_recorded else CANNOT_VOUCH]
 
 
 def test_what_a_key_costs_is_added_to_the_estimate():
