@@ -137,7 +137,7 @@ def unmeasured_keys(variant: Variant, launch: Launch, added: set[str]) -> list[s
         elif name in launch.unknown:
             unknown.append(name)
         elif rule and rule.what:
-            sentences.setdefault(rule.what, f"Never measured, and not in the estimate: {rule.what} ({override}).")
+            sentences.setdefault(rule.what, f"Never measured: {rule.what} ({override}).")
         else:
             sentences[name] = f"Not in the estimate, though it can change memory: {override}."
     return [*sentences.values(), *_on_unknown_keys(unknown, added)]

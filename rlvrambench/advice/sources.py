@@ -14,7 +14,13 @@ from rlvrambench.lab.columns import MEAN_TOKENS, kept_keys
 from rlvrambench.predictors.builtin import stage_model_2
 from rlvrambench.predictors.builtin.stage_model_2 import PRIORS, StageModel2
 from rlvrambench.predictors.builtin.staged.budget import log10_steps
-from rlvrambench.predictors.builtin.staged.runs import KNOWN_MEAN, SENDS_BASE_MODEL, SOFT_CAPPED, Runs
+from rlvrambench.predictors.builtin.staged.runs import (
+    KNOWN_MEAN,
+    NOT_CHECKPOINTED,
+    SENDS_BASE_MODEL,
+    SOFT_CAPPED,
+    Runs,
+)
 from rlvrambench.predictors.builtin.terms import column
 from rlvrambench.states import Floats
 from rlvrambench.suite.columns import CAPACITY, CONFIG_KINDS, KEY, MEASURED_PEAK, OBSERVED
@@ -25,6 +31,7 @@ from rlvrambench.suite.suite import Suite
 from rlvrambench.text import plural, printable
 from rlvrambench.verl import keys
 from rlvrambench.verl.columns import columns_of
+from rlvrambench.verl.unmodelled import is_usual
 
 RUN_VARIANT = "variant"  # a column of a lab's runs
 ACTIVE_VALUES = "active_values"  # a column of those, and of launches
@@ -121,7 +128,11 @@ def _with_kept_keys(runs: pd.DataFrame, suite: Suite, asked: Mapping[Any, Model]
 def further_columns(row: Mapping[str, Any], values: Mapping[str, Any], *, caps_logits: bool) -> dict[str, bool]:
     """What the estimate reads of a run or a launch, and no suite has a column for."""
     sends_base_model = has_dummy_weights(row, values) and not row.get("layered_summon", True)
-    return {SOFT_CAPPED: caps_logits, SENDS_BASE_MODEL: sends_base_model}
+    return {
+        SOFT_CAPPED: caps_logits,
+        SENDS_BASE_MODEL: sends_base_model,
+        NOT_CHECKPOINTED: not is_usual(keys.CHECKPOINTING, values.get(keys.CHECKPOINTING, True)),
+    }
 
 
 def _complete_runs(runs: pd.DataFrame) -> tuple[pd.DataFrame, str]:

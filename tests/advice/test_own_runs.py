@@ -215,6 +215,13 @@ def test_what_a_key_costs_is_added_to_the_estimate():
     assert (same.peak > 37000, heavier.verdict, plain.verdict) == (True, F, W)
 
 
+def test_a_run_of_short_sequences_without_checkpointing_is_no_approval_at_the_caps():
+    long_caps = {keys.RESPONSE: 1536, keys.MODEL_LENGTH: 2048}
+    record(long_caps | NOT_CHECKPOINTED, 30000, mean_tokens=200)
+    assert verdicts(long_caps | NOT_CHECKPOINTED, mean_tokens=200) == [W]
+    assert verdicts(long_caps, long_caps | NOT_CHECKPOINTED) == [W, A]
+
+
 @pytest.mark.parametrize(("mean", "verdict"), [(1000, W), (None, F)])
 def test_what_a_key_saves_counts_only_if_the_lengths_were_recorded(mean, verdict):
     large_batch = {LIGER: True, BATCH: 48}

@@ -18,6 +18,7 @@ from rlvrambench.predictors.builtin.staged.fit import Prior
 from rlvrambench.predictors.builtin.staged.model import StagedModel
 from rlvrambench.predictors.builtin.staged.runs import (
     LIKE_DEVICE,
+    NOT_CHECKPOINTED,
     SENDS_BASE_MODEL,
     SYNC_BUCKET,
     UNSHARDED_GRADIENTS,
@@ -264,7 +265,7 @@ def _log_probs(r: Runs, actor: _Shard, critic: _Shard) -> list[Allocation]:
 def _actor_update(r: Runs, actor: _Shard, critic: _Shard) -> list[Allocation]:
     """The backward pass, or Adam's step if that is larger; and the critic's update, if that is larger still."""
     tokens = r.training_tokens
-    batch = r.activations(tokens) + r.trainer_logits(tokens) + _one_layer_activations(r, tokens)
+    batch = _kept_for_backward(r) + r.trainer_logits(tokens) + _one_layer_activations(r, tokens)
     unsharded_gradients = np.where(r.full_training, 2 * r["non_layer_parameters"] / MIB, 0)
     gathered = _gathered_for_pass(r) + unsharded_gradients
     adam_scratch = np.maximum(actor.gradients, critic.gradients)  # the square root of every second moment at once
@@ -304,6 +305,13 @@ def _one_layer_activations(r: Runs, tokens: Floats) -> Floats:
     return 2 * tokens * (4 * r.H + 3 * r["intermediate_size"]) / MIB
 
 
+def _kept_for_backward(r: Runs) -> Floats:
+    """Each layer's input or, without checkpointing, all the tensors of every layer but the one being computed."""
+    tokens = r.training_tokens
+    inside_layers = np.where(r.is_on(NOT_CHECKPOINTED), (r.L - 1) * _one_layer_activations(r, tokens), 0)
+    return r.activations(tokens) + inside_layers
+
+
 def _cached_batch(r: Runs) -> Floats:
     """What the largest batches, one trained on and one scored, leave in the allocator."""
-    return r.activations(r.training_tokens) + r.trainer_logits(r.training_tokens + r.scoring_tokens / 2)
+    return _kept_for_backward(r) + r.trainer_logits(r.training_tokens + r.scoring_tokens / 2)

@@ -21,6 +21,7 @@ LIKE_DEVICE = "like_device_mib"  # the capacity of a measured device whose behav
 KNOWN_MEAN = "known_mean_tokens"  # prompt plus response, in place of the guess from their caps
 SOFT_CAPPED = "soft_capped_logits"
 SENDS_BASE_MODEL = "sends_base_model"  # vLLM starts with dummy weights, so a LoRA run's first sync sends them all
+NOT_CHECKPOINTED = "not_checkpointed"
 SYNC_BUCKET = "sync_bucket_mib"
 UNSHARDED_GRADIENTS = "unsharded_gradients"  # between micro-batches
 
