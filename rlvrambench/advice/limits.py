@@ -58,7 +58,7 @@ def variant_of(row: Mapping[str, Any], values: Mapping[str, Any]) -> Variant:
         found |= [DUMMY_WEIGHTS]
 
     algorithm, adaptation = (str(row.get(name, "")).casefold() for name in ("algorithm", "adaptation"))
-    if algorithm in WITH_CRITIC:
+    if _has_critic(row):
         found[keys.CRITIC] = True
     elif algorithm not in ("", "grpo"):
         found[keys.ALGORITHM] = algorithm
@@ -73,6 +73,10 @@ def has_dummy_weights(row: Mapping[str, Any], values: Mapping[str, Any]) -> bool
     return _is_lora(row) and "dummy" in str(values.get(keys.LOAD_FORMAT, if_not_known))
 
 
+def _has_critic(row: Mapping[str, Any]) -> bool:
+    return str(row.get("algorithm")).casefold() in WITH_CRITIC
+
+
 def _is_lora(row: Mapping[str, Any]) -> bool:
     return str(row.get("adaptation")).casefold() != "full" and row.get("lora_rank") != 0
 
@@ -85,7 +89,7 @@ def _changes_nothing(name: str, value: Any, row: Mapping[str, Any]) -> bool:
 
 def active_values(row: Mapping[str, Any], values: Mapping[str, Any]) -> Variant:
     """How a run or a launch sets what its variant switches on, as far as a record tells. No estimate follows these."""
-    active = active_keys(values, has_critic=str(row.get("algorithm")).casefold() in WITH_CRITIC)
+    active = active_keys(values, _has_critic(row))
     return frozenset(
         (name, plain_value(value))
         for name, value in shareable({name: value for name, value in active.items() if _is_dormant(name)}).items()

@@ -306,7 +306,7 @@ def _one_layer_activations(r: Runs, tokens: Floats) -> Floats:
 
 
 def _kept_for_backward(r: Runs) -> Floats:
-    """Each layer's input or, without checkpointing, all the tensors of every layer but the one being computed."""
+    """Each layer's input and, without checkpointing, all the tensors of every layer but the one being computed."""
     tokens = r.training_tokens
     inside_layers = np.where(r.is_on(NOT_CHECKPOINTED), (r.L - 1) * _one_layer_activations(r, tokens), 0)
     return r.activations(tokens) + inside_layers
