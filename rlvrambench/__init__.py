@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from rlvrambench.version import __version__
 
 if TYPE_CHECKING:
-    from rlvrambench.advice.verdict import Advice, advise
     from rlvrambench.errors import PredictorError, RlvrambenchError, SubmissionError, SuiteError
+    from rlvrambench.lab.advice.verdict import Advice, advise
     from rlvrambench.predictors.builtin.learned import components, from_estimator
     from rlvrambench.predictors.runner import baseline, predict
     from rlvrambench.problems import Report
@@ -49,7 +49,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "advice.verdict": ("Advice", "advise"),
+    "lab.advice.verdict": ("Advice", "advise"),
     "ranking.comparison": ("Comparison", "compare"),
     "errors": ("PredictorError", "RlvrambenchError", "SubmissionError", "SuiteError"),
     "predictors.builtin.learned": ("components", "from_estimator"),

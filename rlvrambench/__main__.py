@@ -28,7 +28,7 @@ def _run(arguments: list[str]) -> None:
     from rlvrambench.cli import run
     from rlvrambench.cli.common import printed_warnings
     from rlvrambench.errors import RlvrambenchError
-    from rlvrambench.files.writing import stops_as_ctrl_c
+    from rlvrambench.signals import stops_as_ctrl_c
 
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -36,11 +36,11 @@ def advise(
     Put `rlvrambench advise --gpu H100` in place of `python3 -m verl.trainer.main_ppo` in your script, or give it the
     file from `bash run.sh --cfg job --resolve > run.yaml`.
     """
-    from rlvrambench.advice import verdict
-    from rlvrambench.advice.judge import APPROVED
-    from rlvrambench.render.advice import advice_report
+    from rlvrambench.lab.advice import verdict
+    from rlvrambench.lab.advice.judge import APPROVED
+    from rlvrambench.lab.advice.report import advice_report
+    from rlvrambench.lab.verl.launch import read_spec
     from rlvrambench.render.document import document
-    from rlvrambench.verl.launch import read_spec
 
     arguments = overrides or []
     if "-h" in arguments:

@@ -10,7 +10,7 @@ import typer
 from rlvrambench.cli.common import note, output_folder
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import shown
-from rlvrambench.recording.record import Record
+from rlvrambench.lab.recording.record import Record
 from rlvrambench.text import plural, printable
 
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}  # every flag after the command's name is the command's
@@ -24,7 +24,7 @@ def record(
     ] = None,
 ) -> None:
     """Run a training command, and record its peak GPU memory, its config and how it ended."""
-    from rlvrambench.recording.recorder import CannotStart, record_run  # the help loads no GPU library
+    from rlvrambench.lab.recording.recorder import CannotStart, record_run  # the help loads no GPU library
 
     try:
         recorded = record_run(command, output_folder(into), config)
@@ -58,7 +58,7 @@ def _summary(run: Record) -> Iterator[str]:
 
 
 def _estimate(run: Record) -> str:
-    from rlvrambench.advice.verdict import advise
+    from rlvrambench.lab.advice.verdict import advise
 
     try:
         advice = advise(run.config or {}, gpu=run.accelerator, device_mib=run.device_capacity_mib)

@@ -8,9 +8,9 @@ import typer
 
 from rlvrambench.cli.common import DataOption, TrackOption, chosen, chosen_or_all, note, output_folder, show
 from rlvrambench.files.reading import shown
+from rlvrambench.lab import withholding
 from rlvrambench.render.document import document
 from rlvrambench.render.suites import suites_report
-from rlvrambench.suite import withholding
 from rlvrambench.suite.folder import ALL
 from rlvrambench.suite.loading import load_suite, write_manifests
 from rlvrambench.text import plural

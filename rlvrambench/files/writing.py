@@ -1,31 +1,26 @@
 """Writing: the text of JSON and CSV, and replacing files whole or not at all, and never an input."""
 
-import ctypes
 import io
 import json
 import os
 import re
 import shutil
-import signal
 import sys
-import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
 import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import STDIO, PathLike, shown
+from rlvrambench.signals import uninterrupted
 from rlvrambench.text import printable
 
-_STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _SIGNED_NUMBER = re.compile(r"[+-][.,]?\d[\d.,]*([eE][+-]?\d+)?%?", re.ASCII)
 _DESCRIPTOR_PATH = re.compile(r"/(?:dev|proc/\w+)/fd/(\d+)")
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # of Linux's renameat2
 
 
 def json_text(document: Any) -> str:
@@ -59,13 +54,13 @@ def file_bytes(content: str | bytes) -> bytes:
     return content if isinstance(content, bytes) else content.encode(errors="backslashreplace")
 
 
-def _real(path: Path) -> Path:
+def real_path(path: Path) -> Path:
     """As Path.resolve, which in some versions of Python raises for a loop of links."""
     return Path(os.path.realpath(path))
 
 
 def _same(one: Path, other: Path) -> bool:
-    return one.samefile(other) if one.exists() and other.exists() else _real(one) == _real(other)
+    return one.samefile(other) if one.exists() and other.exists() else real_path(one) == real_path(other)
 
 
 def _open_descriptor(path: Path) -> int | None:
@@ -105,7 +100,7 @@ def write_files(contents: Mapping[Path, str | bytes], *, make_folders: bool = Fa
             if _is_stream(path):
                 _write_stream(path, data)
                 continue
-            target = _real(path)
+            target = real_path(path)
             if target.is_symlink():
                 raise RlvrambenchError(f"cannot write {shown(path)}: it is a link that leads back to itself")
             if make_folders:
@@ -138,58 +133,3 @@ def _write_stream(path: Path, data: bytes) -> None:
     sys.stdout.flush()
     with os.fdopen(descriptor, "wb", closefd=False) as stream:
         stream.write(data)
-
-
-def swap_in(new: Path, folder: Path) -> None:
-    """Put the folder `new` in the place of `folder`. Whatever was there is left at `new`, for the caller to remove."""
-    with uninterrupted():
-        if not folder.exists():
-            new.rename(folder)
-        elif not _exchange(new, folder):
-            # Only a kill can land between these renames, and it leaves the old folder in plain sight.
-            parked = folder.with_name(f"{folder.name}.old")
-            folder.rename(parked)
-            try:
-                new.rename(folder)
-            except OSError:
-                parked.rename(folder)
-                raise
-            parked.rename(new)
-
-
-def _exchange(one: Path, other: Path) -> bool:
-    """Swap two paths in one step, which not even a kill can split. False where the system has no such step."""
-    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
-    return rename is not None and rename(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE) == 0
-
-
-@contextmanager
-def signals_handled(numbers: Iterable[int], handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
-    """Give these signals to `handler` until the block ends. One that is ignored, as under nohup, stays so."""
-    in_main_thread = threading.current_thread() is threading.main_thread()  # no other may set a handler
-    heeded = [number for number in numbers if in_main_thread and signal.getsignal(number) not in (signal.SIG_IGN, None)]
-    before = {number: signal.signal(number, handler) for number in heeded}
-    try:
-        yield
-    finally:
-        for number, old in before.items():
-            signal.signal(number, old)
-
-
-@contextmanager
-def stops_as_ctrl_c() -> Iterator[None]:
-    """Raise KeyboardInterrupt for any request to stop, so that temporary files and children are cleaned up."""
-    with signals_handled(_STOPS, signal.default_int_handler):
-        yield
-
-
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Put off any request to stop until the block is done."""
-    received: list[int] = []
-    try:
-        with signals_handled(_STOPS, lambda number, _: received.append(number)):
-            yield
-    finally:
-        if received:
-            signal.raise_signal(received[0])

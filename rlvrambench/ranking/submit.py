@@ -12,8 +12,9 @@ import tomli_w
 from filelock import SoftFileLock, Timeout
 
 from rlvrambench.errors import RlvrambenchError
+from rlvrambench.files.folders import swap_in
 from rlvrambench.files.reading import shown
-from rlvrambench.files.writing import csv_text, swap_in, write_files
+from rlvrambench.files.writing import csv_text, write_files
 from rlvrambench.predictors.audit import TaskProgress
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.problems import announce

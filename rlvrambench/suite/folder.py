@@ -1,6 +1,7 @@
 """A suite's folder: where it is, its manifest.json, and opening its tables against that."""
 
 import hashlib
+import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,8 @@ def locate(suite: PathLike) -> Path:
     """The folder of a bundled suite's name, or of a path."""
     if isinstance(suite, str) and suite in BUNDLED:
         return DATA / suite
+    if not isinstance(suite, str | os.PathLike):
+        raise SuiteError(f"a suite is given as a name, a folder or a Suite, not as a {type(suite).__name__}")
     if Path(suite).is_dir():
         return Path(suite)
     if isinstance(suite, str):

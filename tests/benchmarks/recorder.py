@@ -17,7 +17,7 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from recording.stand_ins import RECORD, Nvidia, build_driver
+from lab.recording.stand_ins import RECORD, Nvidia, build_driver
 
 PREFIX = "\x1b[36m(TaskRunner pid=123)\x1b[0m "
 TEXT = PREFIX + "[response] Let us think step by step: 48 clips in April and half as many in May make 72."

@@ -22,12 +22,12 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from verl_launches import random_launches
+from lab.verl_launches import random_launches
 
 from rlvrambench import advise
-from rlvrambench.verl.config import leaves
-from rlvrambench.verl.launch import read_spec
-from rlvrambench.verl.start_rules import start_errors
+from rlvrambench.lab.verl.config import leaves
+from rlvrambench.lab.verl.launch import read_spec
+from rlvrambench.lab.verl.start_rules import start_errors
 
 BARE_PACKAGES = (
     "verl verl.utils verl.utils.profiler verl.trainer.ppo verl.workers.rollout.vllm_rollout verl.workers.rollout"

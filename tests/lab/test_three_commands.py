@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from helpers import F, W
-from lab.samples import ACTOR, MODEL, table
-from recording.stand_ins import HERE, TRAINER, Nvidia, build_driver, records
+from lab.importing.samples import ACTOR, MODEL, table
+from lab.recording.stand_ins import HERE, TRAINER, Nvidia, build_driver, records
 
 LIGER = f"{MODEL}.use_liger=true"  # no bundled run has it, so only a lab's own can vouch for it
 LARGER = f"{ACTOR}.ppo_micro_batch_size_per_gpu=16"

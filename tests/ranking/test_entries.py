@@ -13,7 +13,7 @@ import pytest
 from helpers import BASELINE, ROOT, write
 
 from rlvrambench import RlvrambenchError, rank, score
-from rlvrambench.files import writing
+from rlvrambench.files import folders
 from rlvrambench.ranking import submit
 
 MINE = Path("leaderboard/submissions/mine")
@@ -105,7 +105,7 @@ def test_updates_at_once_are_both_kept(mine, monkeypatch):
 @pytest.mark.parametrize("can_exchange", [True, False])
 def test_a_replacement_keeps_the_authors_files_and_says_what_it_dropped(cli, mine, monkeypatch, can_exchange):
     if not can_exchange:
-        monkeypatch.setattr(writing, "_exchange", lambda *_: False)
+        monkeypatch.setattr(folders, "_exchange", lambda *_: False)
     kept = [write(MINE / "ablations/core.csv", "mine"), write(MINE / "old/entry.toml", "mine")]
     text = cli("submit", SCALE, "--suite", "scale", "--name", "mine", "--label-use", "blind", "--replace").out
     assert "dropped from the old entry: the suite core, the description, the authors, the link" in text
