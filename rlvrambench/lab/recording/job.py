@@ -1,8 +1,11 @@
 """The Hydra job that a command started, and the config that Hydra saved for that very process."""
 
+import glob
+import os
 import re
 import shutil
 import tempfile
+import time
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -37,10 +40,12 @@ class Jobs:
     def __init__(self) -> None:
         self.configs: list[dict[str, Any]] = []
         self.found_anothers = False
+        self.environment = dict(os.environ)  # the job's, once it is found
+        self._started = time.time()
         self._job: psutil.Process | None = None
         self._pids: list[int] = []
         self._family: list[psutil.Process] = []
-        self._tried: set[tuple[int, Path, int]] = set()
+        self._tried: set[tuple[object, ...]] = set()
 
     def look(self, command: psutil.Process) -> None:
         """Look once among the command and its descendants."""
@@ -62,46 +67,68 @@ class Jobs:
         return self._family
 
     def _look_at(self, process: psutil.Process) -> None:
-        """A job holds its log open, in the folder where Hydra saves its config."""
         arguments = process.cmdline()
-        for log in (Path(file.path) for file in process.open_files() if file.path.endswith(".log")):
-            overrides = log.parent / ".hydra" / "overrides.yaml"  # the last of Hydra's files to be written
+        for folder, names in _job_folders(process, arguments, self._started).items():
+            overrides = folder / ".hydra" / "overrides.yaml"  # the last of Hydra's files to be written
             if not (overrides.is_file() and overrides.stat().st_size):
                 continue
-            attempt = (process.pid, log, overrides.stat().st_mtime_ns)
+            attempt = (process.pid, tuple(arguments), folder, overrides.stat().st_mtime_ns)
             if attempt in self._tried:
                 continue
-            with tempfile.TemporaryDirectory() as folder:  # parsing is slow, and another job may overwrite the files
-                copy = shutil.copytree(overrides.parent, Path(folder) / "hydra")
+            with tempfile.TemporaryDirectory() as scratch:  # parsing is slow, and another job may overwrite the files
+                copy = shutil.copytree(overrides.parent, Path(scratch) / "hydra")
                 self._tried.add(attempt)
-                config = _own_config(copy, log, arguments)
+                config = _own_config(copy, names, arguments)
             if config is None:
                 self.found_anothers = True
             elif config.keys() & KEYS:
-                self._job = process
+                self._job, self.environment = process, process.environ()
                 if (shared := shareable(config)) not in self.configs:
                     self.configs.append(shared)
+                return
 
 
-def _own_config(saved: Path, log: Path, arguments: list[str]) -> dict[str, Any] | None:
+def _job_folders(process: psutil.Process, arguments: list[str], since: float) -> dict[Path, set[str]]:
+    """The folders where Hydra may have saved a process's config, each with the names that its job could have.
+
+    A job holds its log open there, but importing vLLM closes it. So a Python program's usual places count too.
+    """
+    logs = [Path(file.path) for file in process.open_files() if file.path.endswith(".log")]
+    folders = {log.parent: {log.stem} for log in logs}
+    programs = {Path(word).stem for word in arguments if word.endswith(".py") and "=" not in word}
+    programs |= {module.rpartition(".")[2] for flag, module in pairwise(arguments) if flag == "-m"}
+    if not programs:
+        return folders
+    own_keys = {key.lstrip("+"): value.strip("'\"") for key, _, value in (word.partition("=") for word in arguments)}
+    names = {own_keys["hydra.job.name"]} if "hydra.job.name" in own_keys else programs
+    here = Path(process.cwd())  # with hydra.job.chdir, it is the job's folder
+    run_dir = re.sub(r"\$\{.*?\}+", "*", glob.escape(own_keys.get("hydra.run.dir", "outputs/${date}/${time}")))
+    for folder in (here, *(here / found for found in glob.glob(run_dir, root_dir=here))):  # noqa: PTH207 (may be absolute)
+        with suppress(OSError):
+            if (folder / ".hydra" / "overrides.yaml").stat().st_mtime >= since:
+                folders[folder] = folders.get(folder, set()) | names
+    return folders
+
+
+def _own_config(saved: Path, names: set[str], arguments: list[str]) -> dict[str, Any] | None:
     """Jobs that start from one folder in the same second share their folder, and each writes all its files anew."""
     config_file, overrides_file = saved / "config.yaml", saved / "overrides.yaml"
     overrides = [word for word in arguments[1:] if _OVERRIDE.match(word) and not _HYDRAS_OWN.match(word)]
     is_being_replaced = config_file.stat().st_mtime_ns > overrides_file.stat().st_mtime_ns
     if is_being_replaced or yaml.safe_load(overrides_file.read_bytes()) != overrides:
         return None
-    if (saved / "hydra.yaml").exists() and not _is_same_program(saved / "hydra.yaml", log, arguments):
+    if (saved / "hydra.yaml").exists() and not _is_same_program(saved / "hydra.yaml", names, arguments):
         return None
     config = read_flat_config(config_file)
     return config if _shows_overrides(config, overrides) else None
 
 
-def _is_same_program(hydra_file: Path, log: Path, arguments: list[str]) -> bool:
+def _is_same_program(hydra_file: Path, names: set[str], arguments: list[str]) -> bool:
     """Jobs with the same overrides may still start from different configs."""
     hydra = dict(leaves(yaml.safe_load(hydra_file.read_bytes()) or {}))
     name, folder = _flag(arguments, "--config-name", "-cn"), _flag(arguments, "--config-path", "-cp")
     return (
-        hydra.get("hydra.job.name") == log.stem
+        hydra.get("hydra.job.name") in names
         and name in (None, hydra.get("hydra.job.config_name"))
         and (folder is None or Path(folder).name in str(hydra.get("hydra.runtime.config_sources")))
     )

@@ -43,6 +43,7 @@ class Record:
     failing_stage: str | None = None
     config: dict[str, Any] | None = None
     problems: list[str] = field(default_factory=list)
+    mean_response_tokens: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The record as JSON."""
@@ -65,7 +66,7 @@ class Record:
                 f"The config takes {', '.join(unknown)} from the environment or the like, which is not read. "
                 "Give the value itself, or pass --config FILE."
             )
-        nodes, gpus_per_node = self._configured(keys.NODES), self._configured(keys.GPUS)
+        nodes, gpus_per_node = configured(self.config, keys.NODES), configured(self.config, keys.GPUS)
         if nodes and nodes > 1:
             problems.append(f"The run used {nodes} nodes, and only one of them was measured.")
         if not (self.gpu_count and self.device_capacity_mib):
@@ -83,9 +84,11 @@ class Record:
             problems.append("The run is said to have completed, but took no training step.")
         return problems
 
-    def _configured(self, key: str) -> int | None:
-        text = str((self.config or {}).get(key))
-        return int(text) if text.isdecimal() else None
+
+def configured(config: Mapping[str, Any] | None, key: str) -> int | None:
+    """A key's value in a config, if that is a whole number."""
+    value = plain_value((config or {}).get(key))
+    return int(value) if isinstance(value, float) and value.is_integer() else None
 
 
 WITHHELD = "<withheld>"

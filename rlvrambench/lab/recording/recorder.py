@@ -25,8 +25,10 @@ from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.writing import json_text, write_files
 from rlvrambench.lab.recording.devices import LONGEST_WAIT_S, Meter
 from rlvrambench.lab.recording.job import Jobs, read_config
-from rlvrambench.lab.recording.output import SIGNALS, STOPS, Progress, Relay, destinations
-from rlvrambench.lab.recording.record import Record, Status
+from rlvrambench.lab.recording.output import TrainingLog
+from rlvrambench.lab.recording.record import Record, Status, configured
+from rlvrambench.lab.recording.relay import SIGNALS, STOPS, Relay, destinations
+from rlvrambench.lab.verl import keys
 from rlvrambench.signals import signals_handled
 from rlvrambench.text import listing, quote
 
@@ -67,7 +69,7 @@ def record_run(command: list[str], folder: Path, config_file: Path | None = None
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:12]}.json"
     recorder = _Recorder(_open_meter(), config, folder / name)
     recorder.start()
-    with closing(_Signals(recorder.progress.stop)) as signals, signals_handled(SIGNALS, signals.receive):
+    with closing(_Signals(recorder.log.stop)) as signals, signals_handled(SIGNALS, signals.receive):
         try:
             exit_code = _run(command, recorder, signals)
         except (OSError, CannotStart):
@@ -225,7 +227,7 @@ class _Recorder:
     """Gathers what the GPUs, the output and Hydra's files tell, and keeps the file current."""
 
     def __init__(self, meter: Meter, config: dict[str, Any] | None, path: Path) -> None:
-        self.progress = Progress()
+        self.log = TrainingLog()
         self.command: psutil.Process | None = None
         self._meter, self._config, self._path, self._jobs = meter, config, path, Jobs()
         self._faults: set[str] = set()
@@ -267,7 +269,7 @@ class _Recorder:
 
     def read(self, stream: int, chunk: bytes) -> None:
         with self._reading, self.noting_faults():
-            self.progress.read(stream, chunk)
+            self.log.read(stream, chunk)
 
     @contextmanager
     def noting_faults(self) -> Iterator[None]:
@@ -290,8 +292,6 @@ class _Recorder:
             record = self._record(exit_code)
             self._save(record)
         except Exception as error:
-            if self._saved.has_outcome and self._saved.status != record.status:
-                self.discard()  # it tells of an out-of-memory message that the run went on to survive
             return Recorded(exit_code, record, self._path, str(error))
         return Recorded(exit_code, record, self._path)
 
@@ -308,30 +308,33 @@ class _Recorder:
             self._path.unlink()
 
     def _record(self, exit_code: int | None) -> Record:
-        used = self._meter.used_by_run()
+        config = self._config or next(iter(self._jobs.configs), None)
+        used = self._meter.used_by_run(self._jobs.environment)
         fullest = max(used, key=lambda gpu: gpu.peak_mib, default=None)
         with self._reading:
-            status = self.progress.status(exit_code)
+            status = self.log.status(exit_code, configured(config, keys.STEPS))
+            mean_tokens, mean_response_tokens = self.log.mean_lengths
             record = Record(
                 status=status,
                 peak_mib=fullest.peak_mib if fullest else None,
                 device_capacity_mib=fullest.capacity_mib if fullest else None,
                 accelerator=fullest.name if fullest else None,
                 gpu_count=len(used),
-                steps=self.progress.steps,
-                mean_tokens=self.progress.mean_tokens,
-                failing_stage=self.progress.failing_stage if status is Status.OUT_OF_MEMORY else None,
-                config=self._config or next(iter(self._jobs.configs), None),
+                steps=self.log.steps,
+                mean_tokens=mean_tokens,
+                mean_response_tokens=mean_response_tokens,
+                failing_stage=self.log.failing_stage if status is Status.OUT_OF_MEMORY else None,
+                config=config,
             )
         return replace(record, problems=self._problems(record, exit_code))
 
     def _problems(self, record: Record, exit_code: int | None) -> list[str]:
-        problems = [*record.evident_problems(), *self._meter.problems()]
+        problems = [*record.evident_problems(), *self._meter.problems(self._jobs.environment)]
         if record.config is None and self._jobs.found_anothers:
             problems.append(_ANOTHER_JOBS)
         if self._config and (differing := self._jobs.keys_unlike(self._config)):
             problems.append(f"The config that was given is not the one that ran: they differ in {listing(differing)}.")
-        if len(self._jobs.configs) > 1 or self.progress.restarted:
+        if len(self._jobs.configs) > 1 or self.log.restarted:
             problems.append(_SEVERAL_JOBS)
         if exit_code == 0 and record.status is Status.UNFINISHED and not record.steps:
             problems.append(_NO_STEP)

@@ -21,22 +21,32 @@ def test_a_real_job_is_found_in_its_own_folder_and_never_takes_anothers_config(t
         assert job.stdout.readline() == b"waiting\n"
         return job
 
-    def seen(job):
-        jobs = Jobs()
+    def look(jobs, job):
         jobs.look(psutil.Process(job.pid))
-        return jobs
+        return [config[BATCH] for config in jobs.configs]
 
     Path("elsewhere").mkdir()
     environment = Nvidia("", tmp_path / "gpus").environment | {"ENDING": "waiting"}
+    in_time, too_late, of_second = Jobs(), Jobs(), Jobs()
     with start(64) as first:
-        in_time = seen(first)
+        assert look(in_time, first) == [64]
         with start(128) as second:
-            in_time.look(psutil.Process(first.pid))
-            too_late = seen(first)
-            assert [config[BATCH] for config in in_time.configs] == [64]
-            assert [config[BATCH] for config in seen(second).configs] == [128]
+            assert (look(in_time, first), look(of_second, second)) == ([64], [128])
             assert in_time.keys_unlike({BATCH: 32, "trainer.nnodes": 1}) == [BATCH]
-            assert too_late.configs == [] and too_late.found_anothers
+            assert look(too_late, first) == [] and too_late.found_anothers
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["hydra.job.chdir=True"], ["hydra.run.dir=logs/${now:%H}", "hydra.job.name=mine"]]
+)
+def test_a_job_whose_log_is_closed_is_found_where_hydra_puts_it(tmp_path, arguments):
+    environment, jobs = Nvidia("", tmp_path / "gpus").environment | {"ENDING": "waiting"}, Jobs()
+    command = [*TRAINER, f"{BATCH}=64", *arguments]
+    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
+        assert job.stdout.readline() == b"waiting\n"
+        assert not [file for file in psutil.Process(job.pid).open_files() if file.path.endswith(".log")]
+        jobs.look(psutil.Process(job.pid))
+    assert [config[BATCH] for config in jobs.configs] == [64]
 
 
 @pytest.mark.parametrize(

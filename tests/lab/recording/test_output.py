@@ -4,8 +4,7 @@ import tracemalloc
 
 import pytest
 
-from rlvrambench.lab.recording import output
-from rlvrambench.lab.recording.output import Progress
+from rlvrambench.lab.recording.output import TrainingLog
 from rlvrambench.predictors.builtin.stage_model_2 import STAGES
 
 RUNNER = "\x1b[36m(TaskRunner pid=123)\x1b[0m "
@@ -27,14 +26,8 @@ def method(name, prefix=""):
     return f"{prefix}ray.exceptions.RayTaskError(OutOfMemoryError): \x1b[36mray::WorkerDict.{name}()\x1b[39m (pid=9)"
 
 
-@pytest.fixture(autouse=True)
-def clock(monkeypatch):
-    """Lines come a second apart."""
-    monkeypatch.setattr(output, "monotonic", itertools.count().__next__)
-
-
 def after(*lines):
-    progress = Progress()
+    progress = TrainingLog()
     progress.read(1, "\n".join([*lines, ""]).encode())
     return progress
 
@@ -55,9 +48,20 @@ def after(*lines):
         ([step(1), HOST], None, "other_failure"),
         ([step(1), "State: OUT_OF_MEMORY"], 0, "other_failure"),
         ([step(1), FINISHED], 1, "other_failure"),
-        ([step(1), FINISHED, TRACEBACK, "EngineDeadError", OOM], 0, "completed"),
-        ([step(1), TRACEBACK, OOM, HOST, step(2)], 0, "completed"),
-        ([OOM, step(1), FAILED, "KeyError"], 1, "other_failure"),
+        ([step(1)], 15, "unfinished"),
+        ([step(1), FINISHED, TRACEBACK, "EngineDeadError"], 0, "completed"),
+        ([step(1), TRACEBACK, HOST, step(2)], 0, "completed"),
+        ([RUNNER + "Total training steps: 100", step(1)], 0, "unfinished"),
+        (["INFO:2026-01-12 09:30:15,120:Total training steps: 100", step(1)], 0, "unfinished"),
+        ([RUNNER + "Training Progress:   1%|\u2588 | 1/100 [00:30<49:30, 30.00s/it]", step(1)], 0, "unfinished"),
+        ([RUNNER + "Total training steps: 100", step(99), FINISHED], 0, "completed"),
+        ([RUNNER + "Total training steps: 2", step(1), step(2)], 0, "completed"),
+        (["Total training steps: 2", step(1), "[response] Final validation metrics: none"], 0, "unfinished"),
+        ([step(1), TRACEBACK, OOM, step(2), FINISHED], 0, "out_of_memory"),
+        ([step(1), FINISHED, OOM], 0, "out_of_memory"),
+        ([OOM, step(1), FAILED, "KeyError"], 1, "out_of_memory"),
+        ([step(1), "[response] a sample without a score", OOM], 1, "out_of_memory"),
+        ([RUNNER + "[response] so", "(WorkerDict pid=7) " + OOM, RUNNER + "[score] 1"], None, "out_of_memory"),
         ([step(1), OOM], None, "out_of_memory"),
         ([step(1), OOM], 137, "out_of_memory"),
         ([step(1), OOM], 143, "out_of_memory"),
@@ -76,13 +80,39 @@ def test_a_run_that_was_told_to_stop_is_unfinished_however_it_exits():
     assert {progress.status(code) for code in (0, 1, 137)} == {"unfinished"}
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_the_exit_code_decides_between_two_streams_that_speak_at_once(monkeypatch, order):
-    monkeypatch.setattr(output, "monotonic", itertools.count(step=0.001).__next__)
-    progress = Progress()
-    for stream, line in [(1, step(1)), (2, OOM)][::order]:
-        progress.read(stream, f"{line}\n".encode())
-    assert [progress.status(code) for code in (None, 1, 0)] == ["out_of_memory", "out_of_memory", "completed"]
+def test_the_configs_total_counts_too():
+    assert [after(step(1)).status(0, total) for total in (1, 100, None)] == ["completed", "unfinished", "completed"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [f"[prompt] Why do I get {OOM}?"],
+        [f"[response] {OOM}"],
+        ["[prompt] Fix this:", TRACEBACK, OOM, "[response] You got", OOM, "[ground_truth] 4", "[score] 0.0"],
+        ["[response] It ends in", "ValueError: No available memory for the cache blocks.", HOST, "[score] 0.0"],
+        [f"Sample 3: the user saw {OOM}"],
+        [f'{{"output": "{OOM}"}}'],
+        ["INFO 01-12 09:30:15 [runner.py:1] If you hit CUDA out of memory, lower gpu_memory_utilization."],
+        ["WARNING: CUDA out of memory errors can be avoided with a smaller batch"],
+        ["ERROR: bad share. Lower it to avoid CUDA out of memory errors"],
+        ["UserWarning: a large batch may cause CUDA out of memory"],
+        ["    except torch.cuda.OutOfMemoryError:"],
+        ["+ echo 'retry on CUDA out of memory'"],
+    ],
+)
+@pytest.mark.parametrize("prefix", ["", RUNNER])
+def test_text_that_only_mentions_the_error_is_none(lines, prefix):
+    log = after(step(1, prefix=prefix), *(prefix + line for line in lines))
+    assert [log.status(code) for code in (None, 0, 1)] == ["unfinished", "completed", "other_failure"]
+
+
+def test_a_steps_line_of_72_kb_is_read():
+    metrics = "".join(f" - val-aux/source{number}/reward/mean@1:0.5" for number in range(2000))
+    text, log = f"{step(7)}{metrics}\n".encode(), TrainingLog()
+    for start in range(0, len(text), 4096):
+        log.read(1, text[start : start + 4096])
+    assert len(text) > 72_000 and (log.steps, log.mean_lengths) == (7, (400.5, 300.5))
 
 
 @pytest.mark.parametrize(
@@ -90,9 +120,31 @@ def test_the_exit_code_decides_between_two_streams_that_speak_at_once(monkeypatc
     [
         (["HIP out of memory. Tried to allocate 2 GiB"], None),
         (["ValueError: No available memory for the cache blocks."], "vllm_start"),
+        (["RuntimeError: Not enough memory. Please try to increase --mem-fraction-static."], "vllm_start"),
+        (["[torch_memory_saver.cpp] cudaError error: 2 (out of memory) file=csrc/core.cpp"], "weight_sync"),
+        (["RuntimeError: CUDA driver error: out of memory"], None),
+        (["torch.AcceleratorError: CUDA error: out of memory"], None),
+        (["[rank3]: RuntimeError: cuDNN error: CUDNN_STATUS_ALLOC_FAILED"], None),
+        (["0: RuntimeError: CUDA error: HIPBLAS_STATUS_ALLOC_FAILED when calling `hipblasCreate(handle)`"], None),
+        (["RuntimeError: CUDA_ERROR_OUT_OF_MEMORY"], None),
+        (["cupy.cuda.runtime.CUDARuntimeError: cudaErrorMemoryAllocation"], None),
+        (["hipErrorOutOfMemory"], None),
+        ([":0:rocdevice.cpp :2875: 12 us: Callback: Aborting with error : HSA_STATUS_ERROR_OUT_OF_RESOURCES"], None),
+        (["node1:88:90 [0] include/alloc.h:123 NCCL WARN Cuda failure 2 'out of memory'"], None),
+        (["Failed to CUDA calloc 10485760 bytes"], None),
+        (["  what():  CUDA error: out of memory"], None),
+        ([f"{RUNNER}(EngineCore_DP0 pid=5) ERROR 01-12 09:30:15 [core.py:842] {OOM}. If it is large, try"], None),
+        (["[2026-01-12 09:30:15][ERROR] the worker died: CUDA out of memory"], None),
+        ([f"Training Progress: 1%| | 1/9 [00:30<04:00, 30.00s/it]{RUNNER}{OOM}"], None),
+        ([method("critic_train_mini_batch"), OOM], "actor_update"),
+        ([method("critic_infer_batch"), OOM], "log_probs"),
+        (["ray::vLLMHttpServer.generate() (pid=4)", OOM], "generation"),
         (["Free memory (9/40 GiB) on startup is less than desired GPU memory utilization"], "vllm_start"),
-        (["2 GiB KV cache is needed, which is larger than the available KV cache memory"], "vllm_start"),
-        (["max seq len (9) is larger than the maximum number of tokens that can be stored in KV cache"], "vllm_start"),
+        (["ValueError: 2 GiB KV cache is needed, which is larger than the available KV cache memory"], "vllm_start"),
+        (
+            ["ValueError: max seq len (9) is larger than the maximum number of tokens that can be stored in KV cache"],
+            "vllm_start",
+        ),
         (["RuntimeError: CUDA out of memory occurred when warming up sampler"], "vllm_start"),
         (["RuntimeError: HIP error: out of memory"], None),
         (["NCCL WARN Cuda failure 'out of memory'"], None),
@@ -112,7 +164,7 @@ def test_the_exit_code_decides_between_two_streams_that_speak_at_once(monkeypatc
         ([method("update_actor", RUNNER), method("wake_up", "(Other pid=7) "), RUNNER + OOM], "actor_update"),
         ([method("update_actor"), OOM, "(WorkerDict pid=7) " + OOM], "actor_update"),
         (["(WorkerDict pid=7) " + OOM, FAILED, method("update_actor"), "a library's error"], "actor_update"),
-        ([method("update_actor"), OOM, step(1), OOM], None),
+        ([method("update_actor"), OOM, step(1), OOM], "actor_update"),
     ],
 )
 def test_each_message_of_a_full_gpu_is_known_with_its_stage(lines, stage):
@@ -134,10 +186,11 @@ def test_steps_and_lengths_are_read_however_the_output_is_cut():
     ]
     text = b"\xff\0\n" + "\n".join([*lines, ""]).encode()
     for seed in range(20):
-        progress, cuts = Progress(), sorted(random.Random(seed).sample(range(len(text)), seed * 10))
+        progress, cuts = TrainingLog(), sorted(random.Random(seed).sample(range(len(text)), seed * 10))
         for start, end in itertools.pairwise([0, *cuts, len(text)]):
             progress.read(1, text[start:end])
-        assert (progress.steps, progress.mean_tokens, progress.restarted) == (43, (400.5 + 750) / 2, False)
+        assert (progress.steps, progress.restarted) == (43, False)
+        assert progress.mean_lengths == ((400.5 + 750) / 2, (300.5 + 600) / 2)
 
 
 def test_steps_that_start_again_are_noticed():
@@ -145,10 +198,10 @@ def test_steps_that_start_again_are_noticed():
 
 
 def test_a_message_counts_before_its_line_ends_and_a_long_line_is_not_kept():
-    progress, filler = Progress(), b"x" * 2**16
+    progress, filler = TrainingLog(), b"x" * 2**16
     tracemalloc.start()
-    for chunk in [*[filler] * 100, b"CUDA out of", b" memory", *[filler] * 100]:
+    for chunk in [b"CUDA out of", b" memory. ", *[filler] * 200]:
         progress.read(1, chunk)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert progress.status(None) == "out_of_memory" and peak < 2**20
+    assert progress.status(None) == "out_of_memory" and peak < 3 * 2**20

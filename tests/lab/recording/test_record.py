@@ -17,6 +17,7 @@ RECORD = {
     "failing_stage": None,
     "config": {"trainer.n_gpus_per_node": 2, "trainer.nnodes": 1},
     "problems": [],
+    "mean_response_tokens": None,
 }
 
 

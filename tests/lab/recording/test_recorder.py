@@ -15,7 +15,7 @@ from rlvrambench import RlvrambenchError, advise
 from rlvrambench.lab.recording import devices, output, recorder
 from rlvrambench.lab.recording.recorder import record_run
 
-STEP = "echo 'step:1 - actor/entropy:0.3'"
+STEP = "echo 'step:2 - actor/entropy:0.3'"
 OOM = "echo 'CUDA out of memory. Tried to allocate' >&2"
 # Writes a line for each signal that it gets, and ends when it is told to by a file.
 COUNTER = """
@@ -83,6 +83,7 @@ def test_a_completed_run_with_a_short_peak_and_secrets(nvidia):
         "mean_tokens": 250.5,
         "failing_stage": None,
         "problems": [],
+        "mean_response_tokens": 150.0,
     }
     assert config["actor_rollout_ref.rollout.response_length"] == 256 and "hunter2" not in str(config)
     assert done.returncode == 0 and b"31,234" in done.stderr and b"rlvrambench" not in done.stdout
@@ -97,6 +98,14 @@ def test_a_failure_that_tee_hides(run, monkeypatch, ending, status, stage):
     monkeypatch.setenv("ENDING", ending)
     recorded = run(f"rise; {' '.join(TRAINER)} trainer.n_gpus_per_node=0 2>&1 | tee log")
     assert (recorded.exit_code, recorded.record.status, recorded.record.failing_stage) == (0, status, stage)
+
+
+def test_a_trainer_that_is_killed_behind_tee_is_unfinished(run):
+    recorded = run(
+        f'rise; sh -c "{STEP}; kill -KILL \\$\\$" | tee log',
+        write("config.yaml", "trainer: {total_training_steps: 100}"),
+    )
+    assert (recorded.exit_code, recorded.record.status, recorded.record.steps) == (0, "unfinished", 2)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +132,7 @@ def test_the_exit_code_is_the_commands(run, script, exit_code, status):
         (f"rise; {STEP}", "actor_rollout_ref: {model: {path: '${oc.env:MODEL}'}}", "model.path"),
         (STEP, "trainer: {nnodes: 1}", "No GPU"),
         ("rise", "trainer: {nnodes: 1}", "trainer.logger"),
-        (f"rise; echo 'step:2 - a:1'; {STEP}", "trainer: {nnodes: 1}", "more than one"),
+        (f"rise; echo 'step:3 - a:1'; {STEP}", "trainer: {nnodes: 1}", "more than one"),
     ],
 )
 def test_what_may_mislead_is_a_problem(run, script, config, cause):
@@ -229,13 +238,13 @@ def test_sigterm_reaches_the_trainer_under_a_shell_that_dies_of_it(start):
     assert process.wait(60) == 143
     wait_until(Path("signals").read_text)
     assert Path("signals").read_text() == "SIGTERM\n"
-    assert (records()[0]["status"], records()[0]["steps"]) == ("unfinished", 1)
+    assert (records()[0]["status"], records()[0]["steps"]) == ("unfinished", 2)
 
 
 def test_sigkill_of_the_recorder_leaves_the_failure_on_disk_and_the_run_alive(start):
     script = f"{STEP}; {until('fail')}; {OOM}; {until('end')}; echo alive"
     process = start("sh", "-c", script, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-    assert process.stdout.readline().startswith(b"step:1") and records()[0]["status"] == "unfinished"
+    assert process.stdout.readline().startswith(b"step:2") and records()[0]["status"] == "unfinished"
     write("fail", "")
     wait_until(lambda: records()[0]["status"] == "out_of_memory")
     process.kill()
@@ -262,7 +271,7 @@ def test_a_slow_reader_gets_every_byte_and_a_closed_one_stops_nothing(start):
         process.wait(1.5)
     with os.fdopen(reader, "rb") as stream:
         assert stream.read().split()[:-3] == [b"%d" % number for number in range(1, 20001)]
-    assert process.wait(60) == 7 and records()[0]["steps"] == 1
+    assert process.wait(60) == 7 and records()[0]["steps"] == 2
 
 
 def test_a_gpu_that_hangs_costs_only_the_peak(start, nvidia):
@@ -283,13 +292,13 @@ def test_a_full_disk_stops_nothing_and_leaves_no_wrong_outcome(run, monkeypatch)
         write_files(*arguments, **options)
 
     monkeypatch.setattr(recorder, "write_files", write_unless_full)
-    recorded = run(f"{OOM}; {until_recorded('out_of_memory')}; touch full; sleep 0.3; {STEP}")
+    recorded = run(f"touch full; sleep 0.3; {STEP}")
     assert (recorded.exit_code, recorded.record.status) == (0, "completed")
-    assert "no space" in recorded.write_error and not records()
+    assert "no space" in recorded.write_error and records()[0]["status"] == "unfinished"
 
 
 @pytest.mark.parametrize(
-    ("owner", "name"), [(output.Progress, "read"), (devices.Meter, "poll"), (recorder.Jobs, "look")]
+    ("owner", "name"), [(output.TrainingLog, "read"), (devices.Meter, "poll"), (recorder.Jobs, "look")]
 )
 def test_a_fault_of_ours_stops_nothing_and_quotes_nothing(run, monkeypatch, capfdbinary, owner, name):
     def fail(*_):

@@ -3,6 +3,7 @@
 ENDING is `stopped`, `waiting` (for the end of its input) or one of `ENDINGS`. PEAK_MIB is the peak, which lasts 300 ms.
 """
 
+import logging.config
 import os
 import sys
 import time
@@ -28,6 +29,7 @@ def use(gpu_count, mib):
 
 @hydra.main(config_path=".", config_name="trainer", version_base=None)
 def main(config):
+    logging.config.dictConfig({"version": 1})  # as importing vLLM does, which closes the job's log
     ending, gpu_count = os.environ.get("ENDING", "completed"), config.trainer.n_gpus_per_node
     if ending == "waiting":
         print("waiting", flush=True)
