@@ -10,7 +10,7 @@ from rlvrambench.version import __version__
 
 if TYPE_CHECKING:
     from rlvrambench.errors import PredictorError, RlvrambenchError, SubmissionError, SuiteError
-    from rlvrambench.lab.advice.verdict import Advice, advise
+    from rlvrambench.lab.advice.answer import Advice, advise
     from rlvrambench.predictors.builtin.learned import components, from_estimator
     from rlvrambench.predictors.runner import baseline, predict
     from rlvrambench.problems import Report
@@ -49,7 +49,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "lab.advice.verdict": ("Advice", "advise"),
+    "lab.advice.answer": ("Advice", "advise"),
     "ranking.comparison": ("Comparison", "compare"),
     "errors": ("PredictorError", "RlvrambenchError", "SubmissionError", "SuiteError"),
     "predictors.builtin.learned": ("components", "from_estimator"),

@@ -25,7 +25,7 @@ def advise(
     model_config: Annotated[Path | None, typer.Option(metavar="FILE", help="The model's config.json.")] = None,
     data: Annotated[Path | None, typer.Option(metavar="DIR", help="Your own runs: records, or a suite.")] = None,
     mean_tokens: Annotated[
-        float | None, typer.Option(metavar="N", help="Mean of prompt plus response.  [default: the caps]")
+        float | None, typer.Option(metavar="N", help="Mean of prompt plus response, for the peak that is shown.")
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 unless it is approved and would start.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="List every caveat and assumed value.")] = False,
@@ -36,7 +36,7 @@ def advise(
     Put `rlvrambench advise --gpu H100` in place of `python3 -m verl.trainer.main_ppo` in your script, or give it the
     file from `bash run.sh --cfg job --resolve > run.yaml`.
     """
-    from rlvrambench.lab.advice import verdict
+    from rlvrambench.lab.advice import answer
     from rlvrambench.lab.advice.judge import APPROVED
     from rlvrambench.lab.advice.report import advice_report
     from rlvrambench.lab.verl.launch import read_spec
@@ -49,7 +49,7 @@ def advise(
     if gpu is None and device_mib is None:
         read_spec(arguments)  # whoever gave a script needs to hear of that first
         raise typer.BadParameter("give --gpu NAME or --device-mib N")
-    advice = verdict.advise(
+    advice = answer.advise(
         arguments, device_mib=device_mib, gpu=gpu, model_config=model_config, data=data, mean_tokens=mean_tokens
     )
     show(json_text(advice.to_dict()) if style is Format.json else document(advice_report(advice, verbose=verbose)))

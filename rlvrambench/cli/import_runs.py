@@ -8,7 +8,7 @@ import typer
 from rlvrambench.cli.common import output_folder, show
 from rlvrambench.files.reading import shown
 from rlvrambench.lab.importing import suite as importing
-from rlvrambench.lab.importing.columns import PeakUnit, read_flags
+from rlvrambench.lab.importing.headers import PeakUnit, read_flags
 from rlvrambench.states import STATES
 from rlvrambench.text import plural
 

@@ -58,11 +58,11 @@ def _summary(run: Record) -> Iterator[str]:
 
 
 def _estimate(run: Record) -> str:
-    from rlvrambench.lab.advice.verdict import advise
+    from rlvrambench.lab.advice.answer import estimate_beforehand
 
     try:
-        advice = advise(run.config or {}, gpu=run.accelerator, device_mib=run.device_capacity_mib)
+        peak, verdict = estimate_beforehand(run)
     except RlvrambenchError as error:
         cause = " ".join(str(error).split()).partition(". ")[0]  # what follows names flags that only `advise` has
         return f"advise has no estimate: {cause}"
-    return f"advise had estimated a peak of {advice.peak_mib:,.0f} MiB ({advice.verdict})"
+    return f"advise had estimated a peak of {peak:,.0f} MiB ({verdict})"

@@ -44,10 +44,11 @@ def withhold(
         raise typer.BadParameter("give --data DIR or --suite NAME")
     private = load_suite(chosen(suite, data))
     track = private.query_set.track(track)
-    withholding.withhold(private, track, output_folder(output))
+    repeats = withholding.withhold(private, track, output_folder(output))
 
     flags = ["--data", str(data)] if data else ["--suite", private.name]
     flags += [] if track == ALL else ["--track", track]
     queries = plural(len(private.query_set.rows(track)), "query", "queries")
-    show(f"Wrote {shown(output)}, with {queries} and none of their labels. Hand it out.\n")
+    next_step = f"Take out the {plural(repeats, 'repeat')} before you hand it out" if repeats else "Hand it out"
+    show(f"Wrote {shown(output)}, with {queries} and none of their labels. {next_step}.\n")
     show(f"Score what comes back with: rlvrambench score predictions.csv {shown(shlex.join(flags))}\n")

@@ -46,7 +46,7 @@ def plain_name(cell: str) -> str:
 
 
 class Ids:
-    """Finds ids as typed or, where that is unambiguous, in another case or with spaces around them."""
+    """Finds ids as typed or, if that is unambiguous, in another case, padded, or after a spreadsheet's apostrophe."""
 
     def __init__(self, ids: Sequence[str]) -> None:
         self._exact = {id_: place for place, id_ in enumerate(ids)}
@@ -57,12 +57,12 @@ class Ids:
         places = [self._exact.get(cell, -1) for cell in cells]
         if -1 in places:
             exact, folded = self._exact, self._folded or self._fold()
-            places = [exact.get(cell, folded.get(cell.casefold(), -1)) for cell in map(trim, cells)]
+            places = [exact.get(cell, folded.get(cell.removeprefix("'").casefold(), -1)) for cell in map(trim, cells)]
         return np.array(places, dtype=np.int64)
 
     def _fold(self) -> dict[str, int]:
         for id_, place in self._exact.items():
-            key = id_.casefold()
+            key = id_.removeprefix("'").casefold()
             self._folded[key] = -1 if key in self._folded else place
         return self._folded
 

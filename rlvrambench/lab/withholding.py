@@ -1,22 +1,32 @@
 """A copy of a suite for a blind test: all that its predictors may see, and nothing of its targets' outcomes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.reading import DATA, read_text, shown
+from rlvrambench.files.folders import check_ours
+from rlvrambench.files.reading import DATA, read_text
 from rlvrambench.files.table import Ids
-from rlvrambench.files.writing import csv_text, write_files
+from rlvrambench.files.writing import spreadsheet_text
+from rlvrambench.lab.importing.models import told_apart
+from rlvrambench.lab.importing.repeats import are_repeats
+from rlvrambench.lab.importing.runs import RELEASE, VARIANT_WORD, as_text, kept_keys, keys_cell
+from rlvrambench.lab.importing.tasks import bundled_tables
+from rlvrambench.lab.verl.privacy import model_name, shareable
+from rlvrambench.lab.verl.releases import RELEASES
+from rlvrambench.lab.verl.unmodelled import plain_value
 from rlvrambench.problems import announce
 from rlvrambench.states import Ints
-from rlvrambench.suite.columns import CONFIG_KINDS, KEY, OUTCOMES, VERL_KEYS, typed_frame
-from rlvrambench.suite.folder import ALL, BUNDLED, LABELS_WITHHELD, MANIFEST, open_table, read_manifest
-from rlvrambench.suite.loading import manifest_of, resolve
+from rlvrambench.suite.columns import CONFIG_KINDS, KEY, MEASURED_PEAK, OUTCOMES, VARIANT, VERL_KEYS, typed_frame
+from rlvrambench.suite.folder import ALL, LABELS_WITHHELD, open_table, read_manifest, write_suite
+from rlvrambench.suite.loading import manifest_of
 from rlvrambench.suite.models import COLUMNS as SHAPE_COLUMNS
-from rlvrambench.suite.models import LONGEST
+from rlvrambench.suite.models import LONGEST, by_name
 from rlvrambench.suite.suite import Suite
 from rlvrambench.suite.tasks import HINTS, hidden_from_targets
 from rlvrambench.text import listing, plural, printable
@@ -57,25 +67,37 @@ class _Selection:
         return np.intersect1d(self.targets, self.sources)
 
 
-def withhold(suite: Suite, track: str, output: Path) -> None:
-    """Write the copy of a track, or of ALL. No word of the suite's own manifest or README goes into it."""
+def withhold(suite: Suite, track: str, output: Path) -> int:
+    """Write the copy of a track, or of ALL, and count the targets that repeat a run whose label is given or public.
+
+    No word of the suite's own manifest or README goes into it.
+    """
     suite.require_labels()
     chosen = _select(suite, track)
     _check_no_leak(suite, track, chosen)
-    _check_output(output)
+    is_copy = output.is_dir() and read_manifest(output).get(LABELS_WITHHELD) is True
+    check_ours(output.iterdir() if output.is_dir() else [output], lambda _: is_copy, "withhold")
     tables = _tables(suite, chosen)
-    texts = {name: csv_text(table) for name, table in tables.items()}
-    texts[MANIFEST] = manifest_of(texts, _NOTES)
-    public = {id_ for name in BUNDLED for id_ in resolve(name).configurations[KEY]}
+    texts = {name: spreadsheet_text(table) for name, table in tables.items()}
+    manifest, public = manifest_of(texts, _NOTES), pd.merge(*bundled_tables())
     if not (output / "README.md").exists():  # once written, it is the owner's to edit
-        has_public_runs = not public.isdisjoint(tables["configurations.csv"][KEY])
+        has_public_runs = tables["configurations.csv"][KEY].isin(public[KEY]).any()
         texts["README.md"] = _README + (_CREDIT + read_text(DATA / "LICENSE") if has_public_runs else "")
-    write_files({output / name: text for name, text in texts.items()}, make_folders=True)
+    write_suite(output, manifest, texts)
 
-    if known := public.intersection(suite.configurations[KEY].iloc[chosen.targets]):
-        announce(f"{plural(len(known), 'target is', 'targets are')} in the bundled suites, whose labels are public")
+    runs = suite.configurations.filter([KEY, *CONFIG_KINDS]).join(suite.outcomes[MEASURED_PEAK])
+    targets, sources = runs.iloc[chosen.targets], runs.iloc[chosen.sources]
+    repeats = targets[KEY][
+        targets[KEY].isin(public[KEY]) | are_repeats(targets, public) | are_repeats(targets, sources)
+    ]
+    if len(repeats):
+        announce(
+            f"{len(repeats):,} of {plural(len(targets), 'target')} repeat a bundled run or a source "
+            f"({listing(repeats, 3)}). Their labels can be copied, so a score on them is not blind"
+        )
     if own := [name for name in tables["configurations.csv"].columns if name not in _OUR_COLUMNS]:
         announce(f"check that none of these columns, which the copy keeps, tells how a run ended: {listing(own)}")
+    return len(repeats)
 
 
 def _select(suite: Suite, track: str) -> _Selection:
@@ -99,26 +121,56 @@ def _check_no_leak(suite: Suite, track: str, chosen: _Selection) -> None:
     )
 
 
-def _check_output(output: Path) -> None:
-    is_free = not output.exists() or (output.is_dir() and not any(output.iterdir()))
-    if not is_free and not (output.is_dir() and read_manifest(output).get(LABELS_WITHHELD) is True):
-        raise RlvrambenchError(f"{shown(output)} exists, and is no earlier withheld copy; choose a new folder")
-
-
 def _tables(suite: Suite, chosen: _Selection) -> dict[str, pd.DataFrame]:
     """Every table is written, if only as a header, so that none of an earlier copy is left."""
     ids = suite.configurations[KEY].to_numpy()
     hidden = hidden_from_targets(suite.configurations.columns, suite.outcomes.columns)
     used = np.union1d(chosen.targets, chosen.sources)
     extra_sources = [(task, ids[row]) for task in chosen.tasks for row in suite.extra_sources.get(task, ())]
-    shapes = [{"model_id": model, **shape} for model, shape in sorted(suite.architectures.items())]
+    configurations, shapes = _shared(suite.configurations.iloc[used].drop(columns=hidden), suite)
     return {
         "queries.csv": suite.queries.iloc[chosen.queries],
-        "configurations.csv": suite.configurations.iloc[used].drop(columns=hidden),
+        "configurations.csv": configurations,
         "outcomes.csv": _outcomes_of(suite, ids[chosen.sources].tolist()),
         "sources.csv": pd.DataFrame(extra_sources, columns=["task_id", KEY]),
         "architectures.csv": pd.DataFrame(shapes, columns=["model_id", *SHAPE_COLUMNS, LONGEST]),
     }
+
+
+def _shared(configurations: pd.DataFrame, suite: Suite) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
+    """The configurations and their own models' shapes, with only such text as may leave a lab.
+
+    A suite that was written by hand, or imported before 0.4.0, may hold paths and secrets.
+    """
+    paths = sorted(set(configurations.get("model_id", [])) - {""})
+    models = [by_name(path, suite.architectures) for path in paths]
+    names = dict(zip(paths, told_apart(list(map(model_name, paths)), models), strict=True))
+    filters: dict[str, Callable[[str], str]] = {
+        "model_id": lambda path: names.get(path, path),
+        "model_family": lambda family: names.get(family, family),
+        VARIANT: _shared_variant,
+        VERL_KEYS: _shared_keys,
+    }
+    shared = {name: configurations[name].map(filter_) for name, filter_ in filters.items() if name in configurations}
+    shapes = {
+        names[path]: {"model_id": names[path], **suite.architectures[model.id]}
+        for path, model in zip(paths, models, strict=True)
+        if model and model.id in suite.architectures
+    }
+    return configurations.assign(**shared), list(shapes.values())
+
+
+def _shared_variant(variant: str) -> str:
+    """A lab's own words come first, and stay. From the first of VERL's keys on, all is an import's."""
+    start = next((word.start() for word in VARIANT_WORD.finditer(variant) if "." in word[1]), len(variant))
+    values = {key: plain_value(text) for key, text in VARIANT_WORD.findall(variant[start:]) if "." in key}
+    words = [f"{key}={as_text(value)}" for key, value in shareable(values).items()]
+    return " ".join([variant[:start].strip(), *words]).strip()
+
+
+def _shared_keys(cell: object) -> str:
+    values = kept_keys({VERL_KEYS: cell})
+    return keys_cell(shareable(values) | ({RELEASE: values[RELEASE]} if values.get(RELEASE) in RELEASES else {}))
 
 
 def _outcomes_of(suite: Suite, sources: list[str]) -> pd.DataFrame:

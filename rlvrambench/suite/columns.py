@@ -103,6 +103,15 @@ CONFIG_KINDS: Schema = {column.name: column.kind for column in CONFIG_COLUMNS}
 DEFAULTS = {column.name: column.default for column in CONFIG_COLUMNS if column.default is not None}
 LIKENESS = tuple(column.name for column in sorted(CONFIG_COLUMNS, key=lambda c: c.likeness) if column.likeness)
 
+NEEDED_BY_MOST = (  # of the predictors
+    "model_id",
+    "gpu_count",
+    "vllm_gpu_memory_utilization",
+    "actor_micro_batch",
+    "max_prompt_length",
+    "max_response_length",
+)
+
 OUTCOMES: Schema = {
     OBSERVED: None,
     MEASURED_PEAK: Kind.MEASURED_MIB,

@@ -2,14 +2,16 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rlvrambench.errors import RlvrambenchError, SuiteError
 from rlvrambench.files.csv_reader import read_table
+from rlvrambench.files.folders import write_folder
 from rlvrambench.files.reading import DATA, PathLike, read_bytes, read_json_object, shown
 from rlvrambench.files.table import Table
+from rlvrambench.files.writing import write_files
 from rlvrambench.problems import Log, announce
 from rlvrambench.text import quote, unknown
 from rlvrambench.version import FORMAT_VERSION
@@ -49,6 +51,23 @@ def locate(suite: PathLike) -> Path:
 def suite_paths(folder: Path) -> list[Path]:
     """The files that a suite is read from, which no output may overwrite."""
     return [folder / name for name in (*TABLES, MANIFEST)]
+
+
+def is_suite(folder: Path) -> bool:
+    """Whether a folder is meant as a suite, sound or not."""
+    return any((folder / name).exists() for name in ("queries.csv", "configurations.csv"))
+
+
+def write_suite(folder: Path, manifest: str, files: Mapping[str, str]) -> None:
+    """Write a suite's files, by name, whole or not at all."""
+    contents = {MANIFEST: manifest, **files}
+    is_in_use = folder.is_dir() and (
+        folder.is_mount() or folder.samefile(".") or any(map(Path.is_dir, folder.iterdir()))
+    )
+    if is_in_use:  # it cannot be swapped for another. The manifest goes first, so half a suite would not open
+        write_files({folder / name: text for name, text in contents.items()})
+    else:
+        write_folder(folder, contents)
 
 
 def unchecked() -> dict[str, Any]:

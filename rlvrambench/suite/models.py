@@ -133,35 +133,25 @@ _NOT_MODELLED_BY_NAME = {
 _LAYOUTS = ("llama", "mistral", "granite", "qwen2", "qwen3", "phi3", "gemma2")  # whose parameters are counted exactly
 _LARGEST_SHAPE = 10**7
 _HUB_ID = re.compile(r"(?:[^/.~][^/]*/)?[^/]+")
-_HUB_CACHE = re.compile(r"(?:^|/)models--([^/]+?)--([^/]+)(?:/snapshots(?:/[^/]+)?)?$")
+HUB_CACHE_FOLDER = re.compile(r"(?:^|/)models--([^/]+?)--([^/]+)(?:/snapshots(?:/[^/]+)?)?$")
 
 
 @dataclass(frozen=True)
 class Model:
-    """A model that was found.
+    """A model that was found."""
 
-    Attributes:
-        id: Its id in a table or, for a config.json, the name that it was asked for by.
-        shape: A value for each of COLUMNS.
-        max_position_embeddings: The longest sequence that it takes, if that is known.
-        found_by: What was used: its `id`, the `name` that its path ends in, or its `config`.json.
-        source: That, as a sentence for the user.
-        caveats: Sentences on what the counts may miss.
-        caps_logits: Whether it soft-caps its logits, as Gemma 2 does, which holds further copies of them.
-    """
-
-    id: str
-    shape: Shape
-    max_position_embeddings: int | None
-    found_by: Literal["id", "name", "config"]
-    source: str
-    caveats: tuple[str, ...] = ()
-    caps_logits: bool = False
+    id: str  # its id in a table or, for a config.json, the name that it was asked for by
+    shape: Shape  # a value for each of COLUMNS
+    max_position_embeddings: int | None  # the longest sequence that it takes, if that is known
+    found_by: Literal["id", "name", "config"]  # `name` is the one that its path ends in
+    source: str  # that, as a sentence for the user
+    caveats: tuple[str, ...] = ()  # sentences on what the counts may miss
+    caps_logits: bool = False  # as Gemma 2 does, which holds further copies of them
 
 
 def require_model(name: str, own: Mapping[str, Shape] | None = None) -> Model:
-    """The model of an id or a path, from `find_model` or else the Hugging Face cache; or an error that says why not."""
-    if model := find_model(name, own) or cached_model(name):
+    """The model of an id or a path, from its folder, a table or the Hugging Face cache; or else an error."""
+    if model := local_model(name) or by_name(name, own) or cached_model(name):
         return model
     if "$" in name:
         raise RlvrambenchError(f"the model is {quote(name)}; put in its value, since nothing is expanded here")
@@ -175,13 +165,11 @@ def require_model(name: str, own: Mapping[str, Shape] | None = None) -> Model:
     )
 
 
-def find_model(name: str, own: Mapping[str, Shape] | None = None) -> Model | None:
-    """The model of an id or a path, or None. A config.json in the folder `name` comes first, and then `by_name`."""
+def local_model(path: str) -> Model | None:
+    """The model of the config.json in a folder, or None if there is none."""
     # Unlike Path's methods, these two do not raise for an unknown user, or a name that is too long or forbidden.
-    config = Path(os.path.expanduser(name), "config.json")  # noqa: PTH111
-    if name and os.path.isfile(config):  # noqa: PTH113
-        return read_config(config, name)
-    return by_name(name, own)
+    config = Path(os.path.expanduser(path), "config.json")  # noqa: PTH111
+    return read_config(config, path) if path and os.path.isfile(config) else None  # noqa: PTH113
 
 
 def cached_model(model_id: str) -> Model | None:
@@ -225,7 +213,7 @@ def _plain(name: str) -> str:
 def _path_to_model(name: str) -> str:
     """A path in one spelling, which ends in the model's name. A folder in the Hub's cache becomes its id."""
     path = _plain(name).replace("\\", "/").removesuffix("/config.json").rstrip("/")
-    cached = _HUB_CACHE.search(path)
+    cached = HUB_CACHE_FOLDER.search(path)
     return "/".join(cached.groups()) if cached else path
 
 

@@ -1,6 +1,7 @@
 """Speed and memory, as ratios within one run: python tests/benchmarks/speed.py (Linux or macOS)."""
 
 import csv
+import json
 import os
 import random
 import statistics
@@ -97,15 +98,40 @@ def synthetic(folder, size):
         write(folder / name, ["query_id", "predicted_state"], rows)
 
 
+def many_records(folder, count):
+    """Records of VERL 0.9.1's whole config, each with a share and a step's batch of its own. A fifth of them failed."""
+    folder.mkdir()
+    with (ROOT / "data/verl_keys.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["last_release"] == "0.9.1" and row["default"]]
+    config = {row["key"]: json.loads(row["default"]) for row in rows}
+    config |= dict(word.split("=") for word in (LAUNCH + " " + LAUNCHES["fits"]).split())
+    for number in range(count):
+        share, failed = 0.3 + number % 500 / 1000, number % 500 >= 400
+        own = {
+            "actor_rollout_ref.rollout.gpu_memory_utilization": share,
+            "data.train_batch_size": 256 * (1 + number // 500),
+        }
+        record = {"format_version": 1, "status": "out_of_memory" if failed else "completed", "steps": 2, "problems": []}
+        record |= {"peak_mib": round(40960 * share + 8000), "device_capacity_mib": 40960, "accelerator": "A100-40GB"}
+        record |= {"gpu_count": 4, "mean_tokens": 612, "mean_response_tokens": 512, "failing_stage": None}
+        (folder / f"{number}.json").write_text(json.dumps(record | {"config": config | own}))
+
+
 def commands(scratch):
     call = f"{PLAIN_SCRIPT}\nplain_script({str(CORE)!r}, {str(FILE)!r})"
     times = medians(lambda: process(*COMMAND, "score", FILE), lambda: process(sys.executable, "-c", call), repeats=9)
-    report("score command against the plain script, s", *times, "0.6")
+    report("score command against the plain script, s", *times, "0.5")
 
     for name, launch in LAUNCHES.items():
         ask = [*COMMAND, "advise", "--gpu", "A100-40GB", *LAUNCH.split(), *launch.split()]
         times = medians(partial(process, *ask), partial(process, *COMMAND, "score", FILE), repeats=5)
-        report(f"advise on a launch that {name}, against score, s", *times, "3")
+        report(f"advise on a launch that {name}, against score, s", *times, "2")
+
+    many_records(scratch / "runs", 20_000)
+    process(*COMMAND, "import-runs", scratch / "runs", "--output", scratch / "cluster")
+    for data in ("runs", "cluster"):
+        seconds, mib = process(*ask, "--data", scratch / data)
+        print(f"advise with 20,000 configurations in {data}: {seconds:.0f} s, {mib:.0f} MiB (target 1,024)", flush=True)
 
     small, large = scratch / "small", scratch / "large"
     synthetic(small, 4_000)

@@ -1,43 +1,51 @@
-"""record, import-runs and advise, one after the other, on stand-ins for VERL and for NVIDIA's driver."""
+"""advise, record and advise again, on stand-ins for VERL 0.9.1 and for NVIDIA's driver."""
 
-import re
-from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
-from helpers import F, W
-from lab.importing.samples import ACTOR, MODEL, table
-from lab.recording.stand_ins import HERE, TRAINER, Nvidia, build_driver, records
+from helpers import A, F, W
+from lab.advice.asking import CANNOT_VOUCH, LARGE, MEDIUM, RUN
+from lab.recording.stand_ins import TRAINER, Nvidia, build_driver, records
+from lab.verl_launches import config_file, whole_config
 
-LIGER = f"{MODEL}.use_liger=true"  # no bundled run has it, so only a lab's own can vouch for it
-LARGER = f"{ACTOR}.ppo_micro_batch_size_per_gpu=16"
-RUNS = {
-    "completed": [*TRAINER, LIGER, "hydra.run.dir=outputs/first"],
-    "out_of_memory": [*TRAINER, LIGER, LARGER, "hydra.run.dir=outputs/second"],
-    "other_failure": ["false"],
-    "unfinished": ["true"],  # it takes no step
+from rlvrambench import advise
+from rlvrambench.lab.verl import keys
+from rlvrambench.lab.verl.keys import ACTOR, MODEL_SECTION
+from rlvrambench.lab.verl.launch import as_overrides
+
+LAUNCHES = {
+    "7B in full": {keys.MODEL: LARGE, keys.LORA_RANK: 0, keys.TENSOR_PARALLEL: 2, keys.GPUS: 4},
+    "PPO": {keys.ALGORITHM: "gae", "critic.model.path": MEDIUM, "critic.ppo_micro_batch_size_per_gpu": 4},
+    "entropy": {f"{ACTOR}.entropy_coeff": 0.001},
+    "fused kernels": {f"{MODEL_SECTION}.use_fused_kernels": True},
+    "padding": {keys.REMOVE_PADDING: False},
+    "sequence parallelism": {f"{ACTOR}.ulysses_sequence_parallel_size": 2},
 }
 
 
 @pytest.mark.walkthrough
-def test_recorded_runs_are_imported_and_change_the_advice(cli, tmp_path):
-    driver = build_driver(tmp_path)
+@pytest.mark.parametrize(
+    ("name", "peak", "ending", "verdict"),
+    [
+        *((name, 72000, "completed", W) for name in LAUNCHES),
+        ("7B in full", 80000, "completed", A),
+        ("PPO", 81000, "out_of_memory", F),
+    ],
+)
+def test_the_printed_trial_settles_a_launch(cli, tmp_path, name, peak, ending, verdict):
+    overrides = as_overrides(RUN | LAUNCHES[name])
+    before = advise(overrides, gpu="H100")
+    assert (before.verdict, before.start_errors) == (CANNOT_VOUCH, [])
 
-    def record(status):
-        return Nvidia(driver, f"gpus-{status}").record("--", *RUNS[status], ENDING=status, PEAK_MIB=27000).returncode
+    gpus = Nvidia(build_driver(tmp_path), "gpus")
+    for index in range(4):
+        gpus.set(index, total=81559, name="NVIDIA H100 80GB HBM3")
+    config_file("config/trainer.yaml", whole_config("0.9.1", resolved=False))
+    script = [*TRAINER, "--config-path", Path("config").absolute(), *overrides]
+    gpus.record("--", *script, *before.trial, PEAK_MIB=peak, ENDING=ending)
+    assert [(run["status"], run["problems"]) for run in records()] == [(ending, [])]
 
-    with ThreadPoolExecutor(2) as pool:
-        assert list(pool.map(record, RUNS)) == [0, 1, 1, 0]
-    assert sorted(run["status"] for run in records()) == sorted(RUNS)
-
-    assert re.findall(r"Left out: (\d)", cli("import-runs", "runs", "--output", "cluster").out) == ["2"]
-    ours = table("cluster").query("configuration_id.str.startswith('lab')").sort_values("actor_micro_batch")
-    assert ours.observed_state.tolist() == [W, F]
-    assert ours.iloc[0][["max_completed_run_peak_mib", "mean_tokens", "gpu_count"]].tolist() == [27000, 250.5, 2]
-
-    def verdict(*arguments):
-        launch = [HERE / "trainer.yaml", "--gpu", "A100-40GB", "--mean-tokens", 251, "--format", "json"]
-        return cli("advise", *launch, LIGER, *arguments).json["verdict"]
-
-    assert verdict() == "cannot_vouch"
-    assert verdict("--data", "runs") == W
-    assert verdict("--data", "cluster", LARGER) == F
+    cli("import-runs", "runs", "--output", "cluster")
+    whole = config_file("run.yaml", whole_config("0.9.1", RUN | LAUNCHES[name]))
+    for launch, data in ((overrides, "runs"), (overrides, "cluster"), ([whole], "runs")):
+        assert advise(launch, gpu="H100", data=data).verdict == verdict

@@ -105,6 +105,33 @@ def test_an_import_with_the_bundled_runs_as_sources(cli):
     assert list(load_suite("public").queries.query_id) == list(load_suite("lab").queries.query_id)
 
 
+def test_targets_that_repeat_public_runs_under_other_ids_are_counted(cli):
+    cli("import-runs", ROOT / "docs/example-runs.csv", "--output", "lab")
+    outcome = cli("withhold", "--data", "lab", "--output", "public")
+    assert "24 of 24 targets repeat" in outcome.err and "Hand it out" not in outcome.out
+
+
+def test_so_is_one_that_repeats_a_source_of_its_own_suite(cli):
+    tiny_suite([W, F, W])
+    write("tiny/queries.csv", ["query_id,task_id,track,target_configuration_id", "q0,a,t,c0", "q1,a,t,c1"])
+    write("tiny/sources.csv", ["task_id,configuration_id", "a,c2"])
+    main = dict.fromkeys(["gpu_count", "max_prompt_length", "max_response_length", "vllm_gpu_memory_utilization"], 1)
+    edit("tiny/configurations.csv", lambda frame: frame.assign(model_id="ours", actor_micro_batch=[4, 8, 4], **main))
+    assert (
+        "1 of 2 targets repeat a bundled run or a source (c0)"
+        in cli("withhold", "--data", "tiny", "--output", "public").err
+    )
+
+
+def test_a_formula_stays_text_and_its_answers_can_be_scored(cli):
+    edit(tiny_suite([W, F]) / "configurations.csv", lambda frame: frame.assign(note="=1+1"))
+    edit("tiny/queries.csv", lambda frame: frame.assign(query_id=["=2+2", "q1"]))
+    cli("withhold", "--data", "tiny", "--output", "public")
+    assert set(pd.read_csv("public/configurations.csv").note) == {"'=1+1"}
+    cli("predict", "always_approve", "--data", "public", "--output", "returned.csv")
+    assert score("returned.csv", suite="tiny").accuracy == 0.5
+
+
 def test_a_suite_without_sources_and_with_its_own_model(cli):
     header = "model_id,hidden_size,layers,attention_heads,intermediate_size,vocab_size"
     write(tiny_suite([W, F]) / "architectures.csv", [header, "ours,1024,12,8,4096,32000"])

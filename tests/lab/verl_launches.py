@@ -3,11 +3,15 @@
 import random
 
 import pytest
+import yaml
+from helpers import write
 
 from rlvrambench import RlvrambenchError
 from rlvrambench.lab.verl import keys
+from rlvrambench.lab.verl.config import with_keys
 from rlvrambench.lab.verl.keys import ACTOR, REF, ROLLOUT
-from rlvrambench.lab.verl.launch import read_spec
+from rlvrambench.lab.verl.launch import Launch, read_spec
+from rlvrambench.lab.verl.releases import release_named
 
 MODEL = "Qwen/Qwen2.5-1.5B-Instruct"
 MICRO_BATCHES = (1, 2, 2, 3, 4, 4, 8, 8, 16, 64)
@@ -69,6 +73,18 @@ def fault(given):
     with pytest.raises(RlvrambenchError) as caught:
         read_spec(given).launches()
     return str(caught.value)
+
+
+def whole_config(release, changes=None, *, resolved=True):
+    """By dotted key, a release's config with these values, as Hydra prints it or, if not `resolved`, as it saves it."""
+    stock, changes = release_named(release), changes or {}
+    launch = Launch(changes, release)
+    copies = {name: launch[name] if resolved else f"${{{original}}}" for name, original in stock.originals.items()}
+    return stock.defaults | copies | changes
+
+
+def config_file(path, config):
+    return write(path, yaml.safe_dump(with_keys({}, config)))
 
 
 def random_launches(count, seed=0):

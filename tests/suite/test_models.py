@@ -5,7 +5,7 @@ import pytest
 from helpers import ROOT, write
 
 from rlvrambench import RlvrambenchError
-from rlvrambench.suite.models import COLUMNS, by_name, complete, find_model, read_config, require_model
+from rlvrambench.suite.models import COLUMNS, by_name, complete, read_config, require_model
 
 TABLE = pd.read_csv(ROOT / "data/models.csv", keep_default_na=False).to_dict("records")
 SMALL = {"hidden_size": 64, "layers": 2, "attention_heads": 4, "intermediate_size": 128, "vocab_size": 1000}
@@ -27,7 +27,7 @@ def test_every_bundled_model_counts_to_its_published_size():
         counted = read_config(write("config.json", json.dumps(config_of(row))))
         assert (counted.shape["parameters"], counted.caveats) == (row["parameters"], ())
         for name in (row["model_id"], *row["also"].split()):
-            model = find_model(name.upper())
+            model = by_name(name.upper())
             assert (model.id, model.found_by, model.shape) == (name, "id", counted.shape)
             assert model.caps_logits == counted.caps_logits == ("gemma-2" in name)
             assert model.max_position_embeddings == counted.max_position_embeddings == row["max_position_embeddings"]
@@ -35,7 +35,7 @@ def test_every_bundled_model_counts_to_its_published_size():
 
 def test_the_measured_models_keep_their_counts():
     for row in pd.read_csv(ROOT / "data/architectures.csv").to_dict("records"):
-        assert find_model(row["model_id"]).shape == {name: row[name] for name in COLUMNS}
+        assert by_name(row["model_id"]).shape == {name: row[name] for name in COLUMNS}
 
 
 @pytest.mark.parametrize(
@@ -52,24 +52,24 @@ def test_the_measured_models_keep_their_counts():
     ],
 )
 def test_a_path_names_its_model(path):
-    model = find_model(path)
+    model = by_name(path)
     assert (model.id, model.found_by) == ("Qwen/Qwen2.5-7B", "name")
     assert "was taken to be Qwen/Qwen2.5-7B, by its name" in model.source
 
 
 @pytest.mark.parametrize("name", ["", "/", "Qwen3-8B-AWQ", "/Qwen3-8B/draft", "Qwen/Qwen3-30B-A3B", "x" * 5000, "a\0b"])
 def test_a_near_name_is_not_guessed(name):
-    assert find_model(name) is None
+    assert by_name(name) is None
 
 
 def test_a_config_file_goes_before_the_folders_name():
     write("Qwen3-8B/config.json", json.dumps(config_of(TABLE[0])))
-    model = find_model("Qwen3-8B")
+    model = require_model("Qwen3-8B")
     assert (model.found_by, model.shape["parameters"]) == ("config", TABLE[0]["parameters"])
     assert "Qwen3-8B/config.json" in model.source
     write("Qwen3-8B/config.json", json.dumps(config_of(TABLE[0]) | {"num_experts": 8}))
     with pytest.raises(RlvrambenchError, match="mixture of experts"):
-        find_model("Qwen3-8B")
+        require_model("Qwen3-8B")
 
 
 def test_a_suites_own_models_go_first_and_an_ambiguous_name_finds_none():
@@ -110,7 +110,7 @@ def test_an_unknown_model_is_found_in_the_hugging_face_cache(no_cache, monkeypat
     write(folder / "refs/main", "bbb")
     model = require_model("lab/net")
     assert (model.id, model.found_by, model.shape["parameters"]) == ("lab/net", "config", TABLE[1]["parameters"])
-    assert find_model("lab/net") is None  # so that an import's fingerprint does not depend on the cache
+    assert by_name("lab/net") is None  # so that an import's fingerprint does not depend on the cache
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""Whether one VERL run fits: its launch in, stage_model_2's estimate out. Start at `verdict.advise`."""
+"""Whether one VERL launch fits. Start at `answer.advise`; `judge` has the three rules that give a verdict."""

@@ -26,24 +26,27 @@ _SAME_SIZE = 0.08  # a '48 GB' L40S has 46,068 MiB
 
 @dataclass(frozen=True)
 class Device:
-    """One GPU.
+    """One GPU."""
 
-    Attributes:
-        capacity_mib: Its memory, as the driver reports it.
-        name: Its name, or None if only its size was given.
-        vendor: NVIDIA or AMD, or None if neither its name nor its size tells.
-    """
+    capacity_mib: float  # as the driver reports it
+    name: str | None = None  # None if only its size was given
+    vendor: str | None = None  # NVIDIA or AMD; None if neither its name nor its size tells
 
-    capacity_mib: float
-    name: str | None = None
-    vendor: str | None = None
+    @property
+    def is_unlisted(self) -> bool:
+        """Whether it has a name that the table lacks. Such a GPU may lack what the measured ones have, as bfloat16."""
+        return self.name is not None and not _of_kind(self.name)
+
+
+@cache
+def _table() -> list[dict[str, str]]:
+    return list(csv.DictReader(read_text(DATA / "gpus.csv").splitlines()))
 
 
 @cache
 def named_devices() -> tuple[Device, ...]:
     """The rows of the table of GPUs."""
-    rows = csv.DictReader(read_text(DATA / "gpus.csv").splitlines())
-    return tuple(Device(float(row["capacity_mib"]), row["name"], row["vendor"]) for row in rows)
+    return tuple(Device(float(row["capacity_mib"]), row["name"], row["vendor"]) for row in _table())
 
 
 def choose_device(gpu: str | None, device_mib: float | None) -> Device:
@@ -55,29 +58,34 @@ def choose_device(gpu: str | None, device_mib: float | None) -> Device:
     low, high = SIZE_RANGE_MIB
     if not isinstance(device_mib, Real) or not low <= float(device_mib) <= high:
         raise RlvrambenchError(f"the device size is in MiB, from {low:,} to {high:,}: a 40 GB A100 has 40960")
-    size, name = float(device_mib), printable(str(gpu)[:80]) if gpu else None
-    return Device(size, name, _vendor_of(name or "", size))
+    return device_of(printable(str(gpu)[:80]) if gpu else None, float(device_mib))
 
 
-def _vendor_of(name: str, size: float) -> str | None:
-    """By the name; or else that of the table's GPUs of this size, if they agree."""
-    by_name = {device.vendor for device in _of_kind(name)}
-    by_name |= {vendor for vendor, words in _VENDOR_WORDS.items() if words.search(name.lower())}
-    by_size = {device.vendor for device in named_devices() if abs(device.capacity_mib / size - 1) < SAME_DEVICE}
-    vendors = by_name or by_size
-    return vendors.pop() if len(vendors) == 1 else None
+@cache
+def device_of(name: str | None, size: float) -> Device:
+    """Its vendor follows from its name, or else is that of the table's nearest GPU of about this size."""
+    by_name = {str(device.vendor) for device in _of_kind(name or "")}
+    by_name |= {vendor for vendor, words in _VENDOR_WORDS.items() if words.search((name or "").lower())}
+    nearest = min(named_devices(), key=lambda device: abs(device.capacity_mib - size))
+    by_size = nearest.vendor if abs(nearest.capacity_mib / size - 1) < SAME_DEVICE else None
+    return Device(size, name, by_name.pop() if len(by_name) == 1 else by_size)
 
 
+@cache
 def _of_kind(name: str) -> list[Device]:
     return [device for device in named_devices() if _kind_and_size(str(device.name))[0] == _kind_and_size(name)[0]]
 
 
 def _by_name(name: str) -> Device:
+    for device, row in zip(named_devices(), _table(), strict=True):
+        if row["driver_name"] and squash(row["driver_name"]) == squash(name):
+            return device
     fitting, (kind, size_gb) = _of_kind(name), _kind_and_size(name)
     if size_gb is not None:
         # A size also tells a model from its later editions, as in 'H20 141GB' for the H20-3e.
         editions = [device for device in named_devices() if squash(str(device.name).partition("-")[0]) == kind]
         fitting = _of_size(fitting, size_gb) or _of_size(editions, size_gb)
+    fitting = [device for device in fitting if squash(str(device.name)) == kind] or fitting
     if len(fitting) > 1:
         raise RlvrambenchError(f"the GPU {quote(name)} comes in several sizes; choose from {_names(fitting)}")
     if not fitting:

@@ -1,240 +1,171 @@
-"""What a lab's own runs show about a launch, and no more.
+"""A lab's own runs, from a folder of records or a suite, each with the setup that it was launched with."""
 
-A completed run *teaches* the launches that have every key of its variant: it enters their fit, and vouches for those
-keys. A failure enters no fit, where it would bend the terms until something explained it. It counts against the
-launches of its own recipe instead.
-"""
-
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import compress
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rlvrambench.lab.advice.limits import DUMMY_WEIGHTS, ESTIMATED, MAX_RATIO, MAX_SIZE_RATIO, Limits, Variant, beyond
-from rlvrambench.lab.advice.sources import ACTIVE_VALUES, RUN_VARIANT, fit
-from rlvrambench.lab.verl import keys
-from rlvrambench.predictors.builtin.stage_model_2 import STAGES
-from rlvrambench.predictors.builtin.staged.model import SAME_DEVICE, Estimate
-from rlvrambench.predictors.builtin.staged.runs import KNOWN_MEAN, LIKE_DEVICE, SENDS_BASE_MODEL, Runs
-from rlvrambench.predictors.builtin.terms import column
-from rlvrambench.states import FAILURE, WITHIN, Bools, Floats, encode
-from rlvrambench.suite.columns import KEY, MEASURED_PEAK, OBSERVED
+from rlvrambench.errors import RlvrambenchError, SuiteError
+from rlvrambench.files.reading import is_folder
+from rlvrambench.lab.advice.devices import device_of
+from rlvrambench.lab.advice.estimate import MEAN_LENGTH, bundled_runs
+from rlvrambench.lab.advice.limits import unmeasured_keys
+from rlvrambench.lab.advice.setup import IGNORE_EOS, Setup
+from rlvrambench.lab.importing.models import ModelFinder
+from rlvrambench.lab.importing.records import read_records
+from rlvrambench.lab.importing.runs import (
+    ACTOR_UPDATES,
+    FAILING_STAGE,
+    MEAN_RESPONSE_TOKENS,
+    MEAN_TOKENS,
+    PLACE,
+    RELEASE,
+    STEPS,
+    group_runs,
+    kept_keys,
+)
+from rlvrambench.lab.verl.columns import keys_of
+from rlvrambench.lab.verl.launch import Launch, launch_of
+from rlvrambench.lab.verl.releases import NEWEST, RELEASES
+from rlvrambench.predictors.builtin.staged.runs import Runs
+from rlvrambench.states import FAILURE, STATES, Bools
+from rlvrambench.suite.columns import (
+    CAPACITY,
+    CONFIG_KINDS,
+    KEY,
+    MEASURED_PEAK,
+    NEEDED_BY_MOST,
+    OBSERVED,
+    VARIANT,
+    VERL_KEYS,
+    with_defaults,
+)
+from rlvrambench.suite.folder import BUNDLED, is_suite
+from rlvrambench.suite.loading import resolve
+from rlvrambench.suite.models import LONGEST, Model, Shape, by_name
+from rlvrambench.suite.suite import Suite, SuiteLike
 from rlvrambench.text import printable
 
-CACHE_ROOM = 0.05  # of the capacity: a share barely above the least leaves vLLM next to no cache
-SHORTFALL_FACTOR = 2  # a failure shows only the least by which the estimate fell short
-
-_SHARE = "vllm_gpu_memory_utilization"
-_TRAINER_STAGES = ("log_probs", "actor_update")
-
-
-def relevant_runs(runs: pd.DataFrame, variant: Variant) -> tuple[tuple[bool, ...], tuple[bool, ...]]:
-    """For each of a lab's runs: whether it teaches the launches of a variant, and whether it has their recipe."""
-    completed = encode(runs[OBSERVED].tolist()) != FAILURE
-    teaches = (bool(done) and its_own <= variant for done, its_own in zip(completed, runs[RUN_VARIANT], strict=True))
-    return tuple(teaches), tuple(_recipe(its_own) == _recipe(variant) for its_own in runs[RUN_VARIANT])
-
-
-def _recipe(variant: Variant) -> Variant:
-    """A variant without the keys that the estimate follows, which only make a run lighter or heavier."""
-    return frozenset(item for item in variant if item[0] not in ESTIMATED and item != DUMMY_WEIGHTS)
-
-
-def unmodelled(variant: Variant) -> Variant:
-    """The part of a variant whose cost the estimate does not know. Without a critic, an algorithm costs nothing."""
-    return frozenset(item for item in _recipe(variant) if item[0] != keys.ALGORITHM)
+_COMPLETED = "completed_eligible_processes"
+_AMOUNTS = (MEAN_TOKENS, MEAN_RESPONSE_TOKENS, STEPS, ACTOR_UPDATES, _COMPLETED, MEASURED_PEAK)
 
 
 @dataclass(frozen=True)
-class Objection:
-    """What a lab's runs have against one launch: the best label that they leave it, or an unexplained failure."""
+class LabData:
+    """What `--data` holds."""
 
-    best_state: int = WITHIN
-    reason: str = ""
-    is_unexplained: bool = False
+    name: str
+    runs: pd.DataFrame  # configurations, with their defaults, beside their outcomes
+    architectures: Mapping[str, Shape]
+    releases: set[str]  # of VERL, that records which were left out show
+    left_out: Counter[str]  # those records, by words that say why
+
+
+def read_data(data: SuiteLike | None) -> LabData:
+    """Read a suite, or a folder of records."""
+    if data is None:
+        return LabData("", bundled_runs()[:0], {}, set(), Counter())
+    if isinstance(data, Suite) or data in BUNDLED or not is_folder(data) or is_suite(Path(data)):
+        suite = resolve(data)
+        return LabData(suite.name, suite.measured_runs(), suite.architectures, set(), Counter())
+    folder, models = Path(data), ModelFinder(use_hub_cache=True)
+    runs, releases = read_records(folder, models, {})
+    frame = with_defaults(pd.merge(*group_runs(runs))) if len(runs.results) else bundled_runs()[:0]
+    own_models = {name: model for name, model in models.by_id.items() if model.found_by == "config"}
+    shapes = {name: model.shape | {LONGEST: model.max_position_embeddings} for name, model in own_models.items()}
+    return LabData(folder.resolve().name, frame, shapes, releases, runs.left_out)
 
 
 class OwnRuns:
-    """The runs of a lab's that bear on some launches, of which there may be none, and the fit with them.
+    """The runs of a lab's that can be estimated, without copies of bundled ones. There may be none.
 
-    Each method takes those launches, and its matrices are shaped (launches, runs).
+    `setups` and `frame` have an item and a row for each. The frame has their columns for the estimate, and what was
+    measured. `asked` has the launches' own models by name, which stand in for any that the data has no shapes of.
     """
 
-    def __init__(
-        self, runs: pd.DataFrame, teaches: tuple[bool, ...], same_recipe: tuple[bool, ...], like_device_mib: float
-    ) -> None:
-        masks = np.array([teaches, same_recipe], dtype=bool)
-        is_relevant = masks.any(axis=0)
-        self.frame, self.left_out = runs[is_relevant].assign(**{LIKE_DEVICE: like_device_mib}), runs[~is_relevant]
-        self._teaches, self._same_recipe = masks[:, is_relevant]
-        self.fitted = fit(self.frame[self._teaches])
-        self.limits = Limits(self.fitted.sources)
-
-        self._runs, self._states = Runs(self.frame), encode(self.frame[OBSERVED].tolist())
-
-    @cached_property
-    def _estimate(self) -> Estimate:
-        return self.fitted.estimate(self.frame)
-
-    @cached_property
-    def _spare_share(self) -> Floats:
-        return self._runs[_SHARE] - self._estimate.least_share
-
-    def estimate(self, launches: pd.DataFrame) -> Estimate:
-        """The fit's estimate, corrected where it is known to miss."""
-        return self.fitted.estimate(launches, partial(self._corrected, Runs(launches)) if self._teaches.any() else None)
-
-    def _corrected(self, launches: Runs, stages: Floats) -> Floats:
-        """A few runs hardly move a fit to hundreds, so what they measured is applied to each stage's peak directly."""
-        measured = column(self.frame, MEASURED_PEAK, np.nan)
-        excess = np.where(self._teaches & self._on_same_device(launches), measured - self._estimate.peak, 0)
-        raised = stages + np.fmax(excess, 0).max(axis=1, keepdims=True)
-
-        # A launch needs no more than a run that covers it, but for what longer sequences and more steps add.
-        growth = np.maximum(stages[:, None] - self._lightest_stages, 0)
-        bounds = np.where(self._covering(launches)[:, :, None], measured[:, None] + growth, np.inf)
-        return np.asarray(np.fmin(raised, np.fmin.reduce(bounds, axis=1)))
-
-    @cached_property
-    def _lightest_stages(self) -> Floats:
-        """(runs, stages). A run whose lengths were not recorded may have had very short sequences."""
-        return self.fitted.estimate(self.frame.assign(**{KNOWN_MEAN: column(self.frame, KNOWN_MEAN, 1)})).stage_peaks
-
-    def vouched_keys(self, launches: Runs) -> list[Variant]:
-        """For each launch, the keys that a completed run had.
-
-        The estimate does not say how the cost of an unmodelled key grows. So a run vouches for one only on its own
-        kind of GPU, for a launch that is not much larger, and with the same critic, reward model and the like.
-        """
-        if not self._teaches.any():
-            return [frozenset()] * len(launches.frame)
-        reach = _sizes(self._runs) * [MAX_SIZE_RATIO, MAX_RATIO, MAX_RATIO, 1]
-        is_in_reach = self._on_same_device(launches) & (_sizes(launches)[:, None] <= reach).all(axis=2)
-        is_in_reach &= self._by_active_values(launches, _stands_for)
-        variants = self.frame[RUN_VARIANT].tolist()
-        taught: Variant = frozenset().union(*compress(variants, self._teaches))
-        lacking = (unmodelled(taught).difference(*compress(variants, runs)) for runs in self._teaches & is_in_reach)
-        return [taught - its_own for its_own in lacking]
-
-    def objections(self, launches: Runs, estimate: Estimate) -> list[Objection]:
-        """For each launch: the worst run that was no heavier, or else an unexplained failure that it is too near."""
-        if self.frame.empty:
-            return [Objection()] * len(launches.frame)
-        had_shorter_sequences = column(self.frame, KNOWN_MEAN, 0) <= launches[KNOWN_MEAN][:, None]
-        no_heavier = (_loads(self._runs) <= _loads(launches)[:, None]).all(axis=2) & had_shorter_sequences
-        no_heavier &= self._runs.step_sequences <= launches.step_sequences[:, None]
-        no_heavier &= self._by_active_values(launches, _may_be_no_heavier)
-        had_no_smaller_gpu = launches.C[:, None] <= (1 + SAME_DEVICE) * self._runs.C
-        counts = self._same_recipe & ~self._lacked_share & no_heavier & had_no_smaller_gpu
-        states = np.where(counts, self._states, WITHIN)
-        is_too_near = self._too_near(launches, estimate) & ~self._covering(launches).any(axis=1, keepdims=True)
-
-        found = []
-        for its_states, too_near in zip(states, is_too_near, strict=True):
-            if its_states.max(initial=WITHIN) != WITHIN:
-                found.append(Objection(int(its_states.max()), self._on_lighter_run(int(its_states.argmax()))))
-            elif too_near.any():
-                found.append(Objection(reason=self._on_near_failure(int(too_near.argmax())), is_unexplained=True))
+    def __init__(self, data: LabData, asked: Mapping[Any, Model]) -> None:
+        self.setups: list[Setup] = []
+        find_model = cache(lambda name: by_name(name, data.architectures) or asked.get(name))
+        rows, lacks = [], Counter[str]()
+        for cells in _new_runs(data.runs).to_dict("records"):
+            run = {str(name): value for name, value in cells.items() if pd.notna(value) and value != ""}
+            if lack := _lack(run, find_model):
+                lacks[f"without {lack}"] += 1
             else:
-                found.append(Objection())
-        return found
+                self.setups.append(setup := _setup_of(run, find_model(run["model_id"])))
+                rows.append(setup.row | _measurements(run) | {"suite": data.name})
+        if lacks and not rows:
+            raise SuiteError(f"cannot learn from {printable(data.name)}: it has only runs {next(iter(lacks))}")
+        self.frame = pd.DataFrame(rows)
+        self.left_out = data.left_out + lacks
+        self.releases = sorted({setup.launch.release for setup in self.setups} | data.releases, reverse=True)
 
-    @cached_property
-    def unexplained(self) -> Bools:
-        """The failures that the estimate would not have foreseen."""
-        share_too_small = self._lacked_share & (self._spare_share < 0)
-        return np.asarray((self._states == FAILURE) & (self._foreseen.max(axis=1) <= self._runs.C) & ~share_too_small)
+    def sources(self) -> Bools:
+        """For each run, whether it completed with the recipe and the release that the estimate is for."""
+        if not self.setups:
+            return np.zeros(0, dtype=bool)
+        is_measured_recipe = [
+            setup.launch.release == NEWEST and unmeasured_keys(setup).keys() <= {IGNORE_EOS} for setup in self.setups
+        ]
+        trained = (self.frame[_COMPLETED] != 0) & (self.frame[ACTOR_UPDATES] != 0)
+        has_peak = (self.frame[OBSERVED] != STATES[FAILURE]) & self.frame[MEASURED_PEAK].notna()
+        return np.asarray((trained & has_peak).to_numpy() & is_measured_recipe & ~Runs(self.frame).has_critic)
 
-    @cached_property
-    def _foreseen(self) -> Floats:
-        """(runs, stages): each failure's peaks, as they would be estimated for a launch; 0 for the other runs."""
-        failed, peaks = self._states == FAILURE, np.zeros_like(self._estimate.stage_peaks)
-        if failed.any():
-            peaks[failed] = self.estimate(self.frame[failed]).stage_peaks
-        return peaks
+    def has_completed(self) -> Bools:
+        """For each run, whether it was recorded to its end, and updated the actor."""
+        return np.asarray((self.frame[_COMPLETED] > 0) & (self.frame[ACTOR_UPDATES] > 0))
 
-    @cached_property
-    def _lacked_share(self) -> Bools:
-        """The failures that a higher share would cure, so that a heavier launch need not fail too."""
-        at_start = self._failed_in("vllm_start") & (self._spare_share < CACHE_ROOM)
-        at_unknown_stage = self._failed_in("") & (self._spare_share < 0)
-        return np.asarray((self._states == FAILURE) & (at_start | at_unknown_stage))
-
-    def _failed_in(self, *stages: str) -> Bools:
-        return self._runs.text_is("failing_stage", lambda stage: stage in stages)
-
-    def _too_near(self, launches: Runs, estimate: Estimate) -> Bools:
-        """Whether a launch lacks room for what an unexplained failure of a model of about its size may have needed."""
-        # A lower share does nothing for a failure in the trainer's passes, so only those stages are compared then.
-        in_trainer = self._failed_in(*_TRAINER_STAGES)
-        compared = ~in_trainer[:, None] | np.isin(STAGES, _TRAINER_STAGES)
-        shortfall = self._runs.C - (self._foreseen * compared).max(axis=1)
-        peaks = (estimate.stage_peaks[:, None] * compared).max(axis=2)
-        lacks_memory = peaks + SHORTFALL_FACTOR * shortfall > launches.M[:, None]
-        lacks_share = (launches[_SHARE] - estimate.least_share)[:, None] < self._spare_share + CACHE_ROOM
-        is_not_much_smaller = MAX_SIZE_RATIO * launches.P[:, None] >= self._runs.P
-        lacks_room = np.where(self._lacked_share, lacks_share, lacks_memory)
-        return np.asarray(self.unexplained & is_not_much_smaller & lacks_room)
-
-    def _covering(self, launches: Runs) -> Bools:
-        """Whether a usable run of the same recipe, on the same kind of GPU, was no lighter than a launch."""
-        is_usable = self._teaches & self._same_recipe & (self._states == WITHIN)
-        no_lighter = (_loads(self._runs) >= _loads(launches)[:, None]).all(axis=2)
-        no_lighter &= self._by_active_values(launches, _stands_for)
-        return np.asarray(is_usable & self._on_same_device(launches) & no_lighter)
-
-    def _by_active_values(self, launches: Runs, holds: Callable[[Variant, Variant], bool]) -> Bools:
-        """Whether something holds of a run's active values and a launch's. Each distinct pair is tried once."""
-        rows, of_launches = pd.factorize(launches.frame[ACTIVE_VALUES])
-        columns, of_runs = pd.factorize(self.frame[ACTIVE_VALUES])
-        table = np.array([[holds(run, launch) for run in of_runs] for launch in of_launches], dtype=bool)
-        return table[np.ix_(rows, columns)]
-
-    def _on_same_device(self, launches: Runs) -> Bools:
-        return np.asarray(np.abs(self._runs.C / launches.C[:, None] - 1) < SAME_DEVICE)
-
-    def _on_lighter_run(self, run: int) -> str:
-        outcome = "ran out of memory" if self._states[run] == FAILURE else "went above the margin"
-        sentence = f"{self._named(run)} {outcome}, with the same recipe, and it was no heavier than this launch."
-        return f"{sentence} {self._on_its_estimate(run)}" if self.unexplained[run] else sentence
-
-    def _on_near_failure(self, run: int) -> str:
-        cure = "A small step from it is not known to be a cure."
-        return f"{self._named(run)} ran out of memory. {self._on_its_estimate(run)} {cure}"
-
-    def _on_its_estimate(self, run: int) -> str:
-        return f"That failure is unexplained: its estimate is {self._foreseen[run].max():,.0f} MiB."
-
-    def _named(self, run: int) -> str:
-        row = self.frame.iloc[run]
-        return f"Your run {printable(row[KEY])} (share {row[_SHARE]:g}, micro-batch {row['actor_micro_batch']:g})"
+    def name(self, run: int) -> str:
+        """A run's id for a sentence, with its record's file where that is known."""
+        id_, file = self.frame[KEY][run], self.frame[PLACE][run]
+        return printable(f"{id_} ({file})" if file else id_)
 
 
-def _sizes(r: Runs) -> Floats:
-    """(runs, 4): the model's parameters, the most tokens in a batch that is trained on or scored, and full training."""
-    trained = column(r.frame, "actor_max_tokens_per_gpu", r.b * r.S)
-    scored = column(r.frame, "logprob_max_tokens_per_gpu", r.c * r.S)
-    return np.column_stack([r.P, trained, scored, r.full_training])
+def _new_runs(runs: pd.DataFrame) -> pd.DataFrame:
+    """An imported suite holds copies of the bundled runs. A stored one may use a newer column's name for text."""
+    numbers = [*_AMOUNTS, *(name for name, kind in CONFIG_KINDS.items() if kind)]
+    misused = [name for name in numbers if name in runs and not pd.api.types.is_numeric_dtype(runs[name])]
+    same_run, bundled = [KEY, OBSERVED, MEASURED_PEAK], bundled_runs()
+    is_copy = pd.MultiIndex.from_frame(runs[same_run]).isin(pd.MultiIndex.from_frame(bundled[same_run]))
+    return runs[~is_copy].drop(columns=misused)
 
 
-def _loads(r: Runs) -> Floats:
-    """(runs, loads): what makes a run heavier as it rises, but for its mean length and the size of a step."""
-    scores_dynamically = column(r.frame, "logprob_max_tokens_per_gpu", 0) > 0
-    batches = [np.where(r.dynamic_batching, 0, r.b), np.where(scores_dynamically, 0, r.c), r.S]
-    weights = [np.where(r.full_training, r.P, r.adapters), r.weight_bytes, -r.G, -r.tensor_parallel]
-    vllm = [r[_SHARE], r["max_num_seqs"], ~r.free_cache_engine, r.gathers_whole_model, r.is_on(SENDS_BASE_MODEL)]
-    offloads = [r.parameter_offload, r.optimizer_offload]
-    offloads += [r.is_on(f"critic_{what}_offload") | ~r.has_critic for what in ("parameter", "optimizer")]
-    return np.column_stack([_sizes(r), *batches, *weights, *vllm, *(~is_on for is_on in offloads)])
+def _lack(run: Mapping[str, Any], find_model: Callable[[str], Model | None]) -> str:
+    """What the estimate needs of a run, and does not have."""
+    lacking = [name for name in (*NEEDED_BY_MOST, CAPACITY) if name not in run]
+    if not lacking and find_model(run["model_id"]) is None:
+        return f"the shapes of {printable(run['model_id'])} in architectures.csv"
+    return "".join(lacking[:1])
 
 
-def _stands_for(run: Variant, launch: Variant) -> bool:
-    return not beyond(launch, run)
+def _setup_of(run: Mapping[str, Any], model: Any) -> Setup:
+    kept = _kept_launch(run.get(VERL_KEYS), run.get(VARIANT))
+    launch = Launch(keys_of(run) | kept.written, kept.release)
+    return Setup(launch, model, device_of(run.get("accelerator"), float(run[CAPACITY])))
 
 
-def _may_be_no_heavier(run: Variant, launch: Variant) -> bool:
-    """A key that the launch leaves unset does not show it to be the lighter."""
-    return dict(beyond(run, launch)).keys().isdisjoint(dict(launch))
+@cache  # most runs have the same
+def _kept_launch(cell: str | None, variant: str | None) -> Launch:
+    kept = kept_keys({VERL_KEYS: cell, VARIANT: variant})
+    release = kept.pop(RELEASE, None)
+    written: dict[str, Any] = {}
+    for name, value in kept.items():
+        with suppress(RlvrambenchError):  # an export's cell may be of another kind than its key
+            written |= launch_of({name: value}).written
+    return Launch(written, release if release in RELEASES else NEWEST)
+
+
+def _measurements(run: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        **{name: run.get(name, np.nan) for name in _AMOUNTS},
+        **{name: run.get(name, "") for name in (KEY, OBSERVED, FAILING_STAGE, PLACE)},
+        "model_id": run["model_id"],
+        MEAN_LENGTH: run.get(MEAN_TOKENS) or np.nan,
+        "total_training_steps": max(run.get(STEPS, run["total_training_steps"]), 1),
+    }

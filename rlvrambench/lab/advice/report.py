@@ -5,20 +5,20 @@ import textwrap
 from itertools import zip_longest
 from typing import Any
 
+from rlvrambench.lab.advice.answer import NEAR, NEAR_FROM, OVER, WELL_UNDER, Advice
 from rlvrambench.lab.advice.judge import APPROVED, CANNOT_VOUCH
-from rlvrambench.lab.advice.verdict import NEAR, OVER, WELL_UNDER, Advice
 from rlvrambench.render.document import WIDTH, Grid, Part, Verbatim, describe_configuration
 from rlvrambench.suite.columns import MEASURED_PEAK, OBSERVED
 from rlvrambench.text import plural
 
 _OUTLOOKS = {WELL_UNDER: "well under", NEAR: "near", OVER: "over"}
-_REASONS_SHOWN, _LAUNCHES_SHOWN = 3, 4
+_REASONS_SHOWN, _LAUNCHES_SHOWN = 3, 16
 
 
 def advice_report(advice: Advice, *, verbose: bool = False) -> list[Part]:
     """An answer; if `verbose`, with every reason, suggestion, caveat and assumed value."""
-    first_part = [*_start_errors(advice), _verdict(advice, verbose), _fix(advice, verbose), *_trial(advice)]
-    second_part = [_sweep(advice, verbose), _peak(advice, verbose), _memory(advice, verbose)]
+    first_part = [_sweep(advice, verbose), *_start_errors(advice), _verdict(advice, verbose), _fix(advice, verbose)]
+    second_part = [*_trial(advice), _peak(advice, verbose), _memory(advice, verbose)]
     return [*first_part, *second_part, *(_details(advice) if verbose else [_summary(advice)])]
 
 
@@ -34,20 +34,26 @@ def _start_errors(advice: Advice) -> list[Part]:
 
 
 def _verdict(advice: Advice, verbose: bool) -> Part:
-    headline = f"Verdict: {advice.verdict}"
+    headline = f"Verdict{' on the worst' if advice.sweep else ''}: {advice.verdict}"
     if advice.verdict == CANNOT_VOUCH:
-        share_too_small = advice.outlook == OVER and advice.peak_mib <= advice.device_mib
-        size = "vLLM's share" if share_too_small else "the device's size"
-        headline += f"; the rough estimate is {_OUTLOOKS[advice.outlook]} {size}"
-    reasons = advice.reasons if verbose else _first(advice.reasons, _REASONS_SHOWN, "reason")
-    return [headline, *reasons, *_largest_mean(advice), *advice.caveats[: len(advice.pins)]]
+        headline += f"; {_rough_estimate(advice)}"
+    return [headline, *(advice.reasons if verbose else _first(advice.reasons, _REASONS_SHOWN, "reason"))]
 
 
-def _largest_mean(advice: Advice) -> list[str]:
-    """It is worth a line where the answer turns on the mean."""
-    if advice.max_mean_tokens is None or (advice.verdict == APPROVED and advice.mean_tokens is None):
-        return []
-    return [f"It is approved with --mean-tokens {advice.max_mean_tokens} or less (the mean of prompt plus response)."]
+def _rough_estimate(advice: Advice) -> str:
+    """Where short sequences and the caps tell different stories, it has both."""
+    if advice.outlook == OVER and advice.peak_at_caps_mib <= advice.device_mib:
+        return "the rough estimate is over vLLM's share"
+    if advice.outlook == NEAR and advice.peak_at_caps_mib <= NEAR_FROM * advice.device_mib:
+        return "your own runs speak against the estimate"
+    at_caps = f"the rough estimate is {_OUTLOOKS[advice.outlook]} the device's size"
+    if advice.outlook == WELL_UNDER or advice.peak_at_caps_mib < 1.05 * advice.peak_mib:
+        return at_caps
+    return f"at the caps {at_caps} ({advice.peak_at_caps_mib:,.0f} MiB, or {advice.peak_mib:,.0f} {_lengths(advice)})"
+
+
+def _lengths(advice: Advice) -> str:
+    return f"at a mean of {advice.mean_tokens:,g} tokens" if advice.mean_tokens else "at typical lengths"
 
 
 def _first(lines: list[str], count: int, noun: str) -> list[str]:
@@ -58,6 +64,8 @@ def _first(lines: list[str], count: int, noun: str) -> list[str]:
 
 def _fix(advice: Advice, verbose: bool) -> Part:
     changes = [advice.nearest_approved] if advice.nearest_approved else advice.suggestions
+    if advice.heaviest_approved:
+        return ""
     if changes:
         return Verbatim([line for change in changes[: None if verbose else 1] for line in _change(change)])
     if advice.verdict == APPROVED or (advice.verdict == CANNOT_VOUCH and advice.outlook != OVER):
@@ -66,11 +74,11 @@ def _fix(advice: Advice, verbose: bool) -> Part:
 
 
 def _change(change: dict[str, Any]) -> list[str]:
-    peak = f"{change['peak_mib']:,.0f} MiB"
+    peak = f"{change['peak_at_caps_mib']:,.0f} MiB at the caps"
     if change["verdict"] == APPROVED:
         heading = f"Add this to be approved, with a peak of {peak}:"
     else:
-        heading = f"Add this for a rough peak of {peak}, which still cannot be vouched for:"
+        heading = f"Add this for a rough peak of {peak}, and then record a trial:"
     return [heading, *_continued(list(map(shlex.quote, change["overrides"])))]
 
 
@@ -95,25 +103,37 @@ def _wrapped(text: str, width: int) -> list[str]:
 def _sweep(advice: Advice, verbose: bool) -> Part:
     if not advice.sweep:
         return ""
-    approved = sum(launch["verdict"] == APPROVED for launch in advice.sweep)
-    heading = f"This is the worst of {plural(len(advice.sweep), 'launch', 'launches')}, with {approved} approved."
-    lines = [
-        f"  {launch['verdict']:15}{launch['peak_mib']:>9,.0f} MiB  "
+    verdicts = ["refused" if launch["start_errors"] else launch["verdict"] for launch in advice.sweep]
+    counts = f"Of {plural(len(verdicts), 'launch', 'launches')}, {verdicts.count(APPROVED)} would start and be approved"
+    counts += f", and VERL would refuse {verdicts.count('refused')}." if "refused" in verdicts else "."
+    lines = _wrapped(counts, WIDTH)
+    if advice.heaviest_approved:
+        lines += ["The heaviest of those approved is:", *_continued(list(map(shlex.quote, advice.heaviest_approved)))]
+    rows = [
+        f"  {verdict:15}{launch['peak_at_caps_mib']:>9,.0f} MiB  "
         + " ".join(override.removeprefix("actor_rollout_ref.") for override in launch["overrides"])
-        for launch in advice.sweep
+        for verdict, launch in zip(verdicts, advice.sweep, strict=True)
     ]
-    return Verbatim([heading, *lines]) if verbose or len(lines) <= _LAUNCHES_SHOWN else heading
+    is_listed = verbose or len(rows) <= _LAUNCHES_SHOWN
+    return Verbatim(
+        [*lines, *(["", "Each, with its peak at the caps:", *rows] if is_listed else ["--verbose lists each."])]
+    )
 
 
 def _peak(advice: Advice, verbose: bool) -> Part:
-    (low, high), at_caps = advice.peak_range_mib, f"{advice.peak_at_caps_mib:,.0f}"
+    (low, high), at_caps, limit = advice.peak_range_mib, advice.peak_at_caps_mib, advice.margin_limit_mib
     device = f"{advice.gpu} ({advice.device_mib:,.0f} MiB)" if advice.gpu else f"{advice.device_mib:,.0f} MiB"
-    peak = "Rough peak" if advice.verdict == CANNOT_VOUCH else "Peak"
+    is_bound = high == advice.peak_mib
+    # Headroom by an estimate that the verdict does not rest on would only reassure.
+    has_headroom = advice.verdict == APPROVED or at_caps > limit
+    headroom = f"{limit - at_caps:+,.0f} MiB at the caps, to the limit of {limit:,.0f}"
+    shown = f"{advice.peak_mib:,.0f} MiB" + ("" if is_bound else f" (95% range {low:,.0f} to {high:,.0f})")
     return [
         f"{'Model':12}{advice.model} ({advice.parameters / 1e9:.2f}B) on {advice.gpu_count} x {device}",
         *([advice.model_source] if verbose or advice.model_found_by != "id" else []),
-        f"{peak:12}{advice.peak_mib:,.0f} MiB (95% range {low:,.0f} to {high:,.0f}), or {at_caps} at the caps",
-        f"{'Headroom':12}{advice.headroom_mib:+,.0f} MiB to the limit of {advice.margin_limit_mib:,.0f}",
+        f"{'Bound' if is_bound else 'Estimate':12}{at_caps:,.0f} MiB at the caps",
+        f"{'Typical' if not advice.mean_tokens else 'Your mean':12}{shown}",
+        f"{'Headroom':12}{headroom}" if has_headroom else f"{'Limit':12}{limit:,.0f} MiB",
     ]
 
 
@@ -137,7 +157,7 @@ def _nearest(advice: Advice) -> str:
 
 
 def _summary(advice: Advice) -> Part:
-    caveats = advice.caveats[len(advice.pins) :]
+    caveats = advice.caveats
     count = 2 if advice.verdict == APPROVED else 1  # an approval has no fix to make room for
     first, others = caveats[:count], caveats[count:]
     counts = f"{plural(len(others), 'more caveat')} and " if others else ""
@@ -150,7 +170,7 @@ def _details(advice: Advice) -> list[Part]:
     assumed = [f"  {name}={value}" for name, value in advice.assumed.items()]
     return [
         _nearest(advice),
-        ["Caveats:", *(f"- {caveat}" for caveat in advice.caveats[len(advice.pins) :])],
+        ["Caveats:", *(f"- {caveat}" for caveat in advice.caveats)],
         Verbatim(["Assumed:", *assumed]) if assumed else "",
         f"Ignored, as harmless or at a usual value: {ignored}, which --format json lists." if advice.ignored else "",
     ]

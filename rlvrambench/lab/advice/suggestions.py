@@ -1,33 +1,33 @@
-"""Search for the smallest changes that make a launch fit, without changing what it trains.
+"""Small changes that make a launch fit, without changing what it trains.
 
-A *change* is values by VERL's key. A *lever* is a list of changes to the same keys, gentlest first.
+A *change* is values by VERL's key. *Steps* are changes to the same keys, the gentlest first.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from itertools import combinations, islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, islice
 from typing import Any
 
+from rlvrambench.lab.advice.bounds import CACHE_ROOM
 from rlvrambench.lab.advice.judge import APPROVED, Judge, Judgement, worst_of
-from rlvrambench.lab.advice.own_runs import CACHE_ROOM
+from rlvrambench.lab.advice.limits import completed_runs, unmeasured_keys
+from rlvrambench.lab.advice.setup import Setup
 from rlvrambench.lab.verl import keys
-from rlvrambench.lab.verl.columns import has_critic, length_cap
+from rlvrambench.lab.verl.columns import length_cap
 from rlvrambench.lab.verl.keys import Batching
-from rlvrambench.lab.verl.launch import Launch, as_overrides
+from rlvrambench.lab.verl.launch import Launch
 from rlvrambench.lab.verl.start_rules import cures
-from rlvrambench.states import WITHIN
 
 Change = dict[str, Any]
-Lever = list[Change]
-Way = list[Lever]  # levers that are pulled together
+Steps = list[Change]
 Goal = Callable[[Judgement], bool]
 
 MAX_SUGGESTIONS = 3
 HIGHEST_SHARE = 0.9
 _LARGEST_MICRO_BATCH = 64
 _MOST_ROUNDS = 4
-_MOST_LEVERS_COMBINED = 3  # beside the share; past that, all are pulled, and then each is let go that is not needed
-_REPAIRS: dict[str, Change] = {
+# By unmeasured key, the way back to the measured recipe, where that alters only how a launch is run.
+_AS_MEASURED: dict[str, Change] = {
     keys.TENSOR_PARALLEL: {keys.TENSOR_PARALLEL: 1},
     keys.REMOVE_PADDING: {keys.REMOVE_PADDING: True},
     keys.CHECKPOINTING: {keys.CHECKPOINTING: True},
@@ -42,237 +42,152 @@ def is_approved(judged: Judgement) -> bool:
 
 def seems_to_fit(judged: Judgement) -> bool:
     """The goal where no change can be vouched for."""
-    return judged.state == WITHIN
+    return judged.fits_at_caps and judged.floor is None
 
 
-def suggestions(judge: Judge, launch: Launch, goal: Goal) -> list[dict[str, Any]]:
+def suggestions(judge: Judge, start: Judgement, goal: Goal) -> list[Change]:
     """Search from one launch, and check each find by reading the whole command again with it."""
-    if judge.spec.unseen and goal is is_approved:
-        return []
-    found = islice(_Search(judge, launch, goal).changes(), 2 * MAX_SUGGESTIONS)
-    checked = (_checked(judge, change, goal) for change in found)
+    checked = (_checked(judge, change, goal) for change in _search(judge, start, goal))
     return list(islice(filter(None, checked), MAX_SUGGESTIONS))
 
 
-def _checked(judge: Judge, change: Change, goal: Goal, rounds: int = _MOST_ROUNDS) -> dict[str, Any] | None:
-    if (cured := with_cures(judge, change)) is None:
-        return None
-    change = cured
-    launches = judge.spec.launches(change)
-    if missed := [one for one in judge.judge(launches) if not goal(one)]:
-        # A cure, or another launch of a sweep, may fall short in another way. Search on from there.
-        further = next(_Search(judge, worst_of(missed).launch, goal).changes(), None) if rounds else None
-        return _checked(judge, change | further, goal, rounds - 1) if further else None
-    if goal is is_approved:
-        change = change | pins(judge, launches)
-    worst = worst_of(judge.answers(launches))
-    return {"overrides": as_overrides(change), "peak_mib": worst.peak, "verdict": worst.verdict} if change else None
-
-
-def with_cures(judge: Judge, change: Change) -> Change | None:
-    """A change, and all that VERL needs beside it to start; None if no cures suit every launch of a sweep."""
+def _checked(judge: Judge, change: Change, goal: Goal) -> Change | None:
+    """A change, with all that it needs for every launch of the command to start and to reach the goal."""
     for _ in range(_MOST_ROUNDS):
-        launches = judge.spec.launches(change)
-        needed = _joined([_cures(judge, launch) for launch in launches])
-        if not needed:
+        judged = judge.judge(judge.spec.launches(change))
+        if needed := _joined(cures(one.setup.launch, one.setup.model) for one in judged):
+            change = change | needed
+        elif missed := [one for one in judged if not goal(one)]:
+            change = change | next(_search(judge, worst_of(missed), goal), {})
+        else:
             return change
-        change = change | needed
     return None
 
 
-def _cures(judge: Judge, launch: Launch) -> Change:
-    return cures(launch, judge.model_of(launch).max_position_embeddings)
-
-
-def pins(judge: Judge, approved: list[Launch]) -> Change:
-    """VERL 0.9.1's default of each unset key, if with an earlier release's a launch would not be approved."""
-    lost = {}
-    for name, (_, earlier) in keys.EARLIER_DEFAULTS.items():
-        as_before = [launch.changed({name: earlier}) for launch in approved if name not in launch.given]
-        if as_before and not all(map(is_approved, judge.judge(as_before))):
-            lost[name] = keys.TYPED_KEYS[name].default
-    return lost
+def _search(judge: Judge, start: Judgement, goal: Goal) -> Iterator[Change]:
+    """The launch as it is may be near a run of the lab's. Failing that, go back to the measured recipe."""
+    setup = start.setup
+    as_measured = _joined(_AS_MEASURED.get(name, {}) for name in unmeasured_keys(setup))
+    as_measured = {name: value for name, value in as_measured.items() if setup.values[name] != value}
+    firsts = [as_measured if goal is is_approved else {}]
+    for first in [{}, *firsts] if judge.bounds and firsts[0] else firsts:
+        first = first | cures(setup.launch.changed(first), setup.model)
+        if found := _Search(judge, setup.launch.changed(first), goal).changes():
+            yield from (first | change for change in found)
+            return
 
 
 class _Search:
-    """A search among the changes to one launch. It relies on each lever's last change being its strongest."""
+    """A greedy search among the changes to one launch."""
 
     def __init__(self, judge: Judge, launch: Launch, goal: Goal) -> None:
-        self._judge, self._goal = judge, goal
-        judged = judge.judge([launch])[0]
-        self._lowest_share = float(judged.own.limits.runs["vllm_gpu_memory_utilization"].min())
-        self._repairs = _repairs(judged) if goal is is_approved else {}
-        self._cures = _cures(judge, launch.changed(self._repairs))
-        self._launch = launch.changed(self._repairs | self._cures)
-        self._start = self._judged([{}])[0] if self._repairs or self._cures else judged
-        self._levers = _measured_levers(self._start)
-        if goal is seems_to_fit:
-            self._levers += _unmeasured_levers(self._start)
+        self._judge, self._launch, self._goal = judge, launch, goal
+        (self._start,) = self._judged([{}])
+        self._free, self._costly = _kinds_of_change(self._start.setup, is_measured=goal is is_approved)
 
-    def changes(self) -> Iterator[Change]:
-        """The gentlest change of each way that pulls the fewest levers. More GPUs come only if nothing else will do."""
+    def changes(self) -> list[Change]:
+        """Each single kind of change that will do. Failing that, one kind after another, with more GPUs last."""
         if self._goal(self._start):
-            yield self._completed({})
-            return
-        free = [lever for lever in self._levers if not {keys.GPUS, keys.NODES} & lever[0].keys()]
-        for way in self._shortest_ways(free) or self._shortest_ways(self._levers):
-            yield self._completed(self._gentlest(way))
+            return [{}]
+        cheapest_first = [*self._free[:1], self._shares(self._start), *self._free[1:]]
+        singles = [self._gentlest({}, steps) for steps in cheapest_first]
+        return [change for change in singles if change] or self._combined([*self._free, *self._costly])
 
-    def _completed(self, change: Change) -> Change:
-        """With the repairs before it, and after it the cures that it does not replace."""
-        change = self._repairs | change
-        return change | {name: value for name, value in self._cures.items() if name not in change}
-
-    def _shortest_ways(self, choices: list[Lever]) -> list[Way]:
-        ways = self._ways(choices)
-        if not ways:
+    def _combined(self, kinds: list[Steps]) -> list[Change]:
+        kinds = [steps for steps in kinds if steps]
+        strongest = list(accumulate((steps[-1] for steps in kinds), lambda before, step: before | step))
+        shares = [self._shares(judged) for judged in self._judged(strongest)]  # how low it can go depends on the rest
+        tried = self._judged([change | _joined(steps[-1:]) for change, steps in zip(strongest, shares, strict=True)])
+        count = next((place + 1 for place, judged in enumerate(tried) if self._works(judged)), 0)
+        if not count:
             return []
-        pulled = self._judged([_strongest(way) for way in ways])
-        working = [way for way, judged in zip(ways, pulled, strict=True) if self._goal(judged)]
-        fewest = min(map(len, working), default=0)
-        return sorted((way for way in working if len(way) == fewest), key=self._cost)
+        # Let each kind go as far as the goal allows, the costliest first.
+        taken = [steps for steps in (shares[count - 1], *kinds[:count]) if steps]
+        picks = [steps[-1] for steps in taken]
+        for place in reversed(range(len(taken))):
+            others = _joined(picks[:place] + picks[place + 1 :])
+            picks[place] = self._gentlest(others, [{}, *taken[place]]) or {}
+        return [_joined(picks)]
 
-    def _ways(self, choices: list[Lever]) -> list[Way]:
-        """Each choice of levers, with the share and without. How low the share can go depends on the others."""
-        counts = sorted({*range(_MOST_LEVERS_COMBINED + 1), len(choices)})
-        without_share = [list(way) for count in counts for way in combinations(choices, count)]
-        with_share = []
-        for way, judged in zip(without_share, self._judged([_strongest(way) for way in without_share]), strict=True):
-            if shares := _share_lever(self._start, judged.least_share, self._lowest_share):
-                with_share.append([shares, *way])
-        return [way for way in (*with_share, *without_share) if way]
-
-    def _cost(self, way: Way) -> int:
-        """That of a way's costliest lever. A shorter max_model_len costs nothing, and the share comes next."""
-        costs = []
-        for lever in way:
-            if keys.MODEL_LENGTH in lever[0]:
-                costs.append(0)
-            elif keys.SHARE in lever[0]:
-                costs.append(1)
-            else:
-                costs.append(2 + self._levers.index(lever))
-        return max(costs)
-
-    def _gentlest(self, way: Way) -> Change:
-        """Let each lever go as far as the goal allows, the costliest first."""
-        picks = [lever[-1] for lever in way]
-        for place in reversed(range(len(way))):
-            options: Lever = [{}, *way[place]]
-            tried = self._judged([_joined([*picks[:place], option, *picks[place + 1 :]]) for option in options])
-            working = (option for option, judged in zip(options, tried, strict=True) if self._works(judged))
-            picks[place] = next(working, picks[place])
-        return _joined(picks)
+    def _gentlest(self, others: Change, steps: Steps) -> Change | None:
+        judged = self._judged([others | step for step in steps])
+        return next((step for step, one in zip(steps, judged, strict=True) if self._works(one)), None)
 
     def _works(self, judged: Judgement) -> bool:
-        """Letting a lever go can raise vLLM's least share, and a share that is suggested must still leave a cache."""
-        share = judged.values[keys.SHARE]
-        has_room = round(share - judged.least_share, 6) >= CACHE_ROOM
-        return self._goal(judged) and (has_room or share == self._start.values[keys.SHARE])
+        """A share that is suggested must leave vLLM a cache."""
+        keeps_share = judged.setup.values[keys.SHARE] == self._start.setup.values[keys.SHARE]
+        return self._goal(judged) and (keeps_share or round(judged.spare_share, 6) >= CACHE_ROOM)
+
+    def _shares(self, judged: Judgement) -> Steps:
+        """From the launch's own down to the lowest that leaves vLLM a cache; or that one, if it is higher."""
+        own, lowest_measured = (
+            self._start.setup.values[keys.SHARE],
+            completed_runs()["vllm_gpu_memory_utilization"].min(),
+        )
+        floor = max(judged.least_share + CACHE_ROOM, min(lowest_measured, own))
+        lowest = math.ceil(round(100 * floor, 6))
+        highest = min(max(math.ceil(round(100 * own, 6)) - 1, lowest), round(100 * HIGHEST_SHARE))
+        return [{keys.SHARE: percent / 100} for percent in range(highest, lowest - 1, -1) if percent / 100 != own]
 
     def _judged(self, changes: list[Change]) -> list[Judgement]:
         return self._judge.judge([self._launch.changed(change) for change in changes])
 
 
-def _strongest(way: Way) -> Change:
-    return _joined([lever[-1] for lever in way])
-
-
-def _joined(changes: list[Change]) -> Change:
+def _joined(changes: Iterable[Change]) -> Change:
     return {name: value for change in changes for name, value in change.items()}
 
 
-def _repairs(judged: Judgement) -> Change:
-    """Undo the departures that no run vouches for, where that alters only how a launch is run."""
-    measured = _joined([_REPAIRS.get(name, {}) for name in sorted(name for name, _ in judged.unvouched)])
-    return {name: value for name, value in measured.items() if judged.values[name] != value}
+def _kinds_of_change(setup: Setup, *, is_measured: bool) -> tuple[list[Steps], list[Steps]]:
+    """All but the share, the cheapest first; and those that need more GPUs. No bundled run has used some of them."""
+    values, length = setup.values, length_cap(setup.row)
+    gpus, is_lora, sequences = values[keys.GPUS], values[keys.LORA_RANK], keys.KEYS[keys.SEQUENCES].default
 
+    def unless_set(change: Change) -> Steps:
+        needed = {name: value for name, value in change.items() if values[name] != value}
+        return [needed] if needed else []
 
-def _measured_levers(judged: Judgement) -> list[Lever]:
-    """The levers left to pull that can lead to an approval, but for the share; cheapest first."""
-    values, length = judged.values, length_cap(judged.row)
-    sequences = keys.KEYS[keys.SEQUENCES].default
-    can_shorten = values[keys.MODEL_LENGTH] > length or keys.MODEL_LENGTH not in judged.launch.given
-    levers = [
+    can_shorten = values[keys.MODEL_LENGTH] > length or keys.MODEL_LENGTH not in setup.launch.given
+    loading = {keys.LOAD_FORMAT: "safetensors"} if setup.has_dummy_weights else {}  # only adapters are then sent
+    free = [
         [{keys.MODEL_LENGTH: length}] if can_shorten else [],
-        _layered_summon(judged) if values[keys.LORA_RANK] else [],
-        [{keys.SEQUENCES: sequences}] if values[keys.SEQUENCES] > sequences else [],
-        _switching_on(judged, keys.OFFLOAD),
-        _switching_on(judged, keys.FREE_CACHE),
-        _smaller_batches(judged),
-        [{keys.GPUS: count} for count in (2, 4, 8) if count > values[keys.GPUS]],
+        unless_set({keys.LAYERED_SUMMON: True} | loading) if is_lora else [],
+        unless_set({keys.SEQUENCES: min(values[keys.SEQUENCES], sequences)}),
+        unless_set({keys.OFFLOAD: True}),
+        unless_set({keys.FREE_CACHE: True}),
+        _smaller_batches(setup),
     ]
-    return [lever for lever in levers if lever]
-
-
-def _unmeasured_levers(judged: Judgement) -> list[Lever]:
-    """The levers left to pull that lower the estimate, but that no bundled run has used; cheapest first."""
-    values = judged.values
-    trains_in_full, gpus = values[keys.LORA_RANK] == 0, values[keys.GPUS]
-    heads = judged.row["attention_heads"]
-    sizes = [size for size in (2, 4, 8) if size > values[keys.TENSOR_PARALLEL] and gpus % size == heads % size == 0]
-    levers = [
-        _switching_on(judged, keys.OPTIMIZER_OFFLOAD) if trains_in_full else [],
-        _offloading_critic(judged) if has_critic(values) else [],
-        [{keys.TENSOR_PARALLEL: size} for size in sizes],
-        [{keys.NODES: values[keys.NODES] * factor} for factor in (2, 4, 8)],
+    costly = [[{keys.GPUS: count} for count in (2, 4, 8) if count > gpus]]
+    if is_measured:
+        return free, costly
+    critic = keys.CRITIC_FSDP if setup.launch.release >= "0.8.0" else keys.OLDER_CRITIC_FSDP
+    critic_offload = {f"{critic}.param_offload": True, f"{critic}.optimizer_offload": True}
+    splits = [size for size in (2, 4, 8) if gpus % size == setup.row["attention_heads"] % size == 0]
+    free += [
+        [] if is_lora else unless_set({keys.OPTIMIZER_OFFLOAD: True}),
+        unless_set(critic_offload) if setup.launch.has_critic else [],
+        [{keys.TENSOR_PARALLEL: size} for size in splits if size > values[keys.TENSOR_PARALLEL]],
     ]
-    return [lever for lever in levers if lever]
+    return free, [*costly, [{keys.NODES: values[keys.NODES] * factor} for factor in (2, 4, 8)]]
 
 
-def _share_lever(judged: Judgement, least_share: float, lowest_measured: float) -> Lever:
-    """The shares that leave vLLM a cache, from the launch's own down to the lowest; or that one, if it is higher."""
-    own = judged.values[keys.SHARE]
-    floor = max(least_share + CACHE_ROOM, min(lowest_measured, own) if own < least_share else lowest_measured)
-    lowest = math.ceil(round(100 * floor, 6))
-    highest = min(max(math.ceil(round(100 * own, 6)) - 1, lowest), round(100 * HIGHEST_SHARE))
-    return [{keys.SHARE: percent / 100} for percent in range(highest, lowest - 1, -1) if percent / 100 != own]
-
-
-def _switching_on(judged: Judgement, name: str) -> Lever:
-    return [] if judged.values[name] else [{name: True}]
-
-
-def _layered_summon(judged: Judgement) -> Lever:
-    """It sends only the adapters, so vLLM must load the rest itself."""
-    loading = {keys.LOAD_FORMAT: "safetensors"} if "dummy" in judged.values[keys.LOAD_FORMAT] else {}
-    return [change | loading for change in _switching_on(judged, keys.LAYERED_SUMMON)]
-
-
-def _offloading_critic(judged: Judgement) -> Lever:
-    """The critic's keys moved in VERL 0.8, so the change goes in the section that the launch already uses."""
-    given = [*judged.launch.given, *judged.launch.tolerated]
-    uses_older_section = any(name.startswith(keys.OLDER_CRITIC_FSDP) for name in given)
-    section = keys.OLDER_CRITIC_FSDP if uses_older_section else keys.CRITIC_FSDP
-    switches = (f"{section}.param_offload", f"{section}.optimizer_offload")
-    change = {name: True for name in switches if not judged.values[name]}
-    return [change] if change else []
-
-
-def _smaller_batches(judged: Judgement) -> Lever:
+def _smaller_batches(setup: Setup) -> Steps:
     """Halve a cap on the batches of every pass, again and again, so that the largest shrinks first."""
-    length = length_cap(judged.row)
-    tokens = {batching: _batch_tokens(judged, batching) for batching in keys.PASSES}
+    values, length = setup.values, length_cap(setup.row)
+    passes = keys.PASSES[:2] if values[keys.LORA_RANK] else keys.PASSES  # with LoRA there is no reference's
+    tokens = {one: values[one.tokens] if values[one.dynamic] else values[one.per_gpu] * length for one in passes}
     cap = max(tokens.values())
-    lever: Lever = []
+    steps: Steps = []
     while cap > length:
         cap = max(cap // 2, length)
-        too_large = [batching for batching in keys.PASSES if tokens[batching] > cap]
-        change = _joined([_batch_within(judged, batching, cap, length) for batching in too_large])
-        if change and change not in lever:
-            lever.append(change)
-    return lever
+        change = _joined(_batch_within(setup, batching, cap, length) for batching in passes if tokens[batching] > cap)
+        if change and change not in steps:
+            steps.append(change)
+    return steps
 
 
-def _batch_tokens(judged: Judgement, batching: Batching) -> int:
-    if judged.values[batching.dynamic]:
-        return int(judged.values[batching.tokens])
-    return int(judged.values[batching.per_gpu] * length_cap(judged.row))
-
-
-def _batch_within(judged: Judgement, batching: Batching, cap: int, length: int) -> Change:
+def _batch_within(setup: Setup, batching: Batching, cap: int, length: int) -> Change:
     """The change that brings one pass under a cap. A log-prob pass that follows the actor's size needs none."""
-    values, given = judged.values, judged.launch.given
+    values, given = setup.values, setup.launch.given
     is_update = batching is keys.UPDATE
     if values[batching.dynamic]:
         follows_update = not is_update and batching.tokens not in given and values[keys.UPDATE.dynamic]

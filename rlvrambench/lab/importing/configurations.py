@@ -1,71 +1,31 @@
 """Each run's configuration columns: from our own columns, then VERL's keys, then --set, then VERL's defaults."""
 
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.table import Table
-from rlvrambench.files.values import is_blank, parse
-from rlvrambench.lab.importing.columns import (
-    MEASUREMENTS,
+from rlvrambench.files.values import is_blank
+from rlvrambench.lab.importing.cells import (
     Columns,
-    Flags,
-    Headers,
     Values,
-    is_ours,
-    is_same,
-    kind_of,
     log_rows,
     merge_columns,
-    plain_text,
     read_column,
+    typed_column,
+    with_constant,
 )
+from rlvrambench.lab.importing.headers import Flags, Headers, is_ours, kind_of
+from rlvrambench.lab.importing.models import ModelFinder
 from rlvrambench.lab.verl import keys
 from rlvrambench.lab.verl.columns import columns_of, keys_not_in_columns
 from rlvrambench.lab.verl.keys import KEYS
+from rlvrambench.lab.verl.privacy import shareable
 from rlvrambench.problems import announce
-from rlvrambench.suite.columns import CONFIG_KINDS, FULL, LORA, narrow
-from rlvrambench.suite.models import Model, bundled_models, by_name, cached_model, find_model
-from rlvrambench.text import listing, plural, printable, quote
-
-_SPELLINGS = {"algorithm": ("GRPO", "PPO"), "adaptation": (LORA, FULL)}  # those of the bundled suites
-
-
-class ModelFinder:
-    """Finds each model once, and says how, unless it was by its id."""
-
-    def __init__(self, *, use_hub_cache: bool) -> None:
-        self._use_hub_cache = use_hub_cache
-        self._found: dict[str, Model | None] = {}
-
-    def find(self, name: str) -> Model | None:
-        """The model of an id or a path, or None if its shapes are unknown."""
-        if name not in self._found:
-            self._found[name] = _find_and_announce(name, self._use_hub_cache)
-        return self._found[name]
-
-    def ids_of(self, paths: Values) -> Values:
-        """Each path as the id of the bundled model that it holds; as it is, if that is unknown."""
-        return [model.id if path and (model := self.find(path)) else path for path in paths]
-
-
-def _find_and_announce(name: str, use_hub_cache: bool) -> Model | None:
-    try:
-        model = find_model(name) or (cached_model(name) if use_hub_cache else None)
-    except RlvrambenchError as error:  # its runs can still be scored, by a predictor that needs no shapes
-        announce(str(error))
-        return None
-    if model is None or model.found_by == "id":
-        return model
-    bundled = by_name(name)
-    if model.found_by == "config" and bundled and bundled.shape == model.shape:
-        model = replace(bundled, source=f"{quote(name, 200)} is {printable(bundled.id)}, by its name and config.json.")
-    announce(" ".join([model.source, *model.caveats]))
-    return model
+from rlvrambench.suite.columns import CONFIG_KINDS, FULL, LORA
+from rlvrambench.suite.models import bundled_models
+from rlvrambench.text import listing, plural
 
 
 def read_configurations(
@@ -73,35 +33,29 @@ def read_configurations(
 ) -> tuple[pd.DataFrame, Columns]:
     """The runs' configuration columns, and the values of modelled keys that those columns do not show."""
     own = {name: _read_own(table, name, headers.read[name], models) for name in CONFIG_KINDS if name in headers.read}
-    given = _read_keys(table, headers, flags)
-    other_paths = _resolve_model_paths(given, own.get("model_id", {}), models)
+    given = _read_keys(table, headers, flags, models)
+    other_paths = _incomparable_models(given, own.get("model_id", {}))
     nodes, gpus = (_own_count(table, name, own.get(name, {}), flags) for name in ("node_count", "gpu_count"))
     from_keys, from_defaults, unshown = _translate_runs(given, nodes, gpus)
 
+    constants = flags.constants
+    if "model_id" in constants:
+        constants = constants | {"model_id": _model_ids([constants["model_id"]], models, as_typed=True)[0]}
     columns: Columns = {}
     for name in CONFIG_KINDS:
         by_header = own.get(name, {})
         if name in from_keys:
             by_header[listing(key for key in given if KEYS[key].column == name)] = from_keys[name]
         if by_header or name in flags.constants:
-            columns[name] = with_constant(table, name, merge_columns(table, name, by_header), flags.constants.get(name))
+            columns[name] = with_constant(table, name, merge_columns(table, name, by_header), constants.get(name))
     if not table.log.counts:  # a bad cell reads as blank, and must not be said to get a default
         _assume_defaults(columns, from_defaults)
     _add_adaptation(columns, flags)
     _check_ranks(table, columns)
-    frame = pd.DataFrame({name: _typed(name, values) for name, values in columns.items()}, range(len(table.lines)))
+    frame = pd.DataFrame(
+        {name: typed_column(name, values) for name, values in columns.items()}, range(len(table.lines))
+    )
     return frame, other_paths | unshown
-
-
-def read_measurements(table: Table, headers: Headers, flags: Flags) -> pd.DataFrame:
-    """The MEASUREMENTS that the file or the flags give."""
-    columns = {}
-    for name, kind in MEASUREMENTS.items():
-        by_header = {header: read_column(table, header, kind) for header in headers.read.get(name, [])}
-        if by_header or name in flags.constants:
-            values = with_constant(table, name, merge_columns(table, name, by_header), flags.constants.get(name))
-            columns[name] = _typed(name, values)
-    return pd.DataFrame(columns, range(len(table.lines)))
 
 
 def _read_own(table: Table, name: str, headers: list[str], models: ModelFinder) -> Columns:
@@ -109,23 +63,31 @@ def _read_own(table: Table, name: str, headers: list[str], models: ModelFinder) 
     by_header = {}
     for header in headers:
         values = read_column(table, header, kind_of(name))
-        if name == "model_id" and not is_ours(header):  # only a model_id is kept as it is typed
-            values = models.ids_of(values)
+        if name == "model_id":
+            values = _model_ids(values, models, as_typed=is_ours(header))
         if name == "model_dtype":
             values = [value and keys.parse_value(keys.MODEL_DTYPE, value) for value in values]
         by_header[header] = values
     return by_header
 
 
-def _read_keys(table: Table, headers: Headers, flags: Flags) -> Columns:
-    """The modelled keys that some run has a value for."""
+def _model_ids(paths: Values, models: ModelFinder, *, as_typed: bool = False) -> Values:
+    found = [models.find(path) if path else None for path in paths]
+    return [id_ or None for id_ in models.ids_of([path or "" for path in paths], found, as_typed=as_typed)]
+
+
+def _read_keys(table: Table, headers: Headers, flags: Flags, models: ModelFinder) -> Columns:
+    """The modelled keys that some run has a value for, with only such text as may be shared."""
     given = {}
     for name, key in KEYS.items():
         filled = [header for header in headers.read.get(name, []) if not all(map(is_blank, set(table.columns[header])))]
-        if filled or name in flags.constants:
-            source = _without_references(table, filled) if key.follows else table
-            values = merge_columns(table, name, {header: read_column(source, header, key.kind) for header in filled})
-            given[name] = with_constant(table, name, values, flags.constants.get(name))
+        if not filled and name not in flags.constants:
+            continue
+        source = _without_references(table, filled) if key.follows else table
+        values = merge_columns(table, name, {header: read_column(source, header, key.kind) for header in filled})
+        values = with_constant(table, name, values, flags.constants.get(name))
+        shared = {value: shareable({name: value})[name] for value in set(values)}
+        given[name] = _model_ids(values, models) if name == keys.MODEL else [shared[value] for value in values]
     return given
 
 
@@ -135,26 +97,10 @@ def _without_references(table: Table, headers: list[str]) -> Table:
     return replace(table, columns=columns)
 
 
-def with_constant(table: Table, name: str, values: Values, text: str | None) -> Values:
-    """Fill the blanks with the value of a --set, if there is one. It never overrules the file."""
-    if text is None:
-        return values
-    kind = kind_of(name)
-    constant = plain_text(text) if kind is None else parse(text, kind)
-    others = sum(value is not None and not is_same(value, constant) for value in values)
-    if others and None not in values:
-        why = f"--set {name} fills blanks only, and the file gives every run a value, {others:,} of them another"
-        table.log.add("two_values", None, why)
-    elif others:
-        announce(f"--set {name} filled only the blanks: the file gives another value for {plural(others, 'run')}")
-    return [constant if value is None else value for value in values]
-
-
-def _resolve_model_paths(given: Columns, own_ids: Columns, models: ModelFinder) -> Columns:
-    """Turn VERL's model paths into ids, and take out those that cannot be compared with the file's own model_id."""
-    if keys.MODEL not in given:
+def _incomparable_models(given: Columns, own_ids: Columns) -> Columns:
+    """Take out VERL's model paths where they cannot be compared with the file's own model_id."""
+    if not (paths := given.get(keys.MODEL)):
         return {}
-    paths = given[keys.MODEL] = models.ids_of(given[keys.MODEL])
     taken_out: Values = [None] * len(paths)
     for names in own_ids.values():
         for row, (name, path) in enumerate(zip(names, paths, strict=True)):
@@ -231,14 +177,3 @@ def _check_ranks(table: Table, columns: Columns) -> None:
         if (word == FULL and rank) or (word == LORA.casefold() and rank == 0)
     }
     log_rows(table, "two_values", clashes)
-
-
-def _typed(name: str, values: Values) -> pd.Series:
-    """A column as a suite holds it. Text that differs only in case gets the bundled spelling, or the commonest."""
-    if kind := kind_of(name):
-        return pd.Series(narrow(np.array(values, dtype=np.float64), kind))
-    texts = [value or "" for value in values]
-    commonest_last = [text for text, _ in reversed(Counter(sorted(texts)).most_common())]
-    known = bundled_models() if name == "model_id" else _SPELLINGS.get(name, ())
-    spelling = {text.casefold(): text for text in (*commonest_last, *known)}
-    return pd.Series([spelling[text.casefold()] for text in texts], dtype=object)

@@ -1,362 +1,174 @@
-"""A lab's runs as one checked table, with advice on the columns that it lacks."""
+"""A lab's runs, whatever they were read from, and how they become labelled configurations."""
 
-import os
+import hashlib
+import json
 import re
-import shlex
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass
-from difflib import SequenceMatcher
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.csv_reader import read_any_table
-from rlvrambench.files.reading import PathLike, is_folder, read_bytes, shown
-from rlvrambench.files.table import Table
+from rlvrambench.errors import RlvrambenchError, SuiteError
 from rlvrambench.files.values import is_blank
-from rlvrambench.lab.importing.columns import (
-    NOT_THE_PEAK,
-    OOM,
-    PEAK,
-    TORCH_COUNTER,
-    Columns,
-    Flags,
-    Headers,
-    column_of,
-    dotted,
-    is_known,
-    is_other_key,
-    key_ending_in,
-    log_rows,
-    looks_measured,
-    shared_values,
-    sort_headers,
-)
-from rlvrambench.lab.importing.configurations import ModelFinder, read_configurations, read_measurements, with_constant
-from rlvrambench.lab.importing.outcomes import (
-    NO_OUTCOME,
-    Ending,
-    announce_low_peaks,
-    check_sizes,
-    describe_left_out,
-    read_endings,
-    read_peaks,
-)
-from rlvrambench.lab.importing.records import read_folder
 from rlvrambench.lab.verl.keys import KEYS
-from rlvrambench.lab.verl.unmodelled import KeyClass, classify, is_usual, plain_value
-from rlvrambench.problems import Log, announce
-from rlvrambench.states import Bools, Floats
-from rlvrambench.submission.reading import LIMIT_MIB, name_of
-from rlvrambench.suite.columns import CAPACITY, CONFIG_KINDS, IDENTIFYING, MARGIN_LIMIT, VARIANT, with_defaults
-from rlvrambench.suite.queries import thresholds
-from rlvrambench.text import listing, nearest, plural, printable, quote, snake
-
-_SHARE = "vllm_gpu_memory_utilization"
-_MOST_CANDIDATES = 3
-_NO_GPU_SIZE = re.compile(r"cpu|host|percent")
-# As MLflow, Weights & Biases, Comet, Neptune and ClearML name the readings that they take by themselves.
-_SYSTEM_METRIC = re.compile(r"^[_:]?(system|sys|monitor)|gpu[._](process[._])?\d+[._]")
-_LAST_SAMPLE = (
-    "is a tracker's last sample of memory, which can be far below the peak. Measure that with rlvrambench record"
+from rlvrambench.lab.verl.unmodelled import KeyClass, classify, plain_value
+from rlvrambench.problems import announce
+from rlvrambench.states import ABOVE, FAILURE, WITHIN, Ints, decode
+from rlvrambench.suite.columns import (
+    CONFIG_KINDS,
+    FURTHER,
+    IDENTIFYING,
+    KEY,
+    MARGIN_LIMIT,
+    MEASURED_PEAK,
+    OBSERVED,
+    VARIANT,
+    VERL_KEYS,
 )
+from rlvrambench.text import listing, plural, quote
 
-# Words in a header that suggest a column, the most telling first.
-_CLUES = {
-    PEAK: ("peak", "memory.*used", "used.*mem", "max.*mem|mem.*max", "vram", "mem"),
-    OOM: ("oom|out.?of.?mem", "^stat(e|us)$", "stat(e|us)$", "outcome|result", "fail|crash|error|exit"),
-    CAPACITY: ("capacity", "total.*mem|mem.*total", "(gpu|device|card).?(size|mem|gi?b|mi?b)", "vram"),
-    "model_id": ("^model$", "model.?(name|path)", "checkpoint|model"),
-    "gpu_count": ("gpus", "num.?gpu|n.?gpu|world.?size"),
-    _SHARE: ("memory.?util", "vllm|share"),
-    "actor_micro_batch": ("micro", "^mbs$|batch"),
-    "max_prompt_length": ("prompt",),
-    "max_response_length": ("response|completion|new.?tokens",),
-}
+MAX_CONFIGURATIONS = 20_000
 
-NEEDED_BY_MOST = (
-    "model_id",
-    "gpu_count",
-    _SHARE,
-    "actor_micro_batch",
-    "max_prompt_length",
-    "max_response_length",
-)
-# Where a column is absent, predictors assume the measured recipe. In these it is far from VERL's defaults.
-_MEASURED_RECIPE = {"algorithm": "GRPO", "lora_rank": 64, "rollout_tp_size": 1}
+PEAK, OOM, COMPLETED, PLACE = "peak_mib", "oom", "completed", "place"
+MEAN_TOKENS, MEAN_RESPONSE_TOKENS = "mean_tokens", "mean_response_tokens"
+STEPS, ACTOR_UPDATES, FAILING_STAGE = "steps", "actor_updates", "failing_stage"
+# What else may have been measured of a run. It goes into outcomes.csv, so no task shows it for a target.
+MEASUREMENTS = (MEAN_TOKENS, STEPS, FAILING_STAGE, MEAN_RESPONSE_TOKENS, ACTOR_UPDATES)
+RELEASE = "release"  # among a run's other keys, that of VERL
+
+NO_OUTCOME = "that neither finished nor ran out of memory"
+VARIANT_WORD = re.compile(r"([\w.]+)=(.*?)(?= [\w.]+=|$)")
+
+_MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
 class LabRuns:
-    """The runs that fitted or ran out of memory, in the file's order.
+    """The runs that fitted, or were seen not to. Each frame and list has one row for each."""
 
-    Attributes:
-        configurations: Their configuration columns.
-        other_keys: As text, their keys that may bear on memory and are in no configuration column.
-        peaks: In MiB; NaN for a run that failed.
-        failed: Whether each ran out of memory.
-        measurements: What else was measured of them.
-        table: Their cells, as typed.
-        headers: What each of its columns holds.
-        left_out: The other runs, counted by words that say why they were left out.
-    """
-
-    configurations: pd.DataFrame
-    other_keys: dict[str, list[str]]
-    peaks: Floats
-    failed: Bools
-    measurements: pd.DataFrame
-    table: Table
-    headers: Headers
-    left_out: Counter[str]
+    configurations: pd.DataFrame  # their configuration columns, and VERL_KEYS
+    other_keys: list[dict[str, Any]]  # the keys that may tell them apart, and that no column shows
+    results: pd.DataFrame  # OOM, COMPLETED, PEAK (NaN with OOM), some MEASUREMENTS, and their PLACE: a line or a file
+    left_out: Counter[str]  # the other runs, counted by words that say why
+    unread: pd.DataFrame = field(default_factory=pd.DataFrame)  # the cells of the columns that were left out
 
 
-def read_runs(path: PathLike, flags: Flags, models: ModelFinder) -> LabRuns:
-    """Read a file of runs or a folder of records. Every problem is in the one error."""
-    if is_folder(path):
-        if flags.columns or flags.failed:
-            raise RlvrambenchError("--column and --failed are for a CSV file; a folder of records needs neither")
-        table, headers, left_out = read_folder(Path(path), models)
-    else:
-        table = _open(path, flags)
-        headers, left_out = sort_headers(table, flags), Counter()
-    # Among bundled runs, a blank GPU count would pass for 1.
-    needed = list(dict.fromkeys([flags.hold_out or "gpu_count", CAPACITY]))
-    _check_header(table, headers, flags, [*needed, PEAK, OOM])
-
-    endings, other_endings = read_endings(table, headers, flags)
-    if other_endings and not table.log.counts:  # otherwise the other rows' problems are wanted too
-        table, endings = _leave_out_other_endings(table, endings, other_endings)
-        left_out[NO_OUTCOME] = other_endings.total()
-    failed = np.array([ending is Ending.OUT_OF_MEMORY for ending in endings], dtype=bool)
-    fitted = np.array([ending is Ending.FITTED for ending in endings], dtype=bool)
-    peaks = read_peaks(table, headers, fitted, flags.peak_unit)
-    measurements = read_measurements(table, headers, flags)
-
-    configurations, unshown = read_configurations(table, headers, flags, models)
-    other_keys = _other_keys(table, headers, flags, unshown)
-    for name in needed:
-        _require_filled(table, headers, configurations, name)
-    capacity, limit, share = configurations.reindex(columns=[CAPACITY, MARGIN_LIMIT, _SHARE]).to_numpy(float).T
-    check_sizes(table, peaks, capacity, limit, flags.peak_unit)
-    _raise_problems(table.log)
-    announce_low_peaks(table, peaks, share * capacity)
-    configurations[MARGIN_LIMIT] = thresholds(configurations)[0]
-    return LabRuns(configurations, other_keys, peaks, failed, measurements, table, headers, left_out)
+def keys_cell(values: Mapping[str, Any]) -> str:
+    """Some keys as a cell of VERL_KEYS."""
+    whole = {key: int(value) for key, value in values.items() if isinstance(value, float) and value.is_integer()}
+    return json.dumps({**values, **whole}, sort_keys=True) if values else ""
 
 
-def _open(path: PathLike, flags: Flags) -> Table:
-    if os.fspath(path).lower().endswith(".json"):
-        raise RlvrambenchError(f"{shown(path)} is no CSV file; if it is a record, give the folder that holds it")
-    named = {dotted(header) for header in flags.columns.values()}
-
-    def recognises(cell: str) -> bool:
-        return is_known(cell) or dotted(cell) in named
-
-    log = Log(name_of(path))
-    table = read_any_table(read_bytes(path, LIMIT_MIB), log, recognises)
-    announce(*log.notices)
-    log.warnings.clear()  # the rest are about what upstream would refuse in a submission
-    if table is None:
-        raise RlvrambenchError(str(log))
-    return table
-
-
-def _check_header(table: Table, headers: Headers, flags: Flags, needed: list[str]) -> None:
-    log = table.log
-    _require_columns(needed, headers, flags, log)
-    if "missing_column" in log.counts:
-        log.warn("columns", None, f"the file has the columns {listing(map(quote, table.columns))}")
-        _raise_problems(log)
-    _check_spelling(headers, flags, log)
-    if not table.lines:
-        if not log.counts:
-            log.add("empty_file", None, "there are no runs under the header")
-        _raise_problems(log)
-
-
-def _leave_out_other_endings(table: Table, endings: list[Ending], reasons: Counter[str]) -> tuple[Table, list[Ending]]:
-    rows = [row for row, ending in enumerate(endings) if ending is not Ending.OTHER]
-    if not rows:
-        raise RlvrambenchError(f"no run is left: {describe_left_out(reasons)}")
-    announce(describe_left_out(reasons))
-    return table.select(rows), [endings[row] for row in rows]
-
-
-def _require_filled(table: Table, headers: Headers, configurations: pd.DataFrame, name: str) -> None:
-    """Log the runs without a value, except those whose cell has been reported as bad."""
-    lacking = _blank_rows(configurations, name)
-    if table.log.counts:
-        names = [header for held in headers.read if column_of(held) == name for header in headers.read[held]]
-        lacking = [row for row in lacking if all(is_blank(table.columns[header][row]) for header in names)]
-    log_rows(table, "empty_cell", dict.fromkeys(lacking, f"{name} has no value; --set {name}=VALUE would fill it"))
-
-
-def _blank_rows(configurations: pd.DataFrame, name: str) -> list[int]:
-    """The rows without a value in a column; all of them, if it is absent."""
-    values = configurations[name].tolist() if name in configurations else [None] * len(configurations)
-    return [row for row, value in enumerate(values) if pd.isna(value) or value == ""]
-
-
-def _raise_problems(log: Log) -> None:
-    if log.counts:
-        raise RlvrambenchError(str(log))
-
-
-def _other_keys(table: Table, headers: Headers, flags: Flags, unshown: Columns) -> dict[str, list[str]]:
-    other_keys = {key: [as_text(value) for value in values] for key, values in unshown.items()}
-    for key, names in headers.other_keys.items():
-        rows = list(zip(*(table.columns[header] for header in names), strict=True))
-        texts = {cells: "|".join(sorted(set(map(as_text, cells)) - {""})) for cells in set(rows)}
-        other_keys[key] = [texts[cells] for cells in rows]
-    for key in filter(is_other_key, flags.constants):
-        stated = [text or None for text in other_keys.get(key, [""] * len(table.lines))]
-        other_keys[key] = [text or "" for text in with_constant(table, key, stated, as_text(flags.constants[key]))]
-    return dict(sorted(other_keys.items()))
+def kept_keys(configuration: Mapping[Any, Any]) -> dict[str, Any]:
+    """The keys that an import kept of one configuration. One from before 0.3.0 has only those in its VARIANT."""
+    variant, cell = configuration.get(VARIANT), configuration.get(VERL_KEYS)
+    if not (isinstance(cell, str) and cell):
+        words = VARIANT_WORD.findall(variant) if isinstance(variant, str) else []
+        may_count = (KeyClass.UNMODELLED, KeyClass.UNKNOWN)
+        return {key: plain_value(text) for key, text in words if "." in key and classify(key) in may_count}
+    try:
+        return dict(json.loads(cell).items())
+    except (ValueError, AttributeError, RecursionError):
+        raise SuiteError(f"{VERL_KEYS} must be a JSON object of VERL's keys, not {quote(cell)}") from None
 
 
 def as_text(value: object) -> str:
-    """A key's value in one spelling, in which 'True' is 'true' and '8.0' is '8'. A blank one is empty."""
+    """A value in one spelling, in which 'True' is 'true' and '8.0' is '8'. A blank one is empty."""
     plain = None if is_blank(str(value)) else plain_value(value)
     return "" if plain is None else str(plain).lower().removesuffix(".0")
 
 
-def _candidates(name: str, headers: Headers) -> list[str]:
-    """The unread headers that are likeliest to hold one of our columns, the best first."""
-    unread = [header for header in headers.left_out if classify(dotted(header)) is KeyClass.UNKNOWN]
-    unread += [header for key, names in headers.other_keys.items() if key_ending_in(key) for header in names]
-    unread = [header for header in unread if not TORCH_COUNTER.search(header)]
-    if name == PEAK:
-        unread = [header for header in unread if not _is_last_sample(header)]
-    elif name in CONFIG_KINDS and name != CAPACITY:
-        unread = [header for header in unread if not looks_measured(header)]
-    found = [header for clue in _CLUES.get(name, ()) for header in unread if re.search(clue, dotted(header))]
-    if near := nearest(name, unread, cutoff=0.8):
-        found.insert(0, near)
-    found = [header for header in found if not _NO_GPU_SIZE.search(dotted(header))]
-    if name == CAPACITY:
-        found = [header for header in found if not re.search("peak|util|used|alloc", dotted(header))]
-    return list(dict.fromkeys(found))[:_MOST_CANDIDATES]
+def group_runs(runs: LabRuns, hold_out: str | None = None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Merge runs that were launched alike, labelled by the worst: their configurations, and their outcomes."""
+    frame = _with_variants(runs, hold_out)
+    group = _group_numbers(frame)
+    configurations = frame.filter([*CONFIG_KINDS, VERL_KEYS]).groupby(group).head(1).reset_index(drop=True)
+    if (count := len(configurations)) > MAX_CONFIGURATIONS:
+        raise RlvrambenchError(f"{count:,} configurations are past the limit of {MAX_CONFIGURATIONS:,}")
+    if not configurations[VERL_KEYS].any():
+        del configurations[VERL_KEYS]
+    prefix = "cfg" if hold_out else "lab"  # beside bundled configurations, no id may be one of theirs
+    ids = [make_id(prefix, _stated(cells)) for cells in configurations.filter(IDENTIFYING).to_dict("records")]
+    configurations.insert(0, KEY, ids)
+
+    states = np.select([runs.results[OOM], runs.results[PEAK] > frame[MARGIN_LIMIT]], [FAILURE, ABOVE], WITHIN)
+    _announce_disputes(runs, group, states)
+    results = runs.results.assign(group=group, state=states, lowness=-runs.results[PEAK])
+    by_group = results.groupby("group")
+    outcomes = {
+        KEY: ids,
+        OBSERVED: decode(by_group["state"].max().to_numpy()),
+        "eligible_processes": by_group.size(),
+        "completed_eligible_processes": by_group[COMPLETED].sum(),
+        "memory_failure_processes": by_group[OOM].sum(),
+        MEASURED_PEAK: by_group[PEAK].max(),
+    }
+    # The rest is that of the run that set the label. A failure has no peak, so it sorts first.
+    measured = [name for name in (*MEASUREMENTS, PLACE) if name in results]
+    worst = results.sort_values(["lowness", *measured], na_position="first").drop_duplicates("group")
+    with_measurements = pd.DataFrame(outcomes).join(worst.set_index("group")[measured])
+    return configurations.sort_values(KEY, ignore_index=True), with_measurements.sort_values(KEY, ignore_index=True)
 
 
-def _is_last_sample(header: str) -> bool:
-    """Whether a column is a reading of memory that a tracker sampled through the run, and exports the last of."""
-    name = dotted(header)
-    is_sampled = looks_measured(header) or _SYSTEM_METRIC.search(name)
-    return bool(is_sampled and re.search("mem|vram", name) and not re.search("peak|max", name))
+def _group_numbers(frame: pd.DataFrame) -> Ints:
+    """In the order in which the groups first occur."""
+    names = [name for name in IDENTIFYING if name in frame]
+    return np.asarray(frame.groupby(names, dropna=False, sort=False).ngroup(), dtype=np.int64)
 
 
-def _column_flag(name: str, header: str) -> str:
-    """A --column flag, ready to paste into a shell."""
-    return f"--column {shlex.quote(printable(f'{name}={header}'))}"
+def _differing_within(group: Ints, texts: pd.DataFrame) -> list[str]:
+    """The columns in which two runs of one group differ."""
+    return [str(name) for name, most in texts.groupby(group).nunique().max().items() if most > 1]
 
 
-def _how_to_supply(name: str, headers: Headers) -> str:
-    """Word the flags that would supply a column."""
-    best, *others = _candidates(name, headers) or ["NAME"]
-    advice = f"add {_column_flag(name, best)}"
-    if others:
-        advice += f" (or, in its place, {listing(map(quote, others))})"
-    if name == PEAK:
-        return f"{advice}, with --peak-unit if it is not in MiB"
-    if name == OOM:
-        return f"{advice}, with --failed VALUE for each value there that means out of memory"
-    example = " (an 80 GB A100 has 81920)" if name == CAPACITY else ""
-    return f"{advice}, or --set {name}=VALUE{example}"
-
-
-def _require_columns(needed: Collection[str], headers: Headers, flags: Flags, log: Log) -> None:
-    """Log each needed column that neither the file nor a flag gives."""
-    supplied = headers.supplied(flags)
-    for name in needed:
-        if name not in supplied:
-            why_not = _why_not_the_peak(headers.left_out) if name == PEAK else ""
-            log.add("missing_column", None, f"no column {name}: {_how_to_supply(name, headers)}{why_not}")
-    for header in filter(_is_last_sample, headers.read.get(PEAK, [])):
-        announce(f"unless you have replaced its values, {quote(header)} {_LAST_SAMPLE}")
-
-
-def _why_not_the_peak(unread: list[str]) -> str:
-    """Sentences on the columns that a user may take for the peak."""
-    counters = [f". {quote(header)} {NOT_THE_PEAK}" for header in unread if TORCH_COUNTER.search(header)]
-    samples = [
-        f". {quote(header)} {_LAST_SAMPLE}"
-        for header in unread
-        if _is_last_sample(header) and "gpu" in dotted(header) and not _NO_GPU_SIZE.search(dotted(header))
-    ]
-    return "".join(counters[:1] + samples[:1])
-
-
-def _check_spelling(headers: Headers, flags: Flags, log: Log) -> None:
-    """Refuse a misspelt configuration column, since leaving it out would merge runs that differ in it."""
-    absent = [name for name in CONFIG_KINDS if name not in {*headers.supplied(flags), VARIANT}]
-    shortened = {header: key for key, names in headers.other_keys.items() for header in names if key_ending_in(key)}
-    for header in (*headers.left_out, *shortened):
-        near = None if looks_measured(header) else nearest(dotted(header), absent, cutoff=0.85)
-        if near and near in IDENTIFYING and _is_misspelling(snake(dotted(header)), near):
-            fix = f"Add {_column_flag(near, header)}, or give it a name less like that"
-            log.add("unknown_column", None, f"{quote(header)} is not a column of ours. Did you mean {near}? {fix}")
-        elif (key := key_ending_in(shortened.get(header, ""))) and KEYS[key].column in absent:
-            announce(
-                f"{quote(header)} is only part of a key, and was not read; to read it, add {_column_flag(key, header)}"
-            )
-        elif near:
-            announce(f"{quote(header)} was left out; if it is {near}, add {_column_flag(near, header)}")
-
-
-def _is_misspelling(theirs: str, ours: str) -> bool:
-    """False if a word is replaced by an unrelated one, as 'steps' is in 'total_training_time'."""
-    their_words, our_words = theirs.split("_"), ours.split("_")
-    only_theirs = "".join(word for word in their_words if word not in our_words)
-    only_ours = "".join(word for word in our_words if word not in their_words)
-    is_shortened = only_ours.startswith(only_theirs) or only_theirs.startswith(only_ours)
-    is_shuffled = sorted(only_theirs) == sorted(only_ours)
-    return is_shortened or is_shuffled or SequenceMatcher(None, only_theirs, only_ours).ratio() >= 0.7
-
-
-def announce_caveats(runs: LabRuns, flags: Flags) -> None:
-    """Warn of the columns that were left out, that are lacking, or that no built-in predictor reads."""
-    if runs.headers.left_out:
-        names = listing(header.lower() for header in runs.headers.left_out)
-        announce(f"left out these columns, which describe no configuration: {names}")
-    _announce_lacking_columns(runs)
-    if flags.hold_out is None or not KEYS.keys().isdisjoint(runs.headers.read):
-        _announce_assumptions(runs.configurations)
-    _announce_unusual_keys(runs)
-    if count := len(runs.failed) - len(_blank_rows(runs.configurations, "actor_max_tokens_per_gpu")):
+def _with_variants(runs: LabRuns, hold_out: str | None) -> pd.DataFrame:
+    """The runs' columns, with a VARIANT that spells out whatever else is needed to tell any two of them apart."""
+    frame = runs.configurations
+    texts = {name: [as_text(value) for value in frame[name].tolist()] for name in FURTHER if name in frame}
+    for name in sorted({name for values in runs.other_keys for name in values}):
+        texts[name] = [(as_text(values[name]) or "<null>") if name in values else "" for values in runs.other_keys]
+    differing = _differing_within(_group_numbers(frame), pd.DataFrame(texts, frame.index))
+    if unread := [name for name in differing if name not in (*FURTHER, *KEYS)]:
         announce(
-            f"{plural(count, 'run')} batched dynamically. A predictor that knows only micro-batches is told "
-            "how many sequences of full length fill the budget of tokens"
+            f"runs that differ only in {listing(unread)} were kept apart, under {VARIANT}. "
+            "Built-in predictors cannot tell them apart"
         )
+    words = [[text and f"{name}={text}" for text in texts[name]] for name in texts if name in (*differing, hold_out)]
+    if not words:
+        return frame
+    own = frame[VARIANT].tolist() if VARIANT in frame else [""] * len(frame)
+    return frame.assign(**{VARIANT: [" ".join(filter(None, parts)) for parts in zip(own, *words, strict=True)]})
 
 
-def _announce_lacking_columns(runs: LabRuns) -> None:
-    told = with_defaults(runs.configurations)
-    for name in NEEDED_BY_MOST:
-        if count := len(_blank_rows(told, name)):
-            lack = f"{count:,} of {plural(len(told), 'run')} lack"
-            announce(f"most predictors need {name}, which {lack}: {_how_to_supply(name, runs.headers)}")
+def _announce_disputes(runs: LabRuns, group: Ints, states: Ints) -> None:
+    """Where merged runs ended differently, a column that was left out may be why."""
+    disputed = (pd.Series(states).groupby(group).transform("nunique") > 1).to_numpy()
+    if not disputed.any():
+        return
+    count = plural(len(set(group[disputed].tolist())), "configuration")
+    text = f"{count} had runs that ended differently ({listing(runs.results[PLACE][disputed])}); the worst counts"
+    if not runs.unread.empty and (differing := _differing_within(group[disputed], runs.unread[disputed])):
+        # A choice has few values, where a run's name or a metric has a new one each time.
+        names = listing(sorted(differing, key=lambda name: runs.unread[name].nunique()), _MOST_NAMED)
+        text += f". They also differ in {names}. If one of those bears on memory, add --column {VARIANT}=NAME"
+    announce(text)
 
 
-def _announce_assumptions(configurations: pd.DataFrame) -> None:
-    given = {*configurations.columns, *(["lora_rank"] if "adaptation" in configurations else [])}
-    if assumed := [f"{name}={value}" for name, value in _MEASURED_RECIPE.items() if name not in given]:
-        announce(
-            f"predictors will assume {listing(assumed)}, as in the measured runs, though VERL's defaults differ. "
-            "The file does not say; if it was otherwise, add --set for each"
-        )
+def make_id(kind: str, *content: Any) -> str:
+    """An id such as 'task-0a1b...': a hash of what it stands for, so that the order of the runs changes none."""
+    return f"{kind}-{hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]}"
 
 
-def _announce_unusual_keys(runs: LabRuns) -> None:
-    unusual = [
-        f"{key.removeprefix('actor_rollout_ref.')}={as_text(shared_values({key: value}).get(key)) or 'null'}"
-        for key, texts in runs.other_keys.items()
-        if key not in KEYS
-        for value in sorted(set(texts) - {""})
-        if not is_usual(key, value)
-    ]
-    if unusual:
-        announce(f"no built-in predictor reads these keys, which may bear on memory: {listing(unusual)}")
+def plain_cell(value: Any) -> str | float | None:
+    """A cell as ids and comparisons take it: text in one case, a float, or None if it is missing."""
+    if pd.isna(value):
+        return None
+    return value.casefold() if isinstance(value, str) else float(value)
+
+
+def _stated(cells: Mapping[Any, Any]) -> dict[Any, Any]:
+    """A row's plain values. A blank cell counts as an absent column."""
+    return {name: value for name, cell in cells.items() if (value := plain_cell(cell)) not in (None, "")}

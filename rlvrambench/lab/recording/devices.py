@@ -14,6 +14,7 @@ import pynvml
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import MIB
+from rlvrambench.lab.recording.record import NO_ANSWER
 
 SYSFS, DEVICE_FILES = Path("/sys/class/drm"), Path("/dev/dri")
 
@@ -87,7 +88,7 @@ class Meter:
         if len(sizes := sorted({gpu.capacity_mib for gpu in used})) > 1:
             problems.append(f"The GPUs are of different sizes: {' and '.join(map(str, sizes))} MiB.")
         if self._has_been_late() or any(gpu.has_gap for gpu in watched):
-            problems.append("A GPU stopped answering, so the peak may have been missed.")
+            problems.append(NO_ANSWER)
         return problems
 
 

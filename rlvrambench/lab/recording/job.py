@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -16,29 +17,50 @@ import yaml  # type: ignore[import-untyped,unused-ignore]
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import shown
-from rlvrambench.lab.recording.record import WITHHELD, shareable
+from rlvrambench.lab.recording.record import stored_shapes
 from rlvrambench.lab.verl.command import parse_override
 from rlvrambench.lab.verl.config import Tree, leaves, merged, read_flat_config
-from rlvrambench.lab.verl.keys import KEYS
+from rlvrambench.lab.verl.keys import KEYS, MODEL
+from rlvrambench.lab.verl.privacy import WITHHELD, shareable
 from rlvrambench.lab.verl.unmodelled import plain_value
+from rlvrambench.suite.models import cached_model, local_model
 
 _OVERRIDE = re.compile(r"~\w|\+{0,2}\w[\w./@-]*=")
 _HYDRAS_OWN = re.compile(r"[+~]*hydra[./]")  # overrides.yaml leaves these out
 
 
-def read_config(path: Path) -> dict[str, Any]:
-    """The config in a file, as a record holds it."""
+@dataclass(frozen=True)
+class JobConfig:
+    """A job's config and its model's shapes, as a record holds them."""
+
+    values: dict[str, Any]
+    model: dict[str, Any] | None
+
+
+def read_config(path: Path) -> JobConfig:
+    """The config in a file."""
     config = read_flat_config(path)
     if not config.keys() & KEYS:
         raise RlvrambenchError(f"{shown(path)} holds none of VERL's keys; give what --cfg job --resolve prints")
-    return shareable(config)
+    return _for_record(config, Path())
+
+
+def _for_record(config: dict[str, Any], working_folder: Path) -> JobConfig:
+    """The model's shapes are read now, since the record will not have its path."""
+    path, model = config.get(MODEL), None
+    if isinstance(path, str) and path:
+        local = os.path.join(working_folder.absolute(), os.path.expanduser(path))  # noqa: PTH111, PTH118 (they never raise)
+        config = config | {MODEL: local if os.path.isdir(local) else path}  # noqa: PTH112
+        with suppress(RlvrambenchError):  # a kind of model that is not modelled can still be recorded
+            model = local_model(config[MODEL]) or cached_model(path)
+    return JobConfig(shareable(config), stored_shapes(model) if model else None)
 
 
 class Jobs:
     """The jobs of VERL that have been seen among a command's processes."""
 
     def __init__(self) -> None:
-        self.configs: list[dict[str, Any]] = []
+        self.configs: list[JobConfig] = []
         self.found_anothers = False
         self.environment = dict(os.environ)  # the job's, once it is found
         self._started = time.time()
@@ -55,9 +77,9 @@ class Jobs:
                 with suppress(psutil.Error, OSError, yaml.YAMLError, RlvrambenchError):
                     self._look_at(process)
 
-    def keys_unlike(self, given: dict[str, Any]) -> list[str]:
+    def keys_unlike(self, given: JobConfig) -> list[str]:
         """The modelled keys in which a job is known to differ from a config that the user gave."""
-        return [key for config in self.configs[:1] for key in _differing_keys(config, given)]
+        return [key for config in self.configs[:1] for key in _differing_keys(config.values, given.values)]
 
     def _candidates(self, command: psutil.Process) -> list[psutil.Process]:
         if self._job and self._job.is_running():  # Ray starts hundreds of processes under it
@@ -67,31 +89,34 @@ class Jobs:
         return self._family
 
     def _look_at(self, process: psutil.Process) -> None:
-        arguments = process.cmdline()
-        for folder, names in _job_folders(process, arguments, self._started).items():
+        arguments, here = process.cmdline(), Path(process.cwd())
+        for folder, names in _job_folders(process, arguments, here, self._started).items():
             overrides = folder / ".hydra" / "overrides.yaml"  # the last of Hydra's files to be written
             if not (overrides.is_file() and overrides.stat().st_size):
                 continue
             attempt = (process.pid, tuple(arguments), folder, overrides.stat().st_mtime_ns)
             if attempt in self._tried:
                 continue
-            with tempfile.TemporaryDirectory() as scratch:  # parsing is slow, and another job may overwrite the files
+            environment = process.environ()
+            # Parsing is slow. Meanwhile the process may end, and another job may overwrite the files.
+            with tempfile.TemporaryDirectory() as scratch:
                 copy = shutil.copytree(overrides.parent, Path(scratch) / "hydra")
                 self._tried.add(attempt)
                 config = _own_config(copy, names, arguments)
             if config is None:
                 self.found_anothers = True
             elif config.keys() & KEYS:
-                self._job, self.environment = process, process.environ()
-                if (shared := shareable(config)) not in self.configs:
+                self._job, self.environment = process, environment
+                if (shared := _for_record(config, here)) not in self.configs:
                     self.configs.append(shared)
                 return
 
 
-def _job_folders(process: psutil.Process, arguments: list[str], since: float) -> dict[Path, set[str]]:
+def _job_folders(process: psutil.Process, arguments: list[str], here: Path, since: float) -> dict[Path, set[str]]:
     """The folders where Hydra may have saved a process's config, each with the names that its job could have.
 
-    A job holds its log open there, but importing vLLM closes it. So a Python program's usual places count too.
+    A job holds its log open there, but importing vLLM closes it. So a Python program's usual places count too:
+    Hydra's run folder, and the working folder `here`, which hydra.job.chdir makes the job's.
     """
     logs = [Path(file.path) for file in process.open_files() if file.path.endswith(".log")]
     folders = {log.parent: {log.stem} for log in logs}
@@ -101,7 +126,6 @@ def _job_folders(process: psutil.Process, arguments: list[str], since: float) ->
         return folders
     own_keys = {key.lstrip("+"): value.strip("'\"") for key, _, value in (word.partition("=") for word in arguments)}
     names = {own_keys["hydra.job.name"]} if "hydra.job.name" in own_keys else programs
-    here = Path(process.cwd())  # with hydra.job.chdir, it is the job's folder
     run_dir = re.sub(r"\$\{.*?\}+", "*", glob.escape(own_keys.get("hydra.run.dir", "outputs/${date}/${time}")))
     for folder in (here, *(here / found for found in glob.glob(run_dir, root_dir=here))):  # noqa: PTH207 (may be absolute)
         with suppress(OSError):

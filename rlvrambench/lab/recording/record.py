@@ -1,23 +1,35 @@
 """A record: what is known of one run, as a JSON file. It is read without a GPU library or Hydra."""
 
-import json
-import math
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+import msgspec
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import read_json_object, shown
 from rlvrambench.lab.verl import keys
-from rlvrambench.lab.verl.config import leaves
-from rlvrambench.lab.verl.unmodelled import KeyClass, classify, is_usual, may_keep_text, plain_value, rule_for
+from rlvrambench.lab.verl.privacy import WITHHELD
+from rlvrambench.lab.verl.unmodelled import plain_value
+from rlvrambench.states import margin_limit
+from rlvrambench.suite.models import COLUMNS, SHAPES, Model, complete
 from rlvrambench.text import plural, printable
-from rlvrambench.version import FORMAT_VERSION
 
 NO_CONFIG = "No config was found, so it is not known what ran. Pass --config FILE if Hydra saves none on this machine."
+NO_STEP = "No training step was seen. VERL prints its steps only if trainer.logger includes console."
+NO_UPDATE = f"The actor was never updated, since the run ended before the step of {keys.WARMUP}."
+NO_ANSWER = "A GPU stopped answering, so the peak may have been missed."
+
+# With these problems the true peak can only have been higher. With any other, it may not be this run's.
+_ONLY_HIDES_MEMORY = re.compile(
+    "|".join([*map(re.escape, (NO_STEP, NO_UPDATE, NO_ANSWER)), r"The run used \d+ nodes", "The recorder met a fault"])
+)
+
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
+_Amount = _Count | Annotated[float, msgspec.Meta(ge=0, lt=2**53)]
+_Size = Annotated[int, msgspec.Meta(ge=1, lt=2**53)]
 
 
 class Status(StrEnum):
@@ -29,39 +41,49 @@ class Status(StrEnum):
     UNFINISHED = "unfinished"
 
 
-@dataclass(frozen=True)
-class Record:
-    """One run. docs/recording.md says what each field holds."""
+class Record(msgspec.Struct, frozen=True):
+    """One run. docs/lab/recording.md says what each field holds. Those with a default are not in every record."""
 
-    status: Status = Status.UNFINISHED
-    peak_mib: float | None = None
-    device_capacity_mib: float | None = None
-    accelerator: str | None = None
-    gpu_count: int | None = None
-    steps: int = 0
-    mean_tokens: float | None = None
-    failing_stage: str | None = None
-    config: dict[str, Any] | None = None
-    problems: list[str] = field(default_factory=list)
-    mean_response_tokens: float | None = None
+    format_version: Literal[1]
+    status: Status
+    peak_mib: _Amount | None
+    device_capacity_mib: _Amount | None
+    accelerator: str | None
+    gpu_count: _Count | None
+    steps: _Count
+    mean_tokens: _Amount | None
+    failing_stage: str | None
+    config: dict[str, Any] | None
+    problems: list[str]
+    mean_response_tokens: _Amount | None = None
+    model: dict[str, _Size | bool | None] | None = None
 
-    def to_dict(self) -> dict[str, Any]:
-        """The record as JSON."""
-        return {"format_version": FORMAT_VERSION, **asdict(self)}
+    @property
+    def counts_against(self) -> bool:
+        """Whether the run was seen not to fit, however it ended."""
+        passed_limit = (self.peak_mib or 0) > margin_limit(float(self.device_capacity_mib or "inf"))
+        return self.status is Status.OUT_OF_MEMORY or passed_limit
 
     @property
     def has_outcome(self) -> bool:
         """Whether the run showed that it fits, or that it does not."""
-        return self.status in (Status.COMPLETED, Status.OUT_OF_MEMORY)
+        return self.status is Status.COMPLETED or self.counts_against
+
+    @property
+    def actor_updates(self) -> int:
+        """The steps in which the actor was updated."""
+        return max(self.steps - max((configured(self.config, keys.WARMUP) or 0) - 1, 0), 0)
 
     def doubts(self) -> list[str]:
-        """Why this is no measurement to learn from: the problems that it states, or else those that its fields show."""
-        return self.problems or self.evident_problems()
+        """The problems that keep its outcome from being trusted."""
+        problems = self.problems + [problem for problem in self.evident_problems() if problem not in self.problems]
+        return [problem for problem in problems if not (self.counts_against and _ONLY_HIDES_MEMORY.match(problem))]
 
     def evident_problems(self) -> list[str]:
         """The problems that follow from the other fields, whoever wrote them."""
         problems = [NO_CONFIG] if not self.config else []
-        if unknown := [key for key in keys.KEYS if str((self.config or {}).get(key)).endswith(WITHHELD)]:
+        needed = [name for name, key in keys.KEYS.items() if key.kind or name == keys.MODEL]
+        if unknown := [name for name in needed if str((self.config or {}).get(name)).endswith(WITHHELD)]:
             problems.append(
                 f"The config takes {', '.join(unknown)} from the environment or the like, which is not read. "
                 "Give the value itself, or pass --config FILE."
@@ -69,6 +91,8 @@ class Record:
         nodes, gpus_per_node = configured(self.config, keys.NODES), configured(self.config, keys.GPUS)
         if nodes and nodes > 1:
             problems.append(f"The run used {nodes} nodes, and only one of them was measured.")
+        if self.steps and not self.actor_updates:
+            problems.append(NO_UPDATE)
         if not (self.gpu_count and self.device_capacity_mib):
             return [*problems, "No GPU is known to have been used."]
         if gpus_per_node and gpus_per_node != self.gpu_count:
@@ -78,11 +102,24 @@ class Record:
             )
         if self.peak_mib and self.peak_mib > self.device_capacity_mib:
             problems.append("The peak is above the GPU's capacity.")
-        if self.status is Status.COMPLETED and not self.peak_mib:
-            problems.append("The run completed, but has no peak.")
-        if self.status is Status.COMPLETED and not self.steps:
-            problems.append("The run is said to have completed, but took no training step.")
+        if self.status is Status.COMPLETED and not (self.peak_mib and self.steps):
+            problems.append("The run is said to have completed, but has no peak or took no training step.")
         return problems
+
+    def known_model(self, name: str) -> Model | None:
+        """The model that it stores, under this name."""
+        if not self.model:
+            return None
+        shape = complete({column: value for column, value in self.model.items() if value is not None})
+        source = f"The shapes of {printable(name)} are from its record."
+        longest, caps_logits = self.model.get("max_position_embeddings"), bool(self.model.get("caps_logits"))
+        return Model(name, shape, longest, "config", source, caps_logits=caps_logits)
+
+
+def stored_shapes(model: Model) -> dict[str, Any]:
+    """A model as a record holds it."""
+    shape = {name: model.shape[name] for name in COLUMNS}
+    return shape | {"max_position_embeddings": model.max_position_embeddings, "caps_logits": model.caps_logits}
 
 
 def configured(config: Mapping[str, Any] | None, key: str) -> int | None:
@@ -91,107 +128,25 @@ def configured(config: Mapping[str, Any] | None, key: str) -> int | None:
     return int(value) if isinstance(value, float) and value.is_integer() else None
 
 
-WITHHELD = "<withheld>"
-
-_INTERPOLATION = re.compile(r"\$\{.*\}", re.DOTALL)  # one that was not resolved may hold a secret as its default
-_LOGIN_OR_QUERY = re.compile(r"(?<=://)[^/]*@|\?.*", re.DOTALL)
-
-
-def shareable(config: Mapping[str, Any]) -> dict[str, Any]:
-    """A config's dotted keys, without any text that might be private.
-
-    A key whose text is withheld stays if it could bear on memory, so that the run does not pass for a usual one.
-    """
-    shared = {}
-    for key, value in leaves(dict(config)):
-        if _is_public(key, value):
-            shared[key] = value
-        elif isinstance(value, str) and may_keep_text(key):
-            shared[key] = _plain_text(value)
-        elif isinstance(value, list) and may_keep_text(key):
-            shared[key] = [_plain_text(item) for item in value]
-        elif classify(key) is not KeyClass.HARMLESS and not is_usual(key, value):
-            shared[key] = WITHHELD
-    return shared
-
-
-def _plain_text(value: Any) -> str:
-    return _LOGIN_OR_QUERY.sub("", _INTERPOLATION.sub(WITHHELD, value)) if isinstance(value, str) else WITHHELD
-
-
-def _is_public(key: str, value: Any) -> bool:
-    """Numbers and switches are, outside an environment, and so are the usual values that we list ourselves."""
-    if value is None or ".env_vars." in key:
-        return value is None
-    if isinstance(value, list):
-        return all(_is_public(key, item) for item in value)
-    if isinstance(value, str):
-        rule = rule_for(key)
-        return rule is not None and plain_value(value) in (rule.usual or ())
-    return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
-
-
 def record_paths(folder: Path) -> list[Path]:
-    """The JSON files directly in a folder, by name, without hidden ones such as macOS adds to a copy."""
-    return sorted(path for path in folder.glob("*.json") if not path.name.startswith("."))
-
-
-def read_records(folder: Path) -> dict[Path, Record]:
-    """Every record in a folder. One file that is damaged, or is no record, refuses them all."""
-    paths = record_paths(folder)
+    """The regular JSON files directly in a folder, by name, without hidden ones such as macOS adds to a copy."""
+    paths = sorted(path for path in folder.glob("*.json") if path.is_file() and not path.name.startswith("."))
     if not paths:
         raise RlvrambenchError(f"{shown(folder)} holds no records, which are the *.json files that `record` writes")
-    return {path: read_record(path) for path in paths}
-
-
-def _is_amount(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value < 2**53
-
-
-def _is_count(value: Any) -> bool:
-    return _is_amount(value) and value == math.floor(value)
-
-
-_Rule = tuple[str, Callable[[Any], bool]]
-_AMOUNT: _Rule = ("a number from 0, or null", lambda value: value is None or _is_amount(value))
-_TEXT: _Rule = ("text or null", lambda value: isinstance(value, str | None))
-_RULES: dict[str, _Rule] = {
-    "status": (f"one of {', '.join(Status)}", lambda value: value in list(Status)),
-    "peak_mib": _AMOUNT,
-    "device_capacity_mib": _AMOUNT,
-    "accelerator": _TEXT,
-    "gpu_count": ("a whole number from 0, or null", lambda value: value is None or _is_count(value)),
-    "steps": ("a whole number from 0", _is_count),
-    "mean_tokens": _AMOUNT,
-    "failing_stage": _TEXT,
-    "config": ("an object of VERL's dotted keys, or null", lambda value: isinstance(value, dict | None)),
-    "problems": (
-        "a list of sentences",
-        lambda value: isinstance(value, list) and all(isinstance(item, str) for item in value),
-    ),
-}
+    return paths
 
 
 def read_record(path: Path) -> Record:
     """One record, with every key checked. Keys that another tool has added are passed over."""
     document = read_json_object(path)
-    if missing := [key for key in ("format_version", *_RULES) if key not in document]:
-        raise RlvrambenchError(
-            f"{shown(path)} is not a record of a run: it lacks {', '.join(missing)}. Mend it, or move it elsewhere."
-        )
-    if document["format_version"] != FORMAT_VERSION:
-        raise RlvrambenchError(
-            f"{shown(path)} has format_version {_as_written(document['format_version'])}, "
-            f"and this release of rlvrambench reads {FORMAT_VERSION}"
-        )
-    for key, (expected, holds) in _RULES.items():
-        if not holds(document[key]):
-            raise RlvrambenchError(f"{shown(path)}: {key} must be {expected}, not {_as_written(document[key])}")
-    fields = {key: document[key] for key in _RULES}
-    fields |= {key: int(fields[key]) for key in ("gpu_count", "steps") if fields[key] is not None}
-    fields["status"] = Status(fields["status"])
-    return Record(**fields)
-
-
-def _as_written(value: Any) -> str:
-    return printable(json.dumps(value)[:80])
+    try:
+        record = msgspec.convert(document, Record, strict=False)
+        if lacking := [name for name in SHAPES if record.model and not record.model.get(name)]:
+            raise msgspec.ValidationError(f"model lacks {lacking[0]}")
+    except msgspec.ValidationError as error:
+        why = printable(str(error).replace("`$.", "`"))[:300]
+        raise RlvrambenchError(f"{shown(path)} is not a sound record: {why}. Mend it, or move it elsewhere.") from None
+    # Release 0.3.0, whose records lack this key, called a run completed without counting its steps.
+    ended_early = "mean_response_tokens" not in document and record.steps < (configured(record.config, keys.STEPS) or 0)
+    is_unproven = ended_early and record.status is Status.COMPLETED
+    return msgspec.structs.replace(record, status=Status.UNFINISHED) if is_unproven else record

@@ -14,19 +14,20 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import psutil
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.writing import json_text, write_files
 from rlvrambench.lab.recording.devices import LONGEST_WAIT_S, Meter
-from rlvrambench.lab.recording.job import Jobs, read_config
+from rlvrambench.lab.recording.job import JobConfig, Jobs, read_config
 from rlvrambench.lab.recording.output import TrainingLog
-from rlvrambench.lab.recording.record import Record, Status, configured
+from rlvrambench.lab.recording.record import NO_STEP, Record, Status, configured
 from rlvrambench.lab.recording.relay import SIGNALS, STOPS, Relay, destinations
 from rlvrambench.lab.verl import keys
 from rlvrambench.signals import signals_handled
@@ -41,7 +42,6 @@ _ANOTHER_JOBS = (
     "second. Give each its own hydra.run.dir."
 )
 _SEVERAL_JOBS = "The command ran more than one training job, which a record cannot tell apart. Record each by itself."
-_NO_STEP = "No training step was seen. VERL prints its steps only if trainer.logger includes console."
 
 
 class CannotStart(RlvrambenchError):
@@ -226,19 +226,19 @@ def _signal_each(processes: list[psutil.Process], number: int) -> None:
 class _Recorder:
     """Gathers what the GPUs, the output and Hydra's files tell, and keeps the file current."""
 
-    def __init__(self, meter: Meter, config: dict[str, Any] | None, path: Path) -> None:
+    def __init__(self, meter: Meter, config: JobConfig | None, path: Path) -> None:
         self.log = TrainingLog()
         self.command: psutil.Process | None = None
         self._meter, self._config, self._path, self._jobs = meter, config, path, Jobs()
         self._faults: set[str] = set()
-        self._saved = Record()
         self._started = time.monotonic()
         self._command_ended, self._output_ended = threading.Event(), threading.Event()
         self._reading = threading.Lock()
+        self._saved = self._record(None)
 
     def start(self) -> None:
         """Raises if the record cannot be written."""
-        self._save(self._record(None))
+        self._save(self._saved)
         self._poller = _in_background(partial(self._repeat, self._poll, until=self._command_ended))
         self._finder = _in_background(partial(self._repeat, self._find_job, until=self._command_ended))
         self._saver = _in_background(partial(self._repeat, self._keep_current, until=self._output_ended))
@@ -297,7 +297,7 @@ class _Recorder:
 
     def _save(self, record: Record) -> None:
         if record != self._saved or not self._path.exists():  # a script may clear out its folders
-            write_files({self._path: json_text(record.to_dict())}, make_folders=True)
+            write_files({self._path: json_text(msgspec.to_builtins(record))}, make_folders=True)
             self._saved = record
 
     def discard(self) -> None:
@@ -308,13 +308,15 @@ class _Recorder:
             self._path.unlink()
 
     def _record(self, exit_code: int | None) -> Record:
-        config = self._config or next(iter(self._jobs.configs), None)
+        job = self._config or next(iter(self._jobs.configs), None)
+        config = job.values if job else None
         used = self._meter.used_by_run(self._jobs.environment)
         fullest = max(used, key=lambda gpu: gpu.peak_mib, default=None)
         with self._reading:
             status = self.log.status(exit_code, configured(config, keys.STEPS))
             mean_tokens, mean_response_tokens = self.log.mean_lengths
             record = Record(
+                format_version=1,
                 status=status,
                 peak_mib=fullest.peak_mib if fullest else None,
                 device_capacity_mib=fullest.capacity_mib if fullest else None,
@@ -322,11 +324,13 @@ class _Recorder:
                 gpu_count=len(used),
                 steps=self.log.steps,
                 mean_tokens=mean_tokens,
-                mean_response_tokens=mean_response_tokens,
                 failing_stage=self.log.failing_stage if status is Status.OUT_OF_MEMORY else None,
                 config=config,
+                problems=[],
+                mean_response_tokens=mean_response_tokens,
+                model=job.model if job else None,
             )
-        return replace(record, problems=self._problems(record, exit_code))
+        return msgspec.structs.replace(record, problems=self._problems(record, exit_code))
 
     def _problems(self, record: Record, exit_code: int | None) -> list[str]:
         problems = [*record.evident_problems(), *self._meter.problems(self._jobs.environment)]
@@ -337,7 +341,7 @@ class _Recorder:
         if len(self._jobs.configs) > 1 or self.log.restarted:
             problems.append(_SEVERAL_JOBS)
         if exit_code == 0 and record.status is Status.UNFINISHED and not record.steps:
-            problems.append(_NO_STEP)
+            problems.append(NO_STEP)
         if faults := ", ".join(sorted(self._faults)):
             problems.append(f"The recorder met a fault of its own ({faults}), and may have missed something.")
         return problems

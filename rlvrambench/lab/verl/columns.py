@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlvrambench.lab.verl import keys
-from rlvrambench.lab.verl.keys import KEYS, TYPED_KEYS, Batching
+from rlvrambench.lab.verl.keys import KEYS, TYPED_KEYS, Batching, has_critic
 from rlvrambench.lab.verl.launch import Launch
 from rlvrambench.suite.columns import FULL, LORA
+from rlvrambench.suite.models import LORA_RANK
 
 ASSUMED_STEPS = 100  # as long as the longest measured run
 ASSUMED_MICRO_BATCH = 8  # the middle of the measured range
@@ -67,12 +68,6 @@ def _algorithm(given: Mapping[str, Any]) -> str:
     return "gae without a critic" if given[keys.ALGORITHM] == "gae" else str(given[keys.ALGORITHM])
 
 
-def has_critic(values: Mapping[str, Any]) -> bool:
-    """As VERL decides it: by `critic.enable` if that is set, and otherwise by whether the estimator is GAE."""
-    enabled = values.get(keys.CRITIC)
-    return bool(values[keys.ALGORITHM] == "gae" if enabled is None else enabled)
-
-
 def micro_batch(given: Mapping[str, Any], batching: Batching, gpu_count: float | None) -> int | None:
     """A pass's sequences on one GPU. Releases differ on which spelling wins if both are set, so the larger counts."""
     per_gpu, overall = given.get(batching.per_gpu), given.get(batching.overall)
@@ -110,17 +105,20 @@ def with_verl_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def launch_values(launch: Launch, max_position_embeddings: int | None = None) -> dict[str, Any]:
-    """Each typed key's value in a whole launch: as given, or else VERL 0.9.1's default, or else what is assumed."""
-    values = with_verl_defaults(launch.given)
+    """Each typed key's value in a whole launch: as given, or else its release's default, or else what is assumed."""
+    values = with_verl_defaults(
+        {name: launch[name] for name in TYPED_KEYS} | {keys.MODEL: launch.given.get(keys.MODEL)}
+    )
     gpu_count = values[keys.GPUS] * values[keys.NODES]
     update_size = micro_batch(values, keys.UPDATE, gpu_count) or ASSUMED_MICRO_BATCH
     for batching in keys.PASSES:
         values[batching.per_gpu] = micro_batch(values, batching, gpu_count) or update_size
     values[keys.STEPS] = values[keys.STEPS] or ASSUMED_STEPS
 
-    longest = values[keys.MAX_POSITIONS] or max_position_embeddings
+    # Earlier releases take an unset max_model_len to be the prompt plus the response.
+    longest = (values[keys.MAX_POSITIONS] or max_position_embeddings) if launch.release >= "0.7.0" else None
     values[keys.MODEL_LENGTH] = values[keys.MODEL_LENGTH] or longest or length_cap(columns_of(values))
-    if type(engine_length := launch.unusual.get(_ENGINE_LENGTH)) is int and 0 < engine_length < 2**31:
+    if type(engine_length := launch.written.get(_ENGINE_LENGTH)) is int and 0 < engine_length < 2**31:
         values[keys.MODEL_LENGTH] = engine_length
     return values
 
@@ -144,17 +142,38 @@ def length_cap(columns: Mapping[str, Any]) -> int:
     return int(columns["max_prompt_length"] + columns["max_response_length"])
 
 
+def unused_keys(values: Mapping[str, Any]) -> set[str]:
+    """Of the sizes in `launch_values`, those that play no part: each pass has a micro-batch or else a budget."""
+    unused = {batching.per_gpu if values[batching.dynamic] else batching.tokens for batching in keys.PASSES}
+    return unused | {batching.overall for batching in keys.PASSES}
+
+
 def assumed_values(launch: Launch, values: Mapping[str, Any]) -> dict[str, Any]:
     """The values that an estimate rests on, and that the launch neither gives nor takes from another key."""
-    unused = {keys.MODEL}
-    for batching in keys.PASSES:
-        unused.add(batching.overall)
-        if values[batching.dynamic] or batching.overall in launch.given:
-            unused.add(batching.per_gpu)
-    if not values[keys.UPDATE.dynamic]:
-        unused |= {keys.UPDATE.tokens, keys.MINI_BATCH}
+    passed_over = {keys.MODEL, *launch.given, *unused_keys(values)}
+    passed_over |= {batching.per_gpu for batching in keys.PASSES if batching.overall in launch.given}
+    passed_over |= set() if values[keys.UPDATE.dynamic] else {keys.MINI_BATCH}
+    passed_over |= set() if has_critic(values) else {name for name in TYPED_KEYS if name.startswith("critic.")}
     return {
         name: values[name]
         for name, key in TYPED_KEYS.items()
-        if name not in launch.given and name not in unused and not key.follows and values[name] is not None
+        if name not in passed_over and not key.follows and values[name] is not None
     }
+
+
+def keys_of(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `columns_of`, for a run's filled columns. What they leave open is as in the measured runs."""
+    columns = {"lora_rank": LORA_RANK, "layered_summon": True, "node_count": 1, **columns}
+    given = {name: columns[column] for name, column in _COPIED.items() if column in columns}
+    given |= {names[0]: columns[KEYS[names[0]].column] for names in _LENGTHS if KEYS[names[0]].column in columns}
+    algorithm = str(columns.get("algorithm") or "grpo").casefold()
+    given[keys.ALGORITHM] = "gae" if algorithm == "ppo" else algorithm
+    given[keys.GPUS] = max(columns.get("gpu_count", 1) // columns["node_count"], 1)
+    given[keys.LOAD_FORMAT] = "safetensors" if columns["layered_summon"] else "dummy"
+    if str(columns.get("adaptation")).casefold() == FULL:
+        given[keys.LORA_RANK] = 0
+    for batching in keys.PASSES:
+        given[batching.dynamic] = KEYS[batching.tokens].column in columns
+        size = batching.tokens if given[batching.dynamic] else batching.per_gpu
+        given[size] = columns.get(KEYS[size].column)
+    return {name: value for name, value in given.items() if value is not None}

@@ -44,22 +44,16 @@ _CONFIG_NAME, _CONFIG_PATH = ("--config-name", "-cn"), ("--config-path", "-cp")
 _FLAGS_WITH_VALUE = (*_CONFIG_NAME, *_CONFIG_PATH, "--config-dir", "-cd", "--cfg", "-c", "--package", "-p")
 _BARE_FLAGS = ("--resolve", "--multirun", "-m", "--run", "-r", "--info", "-i")
 _OWN_CONFIG_FOLDER = re.compile(r"(\./)?config/?|(.*/)?verl/trainer/config/?")
-_OWN_CONFIGS = {"ppo_trainer": [], "ppo_megatron_trainer": ["model_engine=megatron"]}  # and what each one sets
+_OWN_CONFIGS = {"ppo_trainer": [], "ppo_megatron_trainer": ["++model_engine=megatron"]}  # and what each one sets
 
 
 @dataclass
 class Command:
-    """A launch command, sorted.
-
-    Attributes:
-        overrides: Its overrides, as typed.
-        files: The config files that it names.
-        unseen: Sentences on whatever else sets its memory, out of sight.
-    """
+    """A launch command, sorted."""
 
     overrides: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
-    unseen: list[str] = field(default_factory=list)
+    unseen: list[str] = field(default_factory=list)  # sentences on whatever else sets its memory, out of sight
 
 
 def read_command(arguments: Iterable[PathLike]) -> Command:
@@ -252,31 +246,26 @@ _LONGEST_PARSED = 10_000  # characters; only free text, such as a chat template,
 
 @dataclass(frozen=True)
 class Override:
-    """One change to a config.
-
-    Attributes:
-        name: The dotted key.
-        values: Its value, or each value of a sweep; none if the key is deleted.
-        adds: Whether a `+` says that the key may be new.
-    """
+    """One change to a config."""
 
     name: str
-    values: tuple[Any, ...]
-    adds: bool = False
+    values: tuple[Any, ...]  # its value, or each value of a sweep; none if the key is deleted
+    pluses: str | None = None  # those that were typed before its name; None if it was not typed
 
 
 def parse_override(word: str) -> Override:
     """Read one override. A value that Hydra cannot parse is kept as text, which matters only if its key does."""
     key, equals, text = (part.strip() for part in word.partition("="))
-    name, adds = key.lstrip("+"), key.startswith("+")
+    name = key.lstrip("+")
+    pluses = key.removesuffix(name)
     if key.startswith("~") and not key.startswith("~."):
         return Override(key[1:], ())
     parsed = _parsed(key + equals + text)
     if parsed is None:
         if text.startswith("{") and not text.startswith(("{%", "{{")):  # those two start a template
             raise RlvrambenchError(f"Hydra cannot read the dictionary in {quote(word)}; its form is {{a:1,b:2}}")
-        return Override(name, (text,), adds)
-    return Override(name, _swept_values(parsed, word) if parsed.is_sweep_override() else (parsed.value(),), adds)
+        return Override(name, (text,), pluses)
+    return Override(name, _swept_values(parsed, word) if parsed.is_sweep_override() else (parsed.value(),), pluses)
 
 
 def _parsed(text: str) -> "HydraOverride | None":

@@ -81,25 +81,10 @@ def _load(text: str, path: str) -> Any:
             "If a script printed other lines around the config, delete them."
         ) from None
     except Exception as error:  # PyYAML lets out whatever a value's constructor raises, as for `!!timestamp x`
-        cause = _mistagged_value(text) or printable(str(error).partition("\n")[0][:200])
-        raise RlvrambenchError(f"{shown(path)} is not a config: {cause}") from None
-
-
-def _mistagged_value(text: str) -> str:
-    """Name the first value that is not what its tag says, since the constructor's own error does not."""
-    import yaml
-
-    try:
-        for event in yaml.parse(text, yaml.SafeLoader):
-            if isinstance(event, yaml.ScalarEvent) and event.tag:
-                kind = event.tag.rpartition(":")[2]
-                cause = f"on line {event.start_mark.line + 1}, {quote(event.value)} is no {printable(kind)}"
-                yaml.SafeLoader("").construct_object(yaml.ScalarNode(event.tag, event.value))
-    except yaml.YAMLError:
-        return ""
-    except Exception:
-        return cause
-    return ""
+        cause = printable(str(error).partition("\n")[0][:200])
+        raise RlvrambenchError(
+            f"{shown(path)} is not a config: a key, a value or a tag cannot be read ({cause})"
+        ) from None
 
 
 def _has_sections(text: str, path: str) -> bool:

@@ -1,6 +1,7 @@
 """The keys of VERL that are modelled: each one's kind, default and configuration column."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +42,8 @@ BATCHED_TOKENS = f"{ROLLOUT}.max_num_batched_tokens"
 REMOVE_PADDING = f"{MODEL_SECTION}.use_remove_padding"
 CHECKPOINTING = f"{MODEL_SECTION}.enable_gradient_checkpointing"
 MINI_BATCH = f"{ACTOR}.ppo_mini_batch_size"
+ENGINE = f"{ROLLOUT}.name"
+WARMUP = "trainer.critic_warmup"
 CRITIC = "critic.enable"
 CRITIC_FSDP = "critic.fsdp"
 OLDER_CRITIC_FSDP = "critic.model.fsdp_config"  # up to 0.7.1
@@ -48,19 +51,12 @@ OLDER_CRITIC_FSDP = "critic.model.fsdp_config"  # up to 0.7.1
 
 @dataclass(frozen=True)
 class Batching:
-    """The keys that size the batches of one pass over the sequences.
+    """The keys that size the batches of one pass over the sequences."""
 
-    Attributes:
-        per_gpu: Sequences in a micro-batch on one GPU.
-        overall: Its older spelling, which counts over all GPUs.
-        dynamic: The switch that replaces both by a budget of tokens.
-        tokens: That budget, on one GPU.
-    """
-
-    per_gpu: str
-    overall: str
-    dynamic: str
-    tokens: str
+    per_gpu: str  # sequences in a micro-batch on one GPU
+    overall: str  # its older spelling, which counts over all GPUs
+    dynamic: str  # the switch that replaces both by a budget of tokens
+    tokens: str  # that budget, on one GPU
 
 
 def _log_prob_batching(section: str) -> Batching:
@@ -81,23 +77,17 @@ UPDATE = Batching(
 OLD_LOG_PROB = _log_prob_batching(ROLLOUT)
 REF_LOG_PROB = _log_prob_batching(REF)
 PASSES = (UPDATE, OLD_LOG_PROB, REF_LOG_PROB)
+CRITIC_UPDATE = Batching(*(name.replace(ACTOR, "critic") for name in vars(UPDATE).values()))
 
 
 @dataclass(frozen=True)
 class Key:
-    """One modelled key.
+    """One modelled key."""
 
-    Attributes:
-        kind: What it holds; None is text.
-        column: The configuration column that it enters. `columns.columns_of` says how, where several share one.
-        default: VERL 0.9.1's default, or None if it has none.
-        follows: The key whose value it takes when it is not given.
-    """
-
-    kind: Kind | None
-    column: str
-    default: Any = None
-    follows: str = ""
+    kind: Kind | None  # None is text
+    column: str  # the configuration column that it enters; `columns_of` says how, where several share one
+    default: Any = None  # VERL 0.9.1's
+    follows: str = ""  # the key whose value it takes when it is not given
 
 
 KEYS = {
@@ -154,20 +144,7 @@ ADVICE_KEYS = {
     f"{CRITIC_FSDP}.optimizer_offload": Key(Kind.SWITCH, "critic_optimizer_offload"),
 }
 TYPED_KEYS = KEYS | ADVICE_KEYS
-
-# The keys that VERL's own config sets to a reference, each with the key that it refers to.
-FOLLOWS = {name: key.follows for name, key in KEYS.items() if key.follows} | {
-    f"{ACTOR}.use_remove_padding": REMOVE_PADDING,
-    f"{ACTOR}.use_fused_kernels": f"{MODEL_SECTION}.use_fused_kernels",
-    **{
-        f"{REF}.{leaf}": f"{ACTOR}.{leaf}"
-        for leaf in ("strategy", "use_torch_compile", "ulysses_sequence_parallel_size")
-    },
-    **{f"critic.{leaf}": f"{ACTOR}.{leaf}" for leaf in ("ppo_mini_batch_size", "use_dynamic_bsz", "loss_agg_mode")},
-}
-
-# The defaults of earlier releases that ask more memory than those above: the last release with each, and its value.
-EARLIER_DEFAULTS = {REMOVE_PADDING: ("0.6.1", False), SEQUENCES: ("0.8.0", 1024)}
+ALWAYS_KEPT = [name for name in ADVICE_KEYS if name == CRITIC or not name.startswith("critic.")]  # by an import
 
 _WEIGHT_TYPES = {"float32": "fp32", "32": "fp32", "bfloat16": "bf16", "float16": "fp16", "16": "fp16"}
 
@@ -175,6 +152,12 @@ _WEIGHT_TYPES = {"float32": "fp32", "32": "fp32", "bfloat16": "bf16", "float16":
 def in_section(section: str, leaves: str) -> list[str]:
     """The whole keys of some names, separated by white space, under a section; an empty section is the top level."""
     return [f"{section}.{leaf}" if section else leaf for leaf in leaves.split()]
+
+
+def has_critic(values: Mapping[str, Any]) -> bool:
+    """As VERL decides it: by `critic.enable` if that is set, and otherwise by whether the estimator is GAE."""
+    enabled = values.get(CRITIC)
+    return bool(values[ALGORITHM] == "gae" if enabled is None else enabled)
 
 
 def parse_value(name: str, text: str) -> Any:

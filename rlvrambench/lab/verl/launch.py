@@ -3,7 +3,8 @@
 import math
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -23,8 +24,9 @@ from rlvrambench.lab.verl.config import (
     with_keys,
     without,
 )
-from rlvrambench.lab.verl.keys import TYPED_KEYS
-from rlvrambench.lab.verl.unmodelled import KeyClass, classify, is_usual, near_miss
+from rlvrambench.lab.verl.keys import TYPED_KEYS, has_critic
+from rlvrambench.lab.verl.releases import NEWEST, release_named, release_of
+from rlvrambench.lab.verl.unmodelled import KeyClass, classify, is_usual, near_miss, plain_value, rule_for
 from rlvrambench.problems import announce
 from rlvrambench.text import quote
 
@@ -36,59 +38,67 @@ _MOST_MISTAKES_NAMED = 20
 
 @dataclass(frozen=True)
 class Launch:
-    """What one launch sets: its values by key, in five classes.
+    """The keys that one launch sets, over the defaults of a release. `launch[key]` is a key's value as VERL sees it."""
 
-    Attributes:
-        given: Those of `TYPED_KEYS`, without the unset ones.
-        unusual: Those that bear on memory, are not modelled, and are not as in the measured runs.
-        tolerated: The others that bear on memory and are not modelled.
-        harmless: Those that are known not to bear on memory, unresolved.
-        unknown: Those that no release of VERL has.
-        swept: The values that it takes from a sweep.
-    """
+    written: dict[str, Any]  # by dotted key: resolved and, for TYPED_KEYS, typed. None is null
+    release: str = NEWEST
+    swept: dict[str, Any] = field(default_factory=dict)  # the values that it takes from a sweep
 
-    given: dict[str, Any] = field(default_factory=dict)
-    unusual: dict[str, Any] = field(default_factory=dict)
-    tolerated: dict[str, Any] = field(default_factory=dict)
-    harmless: dict[str, Any] = field(default_factory=dict)
-    unknown: dict[str, Any] = field(default_factory=dict)
-    swept: dict[str, Any] = field(default_factory=dict)
+    def __getitem__(self, name: str) -> Any:
+        return self.written[name] if name in self.written else self.if_unset(name)
+
+    def if_unset(self, name: str) -> Any:
+        """A key's default or, for one of VERL's copies, the value of its original."""
+        release = release_named(self.release)
+        return self[release.originals[name]] if name in release.originals else release.defaults.get(name)
 
     def changed(self, changes: Mapping[str, Any]) -> "Launch":
         """A copy with some keys set to typed values. It is quick, since the config is not resolved again."""
-        launch = Launch(*map(dict, (*self._classes(), self.swept)))
-        for name, value in changes.items():
-            for values in launch._classes():
-                values.pop(name, None)
-            launch._set(name, value)
-        return launch
+        return replace(self, written=self.written | dict(changes))
 
-    def flat(self) -> dict[str, Any]:
-        """All its values, by dotted key."""
-        return self.given | self.unusual | self.tolerated | self.harmless | self.unknown
+    @cached_property
+    def given(self) -> dict[str, Any]:
+        """The typed keys that it sets to a value."""
+        return {name: value for name, value in self.written.items() if name in TYPED_KEYS and value is not None}
 
-    def _classes(self) -> tuple[dict[str, Any], ...]:
-        return self.given, self.unusual, self.tolerated, self.harmless, self.unknown
+    @property
+    def has_critic(self) -> bool:
+        """Whether it trains a value model."""
+        return has_critic({keys.CRITIC: self[keys.CRITIC], keys.ALGORITHM: self[keys.ALGORITHM]})
 
-    def _set(self, name: str, value: Any) -> None:
-        if name in TYPED_KEYS:
-            self._set_typed(name, value)
-        elif classify(name) is KeyClass.UNMODELLED:
-            (self.tolerated if is_usual(name, value) else self.unusual)[name] = value
-        else:
-            (self.harmless if classify(name) is KeyClass.HARMLESS else self.unknown)[name] = value
+    @cached_property
+    def departures(self) -> dict[str, Any]:
+        """The keys that can bear on its memory, and that are not as they would be if it left them unset."""
+        return {
+            name: value
+            for name, value in self.written.items()
+            if classify(name) is not KeyClass.HARMLESS and self._departs(name, value) and self._is_in_use(name)
+        }
 
-    def _set_typed(self, name: str, value: Any) -> None:
-        """Null is not a key's default. It turns a switch off, and leaves a number to vLLM or to an error."""
-        key = TYPED_KEYS[name]
-        if value is not None:
-            self.given[name] = value
-        elif key.kind is None or (key.default is None and not key.follows):
-            return
-        elif key.kind is Kind.SWITCH:
-            self.given[name] = False
-        else:
-            self.unusual[name] = NULL
+    def _departs(self, name: str, value: Any) -> bool:
+        if classify(name) is KeyClass.UNKNOWN:
+            return True
+        plain, unset = plain_value(value), plain_value(self.if_unset(name))
+        if plain == unset:
+            return False
+        rule = rule_for(name)  # a null, or a key that the config lacks, acts as its usual values do
+        return not (None in (plain, unset) and rule and rule.usual and is_usual(name, value))
+
+    def _is_in_use(self, name: str) -> bool:
+        """False for a key in a section that is switched off."""
+        parts = name.split(".")
+        sections = [".".join(parts[:length]) for length in range(1, len(parts))]
+        return name == keys.CRITIC or not any(self._is_off(section, name) for section in sections)
+
+    def _is_off(self, section: str, asked: str) -> bool:
+        if section == "critic":
+            return not self.has_critic
+        if section == keys.REF:  # with LoRA the actor is its own reference
+            return bool(self[keys.LORA_RANK])
+        if section.rpartition(".")[0] == f"{keys.ROLLOUT}.engine_kwargs":
+            return not section.endswith(f".{plain_value(self[keys.ENGINE]) or 'vllm'}")
+        switches = [name for name in (f"{section}.enable", f"{section}.enabled") if name in release_named(self.release)]
+        return any(name != asked and not plain_value(self[name]) for name in switches)
 
 
 def as_overrides(changes: Mapping[str, Any]) -> list[str]:
@@ -96,26 +106,35 @@ def as_overrides(changes: Mapping[str, Any]) -> list[str]:
     return [f"{name}={NULL if value is None else value}" for name, value in changes.items()]
 
 
-def launch_of(config: Mapping[str, Any]) -> Launch:
-    """Read a whole config, flat or nested."""
-    return _launch_of_tree(with_keys({}, config), {})
-
-
-def _launch_of_tree(tree: Tree, swept: dict[str, Any]) -> Launch:
-    """Resolve, type and classify each key, and name every modelled one whose value cannot be read."""
-    launch, resolver, faults = Launch(swept=swept), Resolver(tree), []
-    for name, written in sorted(leaves(tree), key=lambda leaf: leaf[0]):
+def launch_of(config: Mapping[str, Any], release: str | None = None) -> Launch:
+    """Read a config by dotted key: resolve and type each, and name every modelled one whose value cannot be read."""
+    has_references = any(isinstance(value, str) and "${" in value for value in config.values())
+    resolver = Resolver(with_keys({}, config) if has_references else {})
+    written, faults = {}, []
+    for name, value in sorted(config.items()):
+        if isinstance(value, str) and value == MISSING:
+            continue
         if name not in TYPED_KEYS:
             is_harmless = classify(name) is KeyClass.HARMLESS
-            launch._set(name, written if is_harmless else resolver.resolve_if_possible(name, written))
-        elif str(written) != MISSING:
-            try:
-                launch._set(name, _typed(name, written, resolver))
-            except ValueError as error:
-                faults.append(f"{name} {error}")
+            written[name] = value if is_harmless else resolver.resolve_if_possible(name, value)
+            continue
+        try:
+            written |= _as_written(name, _typed(name, value, resolver))
+        except ValueError as error:
+            faults.append(f"{name} {error}")
     if faults:
         raise RlvrambenchError("\n  ".join(["cannot read the overrides:", *faults]))
-    return launch
+    return Launch(written, release or release_of(config) or NEWEST)
+
+
+def _as_written(name: str, value: Any) -> dict[str, Any]:
+    """Null is not a key's default. It turns a switch off, and leaves a number to vLLM or to an error."""
+    key = TYPED_KEYS[name]
+    if value is not None:
+        return {name: value}
+    if key.kind is None or (key.default is None and not key.follows):
+        return {}
+    return {name: False if key.kind is Kind.SWITCH else None}
 
 
 def _typed(name: str, written: Any, resolver: Resolver) -> Any:
@@ -141,17 +160,12 @@ def _typed(name: str, written: Any, resolver: Resolver) -> Any:
 
 @dataclass(frozen=True)
 class LaunchSpec:
-    """A config and its overrides, which stand for one launch or, with a sweep, several.
+    """A config and its overrides, which stand for one launch or, with a sweep, several."""
 
-    Attributes:
-        config: The config files, merged in their order.
-        overrides: The overrides, which apply after the files wherever they stood among them.
-        unseen: Sentences on whatever else sets the launch's memory, out of sight.
-    """
-
-    config: Tree
-    overrides: tuple[Override, ...]
-    unseen: tuple[str, ...] = ()
+    config: Tree  # the config files, merged in their order
+    overrides: tuple[Override, ...]  # they apply after the files, wherever they stood among them
+    release: str | None = None  # the one that a whole config shows
+    unseen: tuple[str, ...] = ()  # sentences on whatever else sets the launch's memory, out of sight
 
     def launches(self, changes: Mapping[str, Any] | None = None) -> list[Launch]:
         """One launch for each combination of the swept values. `changes` are further overrides at the end."""
@@ -162,17 +176,20 @@ class LaunchSpec:
         if (count := math.prod(map(len, sweeps.values()))) > MAX_SWEEP:
             raise RlvrambenchError(f"the sweep has {count:,} launches; the limit is {MAX_SWEEP}")
         combinations = [dict(zip(sweeps, values, strict=True)) for values in product(*sweeps.values())]
-        return [_launch_of_tree(_applied(self.config, overrides, swept), swept) for swept in combinations]
+        configs = (dict(leaves(_applied(self.config, overrides, swept))) for swept in combinations)
+        launches = (launch_of(config, self.release or NEWEST) for config in configs)
+        return [replace(launch, swept=swept) for launch, swept in zip(launches, combinations, strict=True)]
 
     def keys_added(self) -> set[str]:
         """The keys that the user knows to be new, since a `+` adds them."""
-        return _keys_set_by(override for override in self.overrides if override.adds)
+        return keys_set_by(override for override in self.overrides if override.pluses)
 
 
 def read_spec(given: Overrides) -> LaunchSpec:
     """Read a command, a config file's path, a list of overrides and paths, or a mapping, flat or nested."""
     if isinstance(given, Mapping):
-        spec = LaunchSpec({}, _overrides_of_mapping(given))
+        overrides = _overrides_of_mapping(given)
+        spec = LaunchSpec({}, overrides, release_of(keys_set_by(overrides)))
     elif isinstance(given, Iterable | os.PathLike):
         spec = _spec_of_arguments([given] if isinstance(given, str | os.PathLike) else given)
     else:
@@ -186,7 +203,9 @@ def _overrides_of_mapping(mapping: Mapping[str, Any]) -> tuple[Override, ...]:
 
     # Reading an OmegaConf config in any other way would run its resolvers.
     plain: Any = OmegaConf.to_container(mapping, resolve=False) if OmegaConf.is_config(mapping) else mapping
-    return tuple(Override(str(key).lstrip("+"), (value,), str(key).startswith("+")) for key, value in plain.items())
+    return tuple(
+        Override(str(key).lstrip("+"), (value,), "++" if "+" in str(key) else None) for key, value in plain.items()
+    )
 
 
 def _spec_of_arguments(arguments: Iterable[PathLike]) -> LaunchSpec:
@@ -206,16 +225,18 @@ def _spec_of_arguments(arguments: Iterable[PathLike]) -> LaunchSpec:
             "--cfg job --resolve."
         )
     overrides = tuple(parse_override(word) for word in (*saved_overrides, *command.overrides))
-    return LaunchSpec(_with_references(config, overrides), overrides, tuple(command.unseen))
+    release = release_of(dict(leaves(config)))
+    return LaunchSpec(_without_copies(config, overrides, release), overrides, release, tuple(command.unseen))
 
 
-def _with_references(config: Tree, overrides: Iterable[Override]) -> Tree:
-    """Put back the references that `--resolve` turned into copies, so that an override reaches them as in VERL."""
-    written, overridden = dict(leaves(config)), _keys_set_by(overrides)
-    for copy, original in keys.FOLLOWS.items():
+def _without_copies(config: Tree, overrides: Iterable[Override], release: str | None) -> Tree:
+    """Unset the copies that `--resolve` wrote out, so that an override of their originals reaches them as in VERL."""
+    written, overridden = dict(leaves(config)), keys_set_by(overrides)
+    originals = release_named(release or NEWEST).originals
+    for copy, original in originals.items():
         if copy in written and original in written and written[copy] == written[original]:
-            config = merged(config, copy, f"${{{original}}}")
-            if original in overridden and copy not in overridden:
+            config = without(config, copy)
+            if original in overridden and copy not in overridden and classify(copy) is not KeyClass.HARMLESS:
                 announce(f"{copy} equals {original} in the config file, so it was taken to follow the override")
     return config
 
@@ -244,7 +265,8 @@ def _applied(config: Tree, overrides: list[Override], swept: Mapping[str, Any]) 
     return config
 
 
-def _keys_set_by(overrides: Iterable[Override]) -> set[str]:
+def keys_set_by(overrides: Iterable[Override]) -> set[str]:
+    """The dotted keys that some overrides give a value, those within a dictionary included."""
     trees = (merged({}, override.name, value) for override in overrides for value in override.values)
     return {name for tree in trees for name, _ in leaves(tree)}
 
@@ -254,7 +276,7 @@ def _refuse_typing_mistakes(spec: LaunchSpec) -> None:
     if spec.unseen:
         return
     real = spec.keys_added() | {name for name, _ in leaves(spec.config)}
-    unknown = sorted(name for name in _keys_set_by(spec.overrides) - real if classify(name) is KeyClass.UNKNOWN)
+    unknown = sorted(name for name in keys_set_by(spec.overrides) - real if classify(name) is KeyClass.UNKNOWN)
     meant = {name: near_miss(name) for name in unknown[:_MOST_MISTAKES_NAMED]}
     faults = [f"{quote(name)} is not a key of VERL. Did you mean {key}?" for name, key in meant.items() if key]
     if faults:

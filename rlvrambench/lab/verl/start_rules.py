@@ -3,22 +3,24 @@
 The rules are restated from the wheels of VERL 0.4.1 to 0.9.1; tests/benchmarks/verl_rules.py checks them against one.
 """
 
+import json
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 from rlvrambench.lab.verl import keys
-from rlvrambench.lab.verl.columns import ASSUMED_MICRO_BATCH, has_critic, micro_batch, with_verl_defaults
+from rlvrambench.lab.verl.columns import ASSUMED_MICRO_BATCH, micro_batch, with_verl_defaults
+from rlvrambench.lab.verl.config import leaves
 from rlvrambench.lab.verl.keys import ACTOR, MODEL_SECTION, ROLLOUT, Batching
-from rlvrambench.lab.verl.launch import NULL, Launch, as_overrides
+from rlvrambench.lab.verl.launch import Launch, LaunchSpec, as_overrides, keys_set_by
+from rlvrambench.lab.verl.releases import NEWEST, OLDEST, release_named
 from rlvrambench.lab.verl.unmodelled import plain_value
-from rlvrambench.text import quote
+from rlvrambench.suite.models import Model
+from rlvrambench.text import printable, quote
 
-_OLDEST, _NEWEST = "0.4.1", "0.9.1"
-
-_CRITIC_UPDATE = Batching(*(name.replace(ACTOR, "critic") for name in vars(keys.UPDATE).values()))
-_CRITIC_TOKENS = 32768  # the default of its budget
 _LARGEST_LORA_RANK = 512
 _LOSS_MODES = ("token-mean", "token-sum", "seq-mean-token-sum", "seq-mean-token-mean", "seq-mean-token-sum-norm")
 _NEVER_NULL = (
@@ -27,35 +29,19 @@ _NEVER_NULL = (
 )
 _LARGEST_DIVISOR_TRIED = 4096
 
-# A whole config shows its release: each of these keys is there from one release on, and the last one found counts.
-_FIRST_KEY_OF_RELEASE = {
-    "0.6.0": "reward_model.nnodes",
-    "0.7.0": f"{ACTOR}.tau_neg",
-    "0.7.1": "reward.num_workers",
-    "0.8.0": "distillation.enabled",
-    "0.9.0": "trainer.use_v1",
-}
-_FEWEST_KEYS_OF_WHOLE_CONFIG = 200  # that of 0.4.1 has 276
-
 
 @dataclass(frozen=True)
 class StartError:
-    """One rule that a launch breaks.
+    """One rule that a launch breaks."""
 
-    Attributes:
-        rule: The rule, with the launch's own figures.
-        changes: The values that cure it, by key; None is null.
-        since: The first release that it holds for.
-    """
-
-    rule: str
-    changes: dict[str, Any]
-    since: str = _OLDEST
+    rule: str  # with the launch's own figures
+    changes: dict[str, Any]  # the values that cure it, by key; None is null
+    since: str = OLDEST  # the first release that it holds for
 
     @property
     def message(self) -> str:
         """The rule as a sentence, with the releases that it holds for."""
-        return f"{self.rule} (VERL {self.since} to {_NEWEST})."
+        return f"{self.rule} (VERL {self.since} to {NEWEST})."
 
     @property
     def overrides(self) -> list[str]:
@@ -67,10 +53,10 @@ class StartError:
         return {"message": self.message, "overrides": self.overrides}
 
 
-def start_errors(launch: Launch, max_position_embeddings: int | None = None) -> list[StartError]:
+def start_errors(launch: Launch, model: Model | None = None) -> list[StartError]:
     """Each broken rule that needs a cure of its own. The cures agree, and together they leave no rule broken."""
-    all_cures = cures(launch, max_position_embeddings)
-    broken = {error.rule: error for error in _broken_rules(_Config(launch, max_position_embeddings))}
+    all_cures = cures(launch, model)
+    broken = {error.rule: error for error in _broken_rules(_Config(launch, model))}
     errors = [
         replace(error, changes=cure)
         for error in broken.values()
@@ -83,44 +69,64 @@ def start_errors(launch: Launch, max_position_embeddings: int | None = None) -> 
     return errors
 
 
-def cures(launch: Launch, max_position_embeddings: int | None = None) -> dict[str, Any]:
+def cures(launch: Launch, model: Model | None = None) -> dict[str, Any]:
     """The changes after which a launch breaks no rule; none, if it breaks none."""
     changes: dict[str, Any] = {}
-    while error := next(_broken_rules(_Config(launch, max_position_embeddings)), None):
+    while error := next(_broken_rules(_Config(launch, model)), None):
         changes |= error.changes
         launch = launch.changed(error.changes)
     return changes
 
 
-def start_caveats(launch: Launch) -> list[str]:
-    """Sentences on what only the latest releases refuse, in overrides that seem to be written for an earlier one."""
-    if launch.given.get(keys.UPDATE.dynamic) or _release_of(launch.flat()):
-        return []
-    return [
-        f"VERL 0.8.0 and later accept {batching.overall} in their check, but then stop: they need {batching.per_gpu}."
-        for batching in (keys.UPDATE, keys.OLD_LOG_PROB)
-        if batching.overall in launch.given and batching.per_gpu not in launch.given
-    ]
+def refused_overrides(spec: LaunchSpec, release: str) -> list[dict[str, Any]]:
+    """Hydra takes a new key only with a `+`, and none that has a value with one. Each error is as JSON has it."""
+    if spec.unseen or any(one.name == "model_engine" and one.values != ("dp",) for one in spec.overrides):
+        return []  # the config has keys that are out of sight
+    stock, config = release_named(release), Launch(dict(leaves(spec.config)), release)
+    keys_and_sections = {
+        part for name in (*stock.defaults, *stock.originals, *config.written) for part in _path_to(name)
+    }
+    errors = []
+    for override in spec.overrides:
+        name, names = override.name, keys_set_by([override])
+        is_typed = override.pluses is not None and not re.match(r"hydra\b|.*[@/]", name)  # the rest choose configs
+        fills_null = (name in stock or name in config.written) and config[name] is None
+        is_one_value = not any(isinstance(value, dict | list) for value in override.values)
+        typed = printable(f"{name}={','.join(map(_as_typed, override.values))}")
+        if is_typed and not override.pluses and not (names <= keys_and_sections or fills_null):
+            rule = f"VERL {release} lacks a key that {printable(name)} sets, so Hydra needs a + before it"
+            errors.append({"message": f"{rule}. Type this in its place:", "overrides": [f"+{typed}"]})
+        elif override.pluses == "+" and is_one_value and config[name] is not None:
+            rule = f"{printable(name)} has a value in VERL {release} already, so Hydra refuses the + before it"
+            errors.append({"message": f"{rule}. Type this in its place:", "overrides": [typed]})
+        keys_and_sections |= {part for added in names for part in _path_to(added)}
+        config = config.changed({name: override.values[0] if override.values else None})
+    return errors
+
+
+def _path_to(name: str) -> Iterator[str]:
+    return accumulate(name.split("."), "{}.{}".format)
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_as_typed(item)}" for key, item in value.items()) + "}"
+    is_bare = isinstance(value, bool) or (isinstance(value, str) and re.fullmatch(r"[\w./-]+", value))
+    return str(value) if is_bare else json.dumps(value, default=str)
 
 
 class _Config:
-    """A launch as VERL sees it: VERL 0.9.1's defaults, and over them the launch's own values."""
+    """A launch with its model, as VERL's checks read them."""
 
-    def __init__(self, launch: Launch, max_position_embeddings: int | None) -> None:
-        self.written = launch.flat()
-        self.release = _release_of(self.written)
-        self.values = with_verl_defaults(launch.given)
+    def __init__(self, launch: Launch, model: Model | None) -> None:
+        self.launch, self.written, self.model = launch, launch.written, model
+        self.values = with_verl_defaults({name: launch[name] for name in keys.TYPED_KEYS})
         self.gpus: int = self.values[keys.GPUS] * self.values[keys.NODES]
-        self.longest: int | None = self.values[keys.MAX_POSITIONS] or max_position_embeddings
+        self.longest: int | None = self.values[keys.MAX_POSITIONS] or (model.max_position_embeddings if model else None)
         self.is_megatron = "megatron" in (self["model_engine"], self[f"{ACTOR}.strategy"])
 
     def __getitem__(self, name: str) -> Any:
-        """A key's value. One that is not typed is None where it is unset, whatever its default."""
-        if name in self.values:
-            return self.values[name]
-        if name not in self.written and name in keys.FOLLOWS:
-            return self[keys.FOLLOWS[name]]
-        return plain_value(self.written.get(name))
+        return self.values[name] if name in self.values else plain_value(self.launch[name])
 
     def size(self, name: str, default: int = 0) -> int:
         """A key's value as a whole number, or the default where it is unset or is no such number."""
@@ -142,20 +148,13 @@ def _sequence_parallel(section: str) -> str:
     return f"{section}.ulysses_sequence_parallel_size"
 
 
-def _release_of(config: Mapping[str, Any]) -> str | None:
-    """The release that a whole config is from, as far as the rules differ; None for some overrides."""
-    if len(config) < _FEWEST_KEYS_OF_WHOLE_CONFIG:
-        return None
-    return max((release for release, name in _FIRST_KEY_OF_RELEASE.items() if name in config), default=_OLDEST)
-
-
 def _broken_rules(config: _Config) -> Iterator[StartError]:
-    return (error for error in _broken_in_any_release(config) if error.since <= (config.release or _NEWEST))
+    return (error for error in _broken_in_any_release(config) if error.since <= config.launch.release)
 
 
 def _broken_in_any_release(config: _Config) -> Iterator[StartError]:
     """A cure may break a later rule but never an earlier one, so curing the first again and again comes to an end."""
-    trained = {ACTOR: keys.UPDATE} | ({"critic": _CRITIC_UPDATE} if has_critic(config.values) else {})
+    trained = {ACTOR: keys.UPDATE} | ({"critic": keys.CRITIC_UPDATE} if config.launch.has_critic else {})
     yield from _single_values(config)
     yield from _engine(config)
     yield from _engine_gpus(config)
@@ -172,7 +171,7 @@ def _broken_in_any_release(config: _Config) -> Iterator[StartError]:
 
 def _single_values(config: _Config) -> Iterator[StartError]:
     for name in _NEVER_NULL:
-        if config.written.get(name) == NULL:
+        if config.written.get(name, 1) is None:
             yield StartError(f"{name} must be a number, not null", {name: keys.TYPED_KEYS[name].default})
     name = f"{ACTOR}.loss_agg_mode"
     mode = str(config.written.get(name, _LOSS_MODES[0]))
@@ -184,7 +183,7 @@ def _single_values(config: _Config) -> Iterator[StartError]:
 
 
 def _engine(config: _Config) -> Iterator[StartError]:
-    engine, mode = f"{ROLLOUT}.name", f"{ROLLOUT}.mode"
+    engine, mode = keys.ENGINE, f"{ROLLOUT}.mode"
     if config[engine] is None:
         yield StartError(f"{engine} must be set", {engine: "vllm"}, since="0.6.0")
     if config[mode] == "sync":
@@ -192,6 +191,9 @@ def _engine(config: _Config) -> Iterator[StartError]:
     if config.longest and config.size(keys.MODEL_LENGTH) > config.longest:
         text = f"{keys.MODEL_LENGTH} must be at most the model's max_position_embeddings, {config.longest:,}"
         yield StartError(text, {keys.MODEL_LENGTH: config.longest}, since="0.7.1")
+    if 0 < config.size(keys.MODEL_LENGTH) <= (prompt := config[keys.PROMPT]) < (config.longest or math.inf):
+        text = f"{keys.MODEL_LENGTH} must leave room for a response after the longest prompt, of {prompt:,} tokens"
+        yield StartError(text, {keys.MODEL_LENGTH: min(prompt + config[keys.RESPONSE], config.longest or math.inf)})
     if config[keys.LORA_RANK] and config[keys.LAYERED_SUMMON] and "dummy" in config[keys.LOAD_FORMAT]:
         text = "With layered_summon, vLLM must load the weights itself, so load_format cannot be dummy"
         yield StartError(text, {keys.LOAD_FORMAT: "safetensors"})
@@ -215,6 +217,9 @@ def _engine_gpus(config: _Config) -> Iterator[StartError]:
         text = f"The GPU count, {config.gpus}, must divide by the rollout's parallel size, {per_engine}"
         cure = {data: 1} if config.size(data) > 1 else {keys.TENSOR_PARALLEL: math.gcd(config.gpus, tensor_parallel)}
         yield StartError(text, cure)
+    if config.model and (heads := config.model.shape["attention_heads"]) % tensor_parallel:
+        text = f"The model's {heads} attention heads must divide by {keys.TENSOR_PARALLEL}, {tensor_parallel}"
+        yield StartError(text, {keys.TENSOR_PARALLEL: math.gcd(heads, tensor_parallel)})
     if config.size(experts, 1) not in (1, per_engine) and config[f"{ROLLOUT}.name"] != "trtllm":
         text = f"{experts} must be 1, or the rollout's tensor times data parallel size"
         yield StartError(text, {experts: per_engine}, since="0.6.0")
@@ -226,7 +231,14 @@ def _trainer_gpus(config: _Config, section: str) -> Iterator[StartError]:
         name, size = splits.copy().popitem()
         text = f"The GPU count, {config.gpus}, must divide by {' times '.join(splits)}"
         yield StartError(text, {name: math.gcd(config.gpus, size) if len(splits) == 1 else 1})
-    if section == ACTOR and _sequence_parallel(ACTOR) in splits and not config[keys.REMOVE_PADDING]:
+    if section != ACTOR or not (size := splits.get(name := _sequence_parallel(ACTOR), 0)):
+        return
+    heads, kv_heads = (config.model.shape[what] if config.model else size for what in ("attention_heads", "kv_heads"))
+    if heads % size or (kv_heads % size and size % kv_heads):
+        text = f"{name}, {size}, must divide the model's {heads} attention heads"
+        text += f", and divide its {kv_heads} key-value heads or be a multiple of them"
+        yield StartError(text, {name: math.gcd(size, heads, kv_heads)})
+    if not config[keys.REMOVE_PADDING]:
         yield StartError("Sequence parallelism needs use_remove_padding", {keys.REMOVE_PADDING: True})
 
 
@@ -249,6 +261,10 @@ def _batches(config: _Config, section: str, batching: Batching) -> Iterator[Star
     if mini * samples % parts:
         text = f"{mini_key} times rollout.n, {mini * samples:,}, must divide among {parts} GPUs"
         yield StartError(text, {mini_key: fitting_mini}, since="0.8.0")
+    if train % mini and not config["trainer.use_v1"]:  # only the V1 trainer pads the last mini-batch
+        text = f"Without the V1 trainer, {keys.TRAIN_BATCH}, {train:,}, must divide by {mini_key}, {mini:,}"
+        cure = {mini_key: fitting_mini} if train % unit == 0 else {keys.TRAIN_BATCH: _rounded_down(train, mini)}
+        yield StartError(text, cure, since="0.8.0")
 
 
 def _update(config: _Config, section: str, batching: Batching) -> Iterator[StartError]:
@@ -261,9 +277,9 @@ def _update(config: _Config, section: str, batching: Batching) -> Iterator[Start
     if overall and mini % overall:
         text = f"{mini_key}, {mini:,}, must divide by {batching.overall}, {overall:,}"
         yield StartError(text, _per_gpu_only(config, batching, _micro_batch(config, batching, section)))
-    yield from _whole_micro_batches(config, batching, section, mini, "a mini-batch", _OLDEST)
+    yield from _whole_micro_batches(config, batching, section, mini, "a mini-batch", OLDEST)
     if config.is_megatron:
-        yield from _whole_micro_batches(config, batching, section, config[keys.TRAIN_BATCH], "a step", _OLDEST)
+        yield from _whole_micro_batches(config, batching, section, config[keys.TRAIN_BATCH], "a step", OLDEST)
 
 
 def _log_probs(config: _Config, batching: Batching, section: str) -> Iterator[StartError]:
@@ -289,8 +305,8 @@ def _log_probs(config: _Config, batching: Batching, section: str) -> Iterator[St
 def _token_budget(config: _Config, batching: Batching, section: str) -> Iterator[StartError]:
     length = config[keys.PROMPT] + config[keys.ROLLOUT_RESPONSE]
     sharing = config.size(_sequence_parallel(section), 1) * config.size(f"{section}.megatron.context_parallel_size", 1)
-    is_copy = batching.tokens in keys.FOLLOWS and batching.tokens not in config.written and config[keys.UPDATE.dynamic]
-    if not is_copy and (tokens := config.size(batching.tokens, _CRITIC_TOKENS)) * sharing < length:
+    is_copy = batching in keys.PASSES[1:] and batching.tokens not in config.written and config[keys.UPDATE.dynamic]
+    if not is_copy and (tokens := config.size(batching.tokens, length)) * sharing < length:
         text = f"{batching.tokens}, {tokens:,}, must hold one sequence of {length:,} tokens"
         yield StartError(text, {batching.tokens: math.ceil(length / sharing)})
 
@@ -299,18 +315,15 @@ def _one_micro_batch(config: _Config, batching: Batching, section: str, assumed:
     """A pass's micro-batch is given in one of its two spellings, and the older one leaves no GPU empty."""
     per_gpu, overall = config.size(batching.per_gpu), config.size(batching.overall)
     cure = _per_gpu_only(config, batching, _micro_batch(config, batching, section) or assumed)
-    in_its_place = f"{batching.per_gpu} must be set in place of its older spelling"
     if not overall:
         if not per_gpu:
             yield StartError(f"{batching.per_gpu} must be set", cure)
     elif per_gpu:
-        yield StartError(f"{batching.per_gpu} and its older spelling, without _per_gpu, cannot both be set", cure)
+        yield StartError(f"{batching.per_gpu} cannot have a value beside its older spelling, without _per_gpu", cure)
     elif overall < config.gpus:
         yield StartError(f"{batching.overall}, {overall}, must be at least the GPU count, {config.gpus}", cure)
-    elif section == "critic" and batching.per_gpu not in config.written:  # its default is a copy of the older key
-        yield StartError(in_its_place, cure, since="0.6.0")
-    elif section == ACTOR and config.release:  # of an unknown release, `start_caveats` speaks
-        yield StartError(in_its_place, cure, since="0.8.0")
+    elif section == ACTOR:
+        yield StartError(f"{batching.per_gpu} must be set in place of its older spelling", cure, since="0.8.0")
 
 
 def _whole_micro_batches(
@@ -327,7 +340,7 @@ def _micro_batch(config: _Config, batching: Batching, section: str) -> int:
     """A pass's sequences on one GPU, or 0 if neither spelling is set."""
     overall = config.size(batching.overall)
     from_overall = max(overall // config.data_parallel(section), 1) if overall else 0
-    return config.size(batching.per_gpu, from_overall)
+    return config.size(batching.per_gpu, from_overall) if batching.per_gpu in config.written else from_overall
 
 
 def _per_gpu_only(config: _Config, batching: Batching, size: int) -> dict[str, Any]:

@@ -7,7 +7,6 @@ tables a `*` stands for any text, dots included, and the first pattern that matc
 
 import fnmatch
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from enum import Enum
@@ -21,17 +20,11 @@ from rlvrambench.text import squash
 
 @dataclass(frozen=True)
 class Unmodelled:
-    """One key, or a pattern of them.
-
-    Attributes:
-        pattern: The key.
-        usual: Its usual values, with text in lower case; None if any value will do. Blank is always usual.
-        what: What another value brings in, to complete 'Never measured: ...'; empty if the key says it all.
-    """
+    """One key, or a pattern of them."""
 
     pattern: str
-    usual: tuple[Any, ...] | None
-    what: str = ""
+    usual: tuple[Any, ...] | None  # with text in lower case; None if any value will do. Blank is always usual
+    what: str = ""  # what another value brings in, to complete 'Never measured: ...'; empty if the key says it all
 
 
 def _usually(section: str, leaves: str, *usual: Any, what: str = "") -> list[Unmodelled]:
@@ -57,13 +50,6 @@ _OTHER_MODELS = [
     *_usually("distillation", "*", what="a teacher model"),
 ]
 
-_OTHER_MODELS_PATHS = (
-    "critic.model.path",
-    "reward_model.model.path",
-    "reward.reward_model.model_path",
-    "distillation.*.model_path",
-)
-
 _TRAINER = [
     *_usually("", "model_engine", "dp", what=_OTHER_TRAINER),
     *_usually("actor_rollout_ref", "hybrid_engine", True, what="generation on GPUs of its own"),
@@ -77,7 +63,7 @@ _TRAINER = [
     *_usually("ray_kwargs.ray_init", "*"),  # its environment variables can set PyTorch's allocator
     *_usually("skip", "*.enable", False),
     *_dormant("skip", "*"),
-    # These add the reference pass, which is always counted.
+    # These add the reference pass, which the estimate always counts.
     *_dormant("", f"algorithm.use_kl_in_reward {ACTOR}.use_kl_loss"),
 ]
 
@@ -178,6 +164,7 @@ _ROLLOUT = [
 
 _UNMODELLED = (*_OTHER_MODELS, *_TRAINER, *_MODEL, *_ACTOR, *_REFERENCE, *_ROLLOUT)
 _LISTED_KEYS = (*KEYS, *(rule.pattern for rule in _UNMODELLED if "*" not in rule.pattern))
+USUAL_WORDS = frozenset(value for rule in _UNMODELLED for value in rule.usual or () if isinstance(value, str))
 
 
 # These name files, logs and schedules, or weigh the loss. The sections that hold modelled keys are listed leaf by leaf,
@@ -225,6 +212,7 @@ _HARMLESS_BY_SECTION = {
         lr lr_* min_lr min_lr_* warmup_style decay_type num_cycles use_checkpoint_opt_param_scheduler
         total_training_steps zero_indexed_step weight_decay weight_decay_incr_style betas eps clip_grad grad_clip
     """,
+    "critic": "cliprange_value fsdp.seed",  # beside those that are like the actor's
     REF: "rollout_n load_weight optim.* fsdp_config.seed",
     ROLLOUT: """
         temperature top_k top_p repetition_penalty do_sample seed val_kwargs.* calculate_log_probs logprobs_mode
@@ -235,6 +223,12 @@ _HARMLESS_BY_SECTION = {
 }
 _HARMLESS = tuple(name for section, leaves in _HARMLESS_BY_SECTION.items() for name in in_section(section, leaves))
 
+# Environment variables that hold a credential, a place or a setting of a tracker or a log.
+_HARMLESS_VARIABLE = re.compile(
+    r"(WANDB|MLFLOW|SWANLAB|COMET|NEPTUNE|CLEARML|TENSORBOARD|HF|HUGGINGFACE|HUGGING_FACE|AWS|AZURE|OPENAI|GIT)_.*"
+    r"|(.*_)?(KEY|APIKEY|TOKEN|SECRETS?|PASS|PASSWD|PASSWORD|CREDENTIALS?|AUTH|PROXY|URL|URI|DIR|HOME|USER|USERNAME)(_ID)?"
+    r"|.*LOG(GING)?_LEVEL|PATH|PYTHONUNBUFFERED|TOKENIZERS_PARALLELISM|NCCL_DEBUG|RAY_DEDUP_LOGS|HYDRA_FULL_ERROR"
+)
 
 _WORDS = {"true": True, "false": False, **dict.fromkeys(("", "null", "none", "nan", "[]", "{}", "???"))}
 
@@ -260,15 +254,25 @@ def classify(name: str) -> KeyClass:
     """The class of a whole dotted key. No part of one is enough, so the critic's never pass for the actor's."""
     if name in KEYS:
         return KeyClass.MODELLED
-    if _matcher(*_HARMLESS).match(name):
+    like_actors = name.replace("critic.model.", f"{MODEL_SECTION}.", 1).replace("critic.", f"{ACTOR}.", 1)
+    if any(map(_matcher(*_HARMLESS).match, {name, like_actors})) or _HARMLESS_VARIABLE.fullmatch(variable_of(name)):
         return KeyClass.HARMLESS
     return KeyClass.UNKNOWN if rule_for(name) is None else KeyClass.UNMODELLED
+
+
+def variable_of(name: str) -> str:
+    """The environment variable that a key sets, in upper case; empty for any other key."""
+    return name.partition("env_vars.")[2].upper()
 
 
 @lru_cache(maxsize=4096)
 def rule_for(name: str) -> Unmodelled | None:
     """The first entry in the table of unmodelled keys that matches this one, if any does."""
-    return next((rule for rule in _UNMODELLED if _matcher(rule.pattern).match(name)), None)
+    return next((rule for rule in _UNMODELLED if _matches(name, rule.pattern)), None)
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return bool(_matcher(pattern).match(name)) if "*" in pattern else name == pattern
 
 
 def plain_value(value: Any) -> Any:
@@ -290,36 +294,6 @@ def is_usual(name: str, value: Any) -> bool:
     if value is None and any(usual is True for usual in rule.usual):
         value = False  # VERL reads a null switch as off
     return plain_value(value) in (None, *rule.usual)
-
-
-_ESTIMATED = {keys.MAX_POSITIONS, *(name for name, key in keys.TYPED_KEYS.items() if key.column)}
-
-
-def unusual_keys(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Of a flat config, the keys that bear on memory, enter no column, and are not as in the measured runs."""
-    return {
-        name: plain_value(value)
-        for name, value in config.items()
-        if classify(name) is KeyClass.UNMODELLED and name not in _ESTIMATED and not is_usual(name, value)
-    }
-
-
-def active_keys(config: Mapping[str, Any], has_critic: bool) -> dict[str, Any]:
-    """Of a flat config, the set keys of whatever it switches on: a critic, a reward model, SGLang and the like."""
-    sections = [
-        name.rpartition(".")[0] + "."
-        for name, value in {**config, keys.CRITIC: has_critic}.items()
-        if name.endswith((".enable", ".enabled")) and plain_value(value) is True and not is_usual(name, value)
-    ]
-    prefixes = (*sections, f"{ROLLOUT}.engine_kwargs.{plain_value(config.get(f'{ROLLOUT}.name'))}.")
-    return {
-        name: value for name, value in config.items() if name.startswith(prefixes) and plain_value(value) is not None
-    }
-
-
-def may_keep_text(name: str) -> bool:
-    """Whether a key bears on memory by its own name. A section such as `critic.*` can hold anything, secrets too."""
-    return name in _LISTED_KEYS or bool(_matcher(*_OTHER_MODELS_PATHS).match(name))
 
 
 _FIRST_KEY_OF_COLUMN = {key.column: name for name, key in reversed(keys.KEYS.items())} | {"adaptation": keys.LORA_RANK}

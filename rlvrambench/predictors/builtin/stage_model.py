@@ -1,6 +1,6 @@
 """stage_model: budget each stage of a GRPO + LoRA run, and fit a few physical terms to the task's sources.
 
-docs/stage-model.md gives the reasoning. The form and every constant were chosen with the labels of core, scale
+docs/baselines.md gives the reasoning. The form and every constant were chosen with the labels of core, scale
 and hardware in view. The model is frozen: a change needs a new name.
 """
 

@@ -1,6 +1,6 @@
 """stage_model_2: the fit of stage_model, on a budget that also covers full training, a critic and large models.
 
-docs/stage-model-2.md says which parts rest on VERL's source and which on measurements. The budget was
+docs/baselines.md says which parts rest on VERL's source and which on measurements. The budget was
 chosen with the labels of all four bundled suites in view. Its answers on them are frozen. Sizes are MiB on one GPU.
 """
 
@@ -16,14 +16,7 @@ from rlvrambench.predictors.builtin import stage_model
 from rlvrambench.predictors.builtin.staged.budget import VISIBLE, Allocation, log10_steps
 from rlvrambench.predictors.builtin.staged.fit import Prior
 from rlvrambench.predictors.builtin.staged.model import StagedModel
-from rlvrambench.predictors.builtin.staged.runs import (
-    LIKE_DEVICE,
-    NOT_CHECKPOINTED,
-    SENDS_BASE_MODEL,
-    SYNC_BUCKET,
-    UNSHARDED_GRADIENTS,
-    Runs,
-)
+from rlvrambench.predictors.builtin.staged.runs import LIKE_DEVICE, Runs
 from rlvrambench.predictors.builtin.terms import column
 from rlvrambench.states import Bools, Floats, Ints
 from rlvrambench.suite.tasks import Task
@@ -47,7 +40,6 @@ GRAPHED_SEQUENCES = 256  # vLLM captures no more graphs for a max_num_seqs above
 ENGINE, WEIGHTS, OPTIMIZER, GRADIENTS = "vLLM's share", "trainer weights", "optimizer state", "gradients"
 CRITIC, GATHERED, BATCH, HELD = "critic", "gathered weights", "activations and logits", "memory not given back"
 SLOTS, BUFFERS = "vLLM's sequence slots", "context and transfer buffers"
-BASE_MODEL = "a copy of the base model"
 CONTEXT = Allocation("GPU context", 1, "context")
 
 
@@ -108,17 +100,10 @@ def _departures(r: Runs) -> dict[str, tuple[Bools, Floats]]:
 
 @dataclass(frozen=True)
 class _Shard:
-    """One GPU's shard of a model that is being trained.
+    """One GPU's shard of a model that is being trained."""
 
-    Attributes:
-        weights: All its weights, adapters included.
-        gradients: Those of the weights that are trained.
-        parameter_offload: Whether the weights wait on the CPU between its passes.
-        optimizer_offload: Whether Adam's state does.
-    """
-
-    weights: Floats
-    gradients: Floats
+    weights: Floats  # adapters included
+    gradients: Floats  # of the weights that are trained
     parameter_offload: Bools
     optimizer_offload: Bools
 
@@ -242,9 +227,6 @@ def _weight_sync(r: Runs, actor: _Shard, critic: _Shard) -> list[Allocation]:
         Allocation(HELD, batch, "held", follows_lengths=True),
         Allocation(HELD, np.maximum(last_sync - batch, 0), "held"),
         Allocation(BUFFERS, 1, "buffers"),
-        Allocation(BUFFERS, column(r.frame, SYNC_BUCKET, 0)),
-        # To be sent, the base model is moved to the CPU and back, while FSDP still holds the gathered weights.
-        Allocation(BASE_MODEL, np.where(r.is_on(SENDS_BASE_MODEL), r.weight_bytes * r.P / MIB, 0)),
     ]
 
 
@@ -257,7 +239,7 @@ def _log_probs(r: Runs, actor: _Shard, critic: _Shard) -> list[Allocation]:
         Allocation(OPTIMIZER, actor.resident_adam),
         Allocation(CRITIC, critic.resident),
         Allocation(GATHERED, _gathered_for_pass(r), "batch"),
-        Allocation(BATCH, r.trainer_logits(tokens) + _one_layer_activations(r, tokens), "batch", follows_lengths=True),
+        Allocation(BATCH, r.logits(tokens) + one_layer_activations(r, tokens), "batch", follows_lengths=True),
         CONTEXT,
     ]
 
@@ -265,14 +247,14 @@ def _log_probs(r: Runs, actor: _Shard, critic: _Shard) -> list[Allocation]:
 def _actor_update(r: Runs, actor: _Shard, critic: _Shard) -> list[Allocation]:
     """The backward pass, or Adam's step if that is larger; and the critic's update, if that is larger still."""
     tokens = r.training_tokens
-    batch = _kept_for_backward(r) + r.trainer_logits(tokens) + _one_layer_activations(r, tokens)
+    batch = r.activations(tokens) + r.logits(tokens) + one_layer_activations(r, tokens)
     unsharded_gradients = np.where(r.full_training, 2 * r["non_layer_parameters"] / MIB, 0)
     gathered = _gathered_for_pass(r) + unsharded_gradients
     adam_scratch = np.maximum(actor.gradients, critic.gradients)  # the square root of every second moment at once
     return [
         Allocation(ENGINE, _kept_engine(r)),
         Allocation(WEIGHTS, actor.weights),
-        Allocation(GRADIENTS, actor.gradients * np.where(r.is_on(UNSHARDED_GRADIENTS), r.G, 1)),
+        Allocation(GRADIENTS, actor.gradients),
         Allocation(OPTIMIZER, actor.adam),
         Allocation(OPTIMIZER, np.maximum(adam_scratch - batch - gathered, 0), "batch"),
         Allocation(CRITIC, critic.resident + np.maximum(critic.loaded_to_train - actor.loaded_to_train, 0)),
@@ -300,18 +282,11 @@ def _gathered_for_pass(r: Runs) -> Floats:
     return (2 * r["non_layer_parameters"] + 2 * r.weight_bytes * r["largest_layer_parameters"]) / MIB
 
 
-def _one_layer_activations(r: Runs, tokens: Floats) -> Floats:
+def one_layer_activations(r: Runs, tokens: Floats) -> Floats:
     """The bf16 tensors inside the layer that is being computed."""
     return 2 * tokens * (4 * r.H + 3 * r["intermediate_size"]) / MIB
 
 
-def _kept_for_backward(r: Runs) -> Floats:
-    """Each layer's input and, without checkpointing, all the tensors of every layer but the one being computed."""
-    tokens = r.training_tokens
-    inside_layers = np.where(r.is_on(NOT_CHECKPOINTED), (r.L - 1) * _one_layer_activations(r, tokens), 0)
-    return r.activations(tokens) + inside_layers
-
-
 def _cached_batch(r: Runs) -> Floats:
     """What the largest batches, one trained on and one scored, leave in the allocator."""
-    return _kept_for_backward(r) + r.trainer_logits(r.training_tokens + r.scoring_tokens / 2)
+    return r.activations(r.training_tokens) + r.logits(r.training_tokens + r.scoring_tokens / 2)

@@ -1,5 +1,5 @@
 import pytest
-from lab.advice.asking import MEDIUM, ask, judged
+from lab.advice.asking import CANNOT_VOUCH, LARGE, MEDIUM, ask, judged
 
 from rlvrambench.lab.advice.devices import choose_device, named_devices
 from rlvrambench.lab.verl import keys
@@ -10,6 +10,8 @@ from rlvrambench.lab.verl import keys
     [
         ("h100", "H100"),
         ("NVIDIA H100 80GB HBM3", "H100"),
+        ("NVIDIA H100", "H100-64GB"),
+        ("NVIDIA H100 PCIe", "H100"),
         ("NVIDIA H100 NVL", "H100-NVL"),
         ("NVIDIA A100-SXM4-80GB", "A100-80GB"),
         ("a100_40g", "A100-40GB"),
@@ -52,7 +54,19 @@ def test_a_size_is_more_cautious_than_a_name_only_if_the_vendor_is_not_known():
 
 
 def test_an_unmeasured_device_has_a_wider_range():
-    assert judged(gpu="H100").estimate.spread > judged().estimate.spread + 1000
+    unmeasured, measured = (advice.peak_range_mib[1] - advice.peak_mib for advice in (ask(gpu="H100"), ask()))
+    assert unmeasured > measured + 2000
+
+
+def test_a_gpu_that_the_table_lacks_is_not_approved():
+    assert judged(gpu="Tesla V100-SXM2-32GB", device_mib=32768).verdict == CANNOT_VOUCH
+    assert judged(gpu=None, device_mib=32768).verdict == "within_margin"
+
+
+def test_an_nvidia_card_of_64_gb_is_not_taken_for_the_mi250x():
+    launch = {keys.MODEL: LARGE, keys.GPUS: 4, keys.SHARE: 0.6}
+    below, at, above = (judged(launch, gpu="H100", device_mib=size).peak_at_caps for size in (63000, 65247, 68000))
+    assert below < at < above and abs(judged(launch, gpu="MI250X").peak_at_caps - at) > 2000
 
 
 @pytest.mark.parametrize(

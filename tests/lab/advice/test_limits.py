@@ -5,7 +5,18 @@ import shlex
 
 import pytest
 from helpers import F, W, write
-from lab.advice.asking import CANNOT_VOUCH, LARGE, SMALL, VERLS_DEFAULT_SYNC, ask, changed, judge_of, judged, words
+from lab.advice.asking import (
+    BATCH,
+    CANNOT_VOUCH,
+    LARGE,
+    SMALL,
+    VERLS_DEFAULT_SYNC,
+    ask,
+    changed,
+    judge_of,
+    judged,
+    words,
+)
 
 from rlvrambench.lab.verl import keys
 from rlvrambench.lab.verl.keys import ACTOR, MODEL, MODEL_SECTION, ROLLOUT, SHARE
@@ -44,8 +55,9 @@ SMOL = {
         (f"{ROLLOUT}.response_length=32768", "33,280"),
         (f"{ROLLOUT}.prompt_length=8192", "8,704"),
         (f"{keys.UPDATE.dynamic}=True {keys.OLD_LOG_PROB.tokens}=200000", "200,000"),
-        (f"{keys.REF_LOG_PROB.dynamic}=True {keys.REF_LOG_PROB.tokens}=200000", "200,000"),
-        (f"{keys.REF_LOG_PROB.overall}=1024", "256"),
+        (f"{keys.LORA_RANK}=0 {keys.REF_LOG_PROB.dynamic}=True {keys.REF_LOG_PROB.tokens}=200000", "200,000"),
+        (f"{keys.LORA_RANK}=0 {keys.REF_LOG_PROB.overall}=1024", "256"),
+        ("+ray_kwargs.ray_init.runtime_env.env_vars.PYTORCH_CUDA_ALLOC_CONF=x", "PYTORCH_CUDA_ALLOC_CONF"),
         (f"{ACTOR}.fsdp_config.fsdp_size=2", "fsdp_size=2"),
         (f"+{ACTOR}.optim.override_optimizer_config.optimizer_cpu_offload=True", "optimizer_cpu_offload"),
         (f"{ACTOR}.entropy_coeff=0.001", "entropy"),
@@ -67,7 +79,7 @@ def test_what_is_not_modelled_prevents_approval(more, reason):
     judge = judge_of(words(FOUR, *shlex.split(more)), gpu="H200")
     (one,) = judge.judge(judge.launches)
     assert one.verdict == CANNOT_VOUCH
-    assert reason in " ".join(one.obstacles)
+    assert reason in " ".join(one.limits_passed)
 
 
 @pytest.mark.parametrize(
@@ -75,6 +87,8 @@ def test_what_is_not_modelled_prevents_approval(more, reason):
     [
         f"{ACTOR}.fsdp_config.fsdp_size=8",
         "--config-name=ppo_trainer",
+        f"{keys.REF_LOG_PROB.per_gpu}=256",  # with LoRA the actor's pass stands in for the reference's
+        "+ray_kwargs.ray_init.runtime_env.env_vars.WANDB_API_KEY=x",
         f"{keys.RESPONSE}='${{{keys.PROMPT}}}'",
         f"{MODEL}=/data/models/Qwen2.5-3B-Instruct",
         f"{MODEL}=$HOME/models/Qwen2.5-3B-Instruct/",
@@ -84,7 +98,7 @@ def test_what_is_not_modelled_prevents_approval(more, reason):
 )
 def test_what_changes_nothing_is_approved(more):
     one = judged(FOUR, *shlex.split(more))
-    assert (one.verdict, one.peak) == (W, judged(FOUR).peak)
+    assert (one.verdict, one.peak_at_caps) == (W, judged(FOUR).peak_at_caps)
 
 
 @pytest.mark.parametrize(
@@ -101,9 +115,9 @@ def test_a_high_share_is_seen_however_it_is_given(more):
 
 
 def test_a_near_miss_in_a_file_is_named_and_prevents_approval():
-    (reason,) = judged({}, write("run.yaml", f"{ROLLOUT}.gpu_memory_utilisation: 0.98")).obstacles
+    (reason,) = judged({}, write("run.yaml", f"{ROLLOUT}.gpu_memory_utilisation: 0.98")).limits_passed
     assert all(name in reason for name in ("gpu_memory_utilisation", SHARE))
-    assert SHARE not in judged({}, f"+{ROLLOUT}.gpu_memory_utilisation=0.98").obstacles[0]
+    assert SHARE not in judged({}, f"+{ROLLOUT}.gpu_memory_utilisation=0.98").limits_passed[0]
 
 
 def test_full_training_is_approved_where_it_was_measured():
@@ -112,7 +126,6 @@ def test_full_training_is_approved_where_it_was_measured():
     assert (advice.verdict, advice.nearest_run["adaptation"]) == (W, "full")
     reference_on_gpu = full | {f"{keys.REF}.fsdp_config.forward_only": False}
     assert judged(reference_on_gpu).verdict == CANNOT_VOUCH
-    assert judged(reference_on_gpu | {"trainer.use_legacy_worker_impl": "auto"}).verdict == W
 
 
 def test_dummy_weights_are_never_approved_with_lora_and_cost_a_copy_of_the_model():
@@ -121,12 +134,12 @@ def test_dummy_weights_are_never_approved_with_lora_and_cost_a_copy_of_the_model
     assert (dummy.verdict, loaded.verdict, full.verdict) == (CANNOT_VOUCH, W, W)
     assert judged(FOUR | VERLS_DEFAULT_SYNC).verdict == CANNOT_VOUCH
     reported_to_fail = judged(VERLS_DEFAULT_SYNC | {MODEL: LARGE}, gpu="A100-80GB")
-    assert (reported_to_fail.verdict, reported_to_fail.peak > 81920) == (CANNOT_VOUCH, True)
+    assert (reported_to_fail.verdict, reported_to_fail.peak_at_caps > 81920) == (CANNOT_VOUCH, True)
 
 
-def test_a_launch_that_fails_even_without_that_copy_is_said_to_fail():
+def test_every_suggestion_undoes_dummy_weights():
     advice = ask(FOUR | VERLS_DEFAULT_SYNC | {MODEL: LARGE, SHARE: 0.49})
-    assert (advice.verdict, advice.limiting_stage) == (F, "weight_sync")
+    assert (advice.verdict, advice.outlook, advice.limiting_stage) == (CANNOT_VOUCH, "over", "weight_sync")
     assert advice.suggestions
     repair = {f"{keys.LAYERED_SUMMON}=True", f"{keys.LOAD_FORMAT}=safetensors"}
     assert all(repair <= set(suggestion["overrides"]) for suggestion in advice.suggestions)
@@ -137,38 +150,52 @@ def test_an_unset_model_length_is_the_models_own():
     advice = ask(phi, without=[keys.MODEL_LENGTH])
     assert (advice.verdict, advice.limiting_stage, advice.assumed[keys.MODEL_LENGTH]) == (F, "vllm_start", 131072)
     assert advice.suggestions[0]["overrides"][0] == f"{keys.MODEL_LENGTH}=1024"
-    shortened = ask(phi)
-    assert shortened.verdict == W
-    assert "0.7.0" in " ".join(shortened.caveats)
+    assert judged(phi).verdict == W
 
 
 def test_a_local_model_folder():
     write("smol/config.json", json.dumps(SMOL))
     advice = ask({MODEL: "smol"})
     assert (advice.parameters, advice.model_found_by, advice.verdict) == (134_515_008, "config", W)
-    assert "max_position_embeddings" in judged({MODEL: "smol"}, without=[keys.MODEL_LENGTH]).obstacles[0]
+    assert "max_position_embeddings" in judged({MODEL: "smol"}, without=[keys.MODEL_LENGTH]).limits_passed[0]
     assert judged({MODEL: "smol"}, f"+{keys.MAX_POSITIONS}=2048", without=[keys.MODEL_LENGTH]).verdict == W
     large = write("large.json", json.dumps(SMOL | {"hidden_size": 8192, "intermediate_size": 28672}))
-    assert "7.6B" in " ".join(judged(model_config=large).obstacles)
+    assert "7.6B" in " ".join(judged(model_config=large).limits_passed)
 
 
 def test_soft_capping_doubles_the_logits():
     def update(**more):
-        return judged(model_config=write("config.json", json.dumps(SMOL | more))).estimate.stage_peaks[0, -1]
+        return judged(model_config=write("config.json", json.dumps(SMOL | more))).stages_at_caps[-1]
 
-    logits = 4 * (1024 + 7 * 512) * SMOL["vocab_size"] / 2**20
+    logits = 4 * 8 * 1024 * SMOL["vocab_size"] / 2**20
     assert update(final_logit_softcapping=30.0) - update() == pytest.approx(logits, rel=0.1)
+
+
+def test_entropy_makes_a_token_cost_about_half_as_much_again():
+    def per_token(change):
+        small, large = changed(judge_of(words(change)), [{BATCH: 8}, {BATCH: 16}])
+        return large.stages_at_caps[-1] - small.stages_at_caps[-1]
+
+    assert 1.3 < per_token({f"{ACTOR}.entropy_coeff": 0.001}) / per_token({}) < 1.6
+
+
+def test_without_chunked_prefill_a_pass_of_vllm_holds_the_longest_sequence():
+    unchunked = {f"{ROLLOUT}.enable_chunked_prefill": False}
+    least = [
+        judged({keys.MODEL_LENGTH: 32768} | more).least_share for more in ({}, unchunked, {keys.BATCHED_TOKENS: 32768})
+    ]
+    assert least[0] < least[1] == least[2]
 
 
 def test_tensor_parallelism_divides_vllms_weights():
     large = {MODEL: "Qwen/Qwen2.5-72B-Instruct", keys.GPUS: 8, keys.OFFLOAD: True, keys.TENSOR_PARALLEL: 8, SHARE: 0.4}
     one = judged(large, gpu="H20")
-    assert (one.verdict, one.share_too_small, one.peak < 97871) == (CANNOT_VOUCH, False, True)
+    assert (one.verdict, one.spare_share > 0, one.peak_at_caps < 97871) == (CANNOT_VOUCH, True, True)
 
 
 def test_a_saving_that_was_never_measured_is_estimated_but_not_relied_on():
     half = {keys.MODEL_DTYPE: "bf16"}
-    assert judged(half).peak < judged().peak - 1000
+    assert judged(half).peak_at_caps < judged().peak_at_caps - 1000
     assert judged(half).verdict == W
-    (reason,) = judged(half | {MODEL: LARGE, keys.GPUS: 4, SHARE: 0.6}).obstacles
+    (reason,) = judged(half | {MODEL: LARGE, keys.GPUS: 4, SHARE: 0.6}).limits_passed
     assert f"{keys.MODEL_DTYPE}=bf16" in reason

@@ -4,7 +4,6 @@ from lab.advice.asking import BATCH, CANNOT_VOUCH, LARGE, ask, judge_of, judged,
 from lab.verl_launches import random_launches
 
 from rlvrambench import advise
-from rlvrambench.lab.advice.suggestions import pins
 from rlvrambench.lab.verl import keys
 from rlvrambench.lab.verl.keys import MODEL, SHARE
 from rlvrambench.lab.verl.start_rules import start_errors
@@ -16,12 +15,15 @@ def test_each_suggestion_starts_and_gives_what_it_says():
         advice = advise(launch, gpu="A100-40GB")
         for suggestion in filter(None, [*advice.suggestions, advice.nearest_approved]):
             judge = judge_of([*launch, *suggestion["overrides"]])
-            (again,) = judge.answers(judge.launches)
-            assert (again.verdict, again.peak) == (suggestion["verdict"], pytest.approx(suggestion["peak_mib"]))
-            assert start_errors(again.launch, again.model.max_position_embeddings) == []
-            assert (again.verdict == W and not pins(judge, judge.launches)) or advice.verdict == CANNOT_VOUCH
+            (again,) = judge.judge(judge.launches)
+            assert (again.verdict, again.peak_at_caps) == (
+                suggestion["verdict"],
+                pytest.approx(suggestion["peak_at_caps_mib"]),
+            )
+            assert start_errors(again.setup.launch, again.setup.model) == []
+            assert again.verdict == W or advice.verdict == CANNOT_VOUCH
             if any(word.startswith(f"{SHARE}=") for word in suggestion["overrides"]):
-                assert again.values[SHARE] > again.least_share + 0.0499
+                assert again.spare_share > 0.0499
             verdicts.append(again.verdict)
     assert verdicts.count(W) >= 4
     assert CANNOT_VOUCH in verdicts
@@ -32,7 +34,7 @@ def test_more_gpus_come_with_batches_that_divide_among_them():
     launch |= {keys.OLD_LOG_PROB.per_gpu: 2}
     advice = ask(launch)
     overrides = advice.suggestions[0]["overrides"]
-    assert (advice.start_errors, f"{keys.GPUS}=8" in overrides) == ([], True)
+    assert (advice.start_errors, f"{keys.GPUS}=4" in overrides) == ([], True)
     again = ask(launch, *overrides)
     assert (again.verdict, again.start_errors) == (W, [])
 

@@ -57,7 +57,7 @@ def test_a_local_config_joins_the_users_own_shapes(imported):
         assert "read from models/net/config.json" in error
         assert "need the shapes of =1+1, unheard/of:" in error
     told = pd.concat(task.targets for task in load_suite("lab").tasks()).set_index("model_id").hidden_size
-    assert told.fillna(0).to_dict() == {"models/net": 64, "@org/model": 32, "unheard/of": 0, "'=1+1": 0}
+    assert told.fillna(0).to_dict() == {"net": 64, "model": 32, "unheard/of": 0, "'=1+1": 0}
     assert pd.read_csv("lab/architectures.csv").by.fillna("").tolist() == ["me", ""]
 
 

@@ -3,10 +3,9 @@ import re
 from pathlib import Path
 
 import pytest
-from helpers import A, F, W, copy_suite, write
+from helpers import A, F, W, copy_suite
 from lab.importing.samples import (
     ACTOR,
-    CONFIG,
     MODEL,
     QWEN,
     ROLLOUT,
@@ -15,15 +14,14 @@ from lab.importing.samples import (
 )
 
 from rlvrambench import load_suite, predict
-from rlvrambench.lab.importing.columns import kept_keys
-from rlvrambench.lab.importing.suite import own_suite
+from rlvrambench.lab.advice.own_runs import read_data
+from rlvrambench.lab.importing.runs import kept_keys
 
 MICRO_BATCH = f"{ACTOR}.ppo_micro_batch_size_per_gpu"
 
 
 def own_runs():
-    suite = own_suite("runs")
-    return suite.configurations.merge(suite.outcomes)
+    return read_data("runs").runs
 
 
 def test_a_folder_of_records_needs_no_flag(cli):
@@ -47,7 +45,7 @@ def test_a_folder_of_records_needs_no_flag(cli):
     assert ours.mean_tokens.fillna(0).tolist() == [412.5, 412.5, 0]
     assert ours.failing_stage.tolist() == ["", "", "actor_update"]
     (task,) = load_suite("lab").tasks()
-    assert not {"mean_tokens", "steps", "failing_stage"} & set(task.targets)
+    assert not {"mean_tokens", "steps", "failing_stage", "mean_response_tokens", "actor_updates"} & set(task.targets)
     assert task.targets.total_training_steps.nunique() == 1  # the steps that were reached would tell the outcome
     assert len(predict("stage_model_2", suite="lab")) == 3
 
@@ -69,14 +67,14 @@ def test_a_key_that_the_config_lacks_had_verls_default():
     names = ["model_id", "algorithm", "adaptation", "gpu_count", "rollout_tp_size", "layered_summon", "max_model_len"]
     assert [run[name] for name in names] == [QWEN, "PPO", "full", 4, 2, False, 32768]
     assert kept_keys(run)[f"{ROLLOUT}.load_format"] == "dummy"
-    assert not {"actor_micro_batch", "total_training_steps"} & set(run)
+    assert "actor_micro_batch" not in run
 
 
 def test_only_keys_that_count_keep_records_apart():
     record("plain")
     record(
         "alike",
-        {f"{ACTOR}.strategy": "fsdp2", f"{ACTOR}.optim.lr": 0.1, "critic.model.lora_rank": 8, f"{ROLLOUT}.n": 1},
+        {f"{ACTOR}.strategy": "fsdp", f"{ACTOR}.optim.lr": 0.1, "critic.model.lora_rank": 8, f"{ROLLOUT}.n": 1},
     )
     record("liger", {f"{MODEL}.use_liger": True})
     record("patched", {"our_fork.cache": None})
@@ -99,14 +97,24 @@ def test_the_mean_is_that_of_the_run_that_set_the_label():
     ]
 
 
-def test_records_become_a_suite_without_a_file_being_left():
-    write("net/config.json", json.dumps(CONFIG | {"model_type": "llama"}))
-    record("local", {f"{MODEL}.path": "net"})
-    before = sorted(Path().rglob("*"))
-    suite = own_suite(Path("runs"))
-    assert (suite.name, suite.architectures["net"]["hidden_size"]) == ("runs", 64)
-    assert sorted(Path().rglob("*")) == before
-    assert own_suite(copy_suite("scale")).fingerprint == own_suite("scale").fingerprint
+def test_what_was_seen_counts_against_a_run_however_it_ended():
+    record("stopped", {MICRO_BATCH: 1}, status="unfinished", peak_mib=81200)
+    record("crashed", {MICRO_BATCH: 2}, status="other_failure", peak_mib=81200)
+    record("warming up", {MICRO_BATCH: 4, "trainer.critic_warmup": 9}, peak_mib=81200)
+    record("two nodes", {MICRO_BATCH: 8, "trainer.nnodes": 2}, status="out_of_memory")
+    record("only warming up", {MICRO_BATCH: 16, "trainer.critic_warmup": 9})
+    record("busy", {MICRO_BATCH: 32}, peak_mib=81200, problems=["A GPU was busy: 9000 MiB were in use."])
+    runs = own_runs().sort_values("actor_micro_batch")
+    assert runs[["actor_micro_batch", "observed_state"]].to_numpy().tolist() == [[1, A], [2, A], [4, A], [8, F]]
+
+
+def test_checkpoints_whose_paths_end_alike_keep_their_own_shapes(cli):
+    for size in (64, 128):
+        shapes = {"hidden_size": size, "layers": 2, "attention_heads": 4, "intermediate_size": 96, "vocab_size": 99}
+        record(f"of {size}", {f"{MODEL}.path": "huggingface"}, model=shapes)
+    cli("import-runs", "runs", "--output", "lab")
+    (task,) = load_suite("lab").tasks()
+    assert sorted(task.targets.hidden_size) == [64, 128]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from helpers import write
 from lab.recording.stand_ins import HERE, TRAINER, Nvidia, wait_until
 
 from rlvrambench import RlvrambenchError
-from rlvrambench.lab.recording.job import Jobs, read_config
+from rlvrambench.lab.recording.job import JobConfig, Jobs, read_config
 
 BATCH = "data.train_batch_size"
 
@@ -23,7 +23,7 @@ def test_a_real_job_is_found_in_its_own_folder_and_never_takes_anothers_config(t
 
     def look(jobs, job):
         jobs.look(psutil.Process(job.pid))
-        return [config[BATCH] for config in jobs.configs]
+        return [config.values[BATCH] for config in jobs.configs]
 
     Path("elsewhere").mkdir()
     environment = Nvidia("", tmp_path / "gpus").environment | {"ENDING": "waiting"}
@@ -32,7 +32,7 @@ def test_a_real_job_is_found_in_its_own_folder_and_never_takes_anothers_config(t
         assert look(in_time, first) == [64]
         with start(128) as second:
             assert (look(in_time, first), look(of_second, second)) == ([64], [128])
-            assert in_time.keys_unlike({BATCH: 32, "trainer.nnodes": 1}) == [BATCH]
+            assert in_time.keys_unlike(JobConfig({BATCH: 32, "trainer.nnodes": 1}, None)) == [BATCH]
             assert look(too_late, first) == [] and too_late.found_anothers
 
 
@@ -46,7 +46,7 @@ def test_a_job_whose_log_is_closed_is_found_where_hydra_puts_it(tmp_path, argume
         assert job.stdout.readline() == b"waiting\n"
         assert not [file for file in psutil.Process(job.pid).open_files() if file.path.endswith(".log")]
         jobs.look(psutil.Process(job.pid))
-    assert [config[BATCH] for config in jobs.configs] == [64]
+    assert [config.values[BATCH] for config in jobs.configs] == [64]
 
 
 @pytest.mark.parametrize(
@@ -76,11 +76,11 @@ def test_files_that_another_job_had_a_hand_in_are_not_taken(changes, is_own):
         wait_until(psutil.Process(job.pid).cmdline)
         jobs = Jobs()
         jobs.look(psutil.Process(job.pid))
-    assert jobs.configs == ([{BATCH: 64}] if is_own else [])
+    assert jobs.configs == ([JobConfig({BATCH: 64}, None)] if is_own else [])
 
 
 def test_a_config_is_resolved():
-    config = read_config(HERE / "trainer.yaml")
+    config = read_config(HERE / "trainer.yaml").values
     assert config["actor_rollout_ref.rollout.response_length"] == config["data.max_response_length"] == 512
 
 

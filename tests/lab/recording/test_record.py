@@ -1,9 +1,12 @@
 import json
+import os
 
+import msgspec
 import pytest
 
 from rlvrambench import RlvrambenchError
-from rlvrambench.lab.recording.record import WITHHELD, Status, read_record, read_records, shareable
+from rlvrambench.lab.recording.record import Status, read_record, record_paths
+from rlvrambench.lab.verl.privacy import WITHHELD
 
 RECORD = {
     "format_version": 1,
@@ -18,6 +21,7 @@ RECORD = {
     "config": {"trainer.n_gpus_per_node": 2, "trainer.nnodes": 1},
     "problems": [],
     "mean_response_tokens": None,
+    "model": None,
 }
 
 
@@ -28,7 +32,7 @@ def saved(folder, name="run.json", **changes):
 
 def test_a_record_reads_back_as_it_was_written(tmp_path):
     record = read_record(saved(tmp_path, written_by="another tool", steps=3.0))
-    assert json.dumps(record.to_dict()) == json.dumps(RECORD)
+    assert json.dumps(msgspec.to_builtins(record)) == json.dumps(RECORD)
     assert record.has_outcome and not record.doubts()
 
 
@@ -37,12 +41,14 @@ def test_a_folder_gives_its_own_json_files_by_name(tmp_path):
     (tmp_path / "._a.json").write_bytes(b"\0\5\26\7")
     for name in ("b.json", "a.json", "older/c.json", "notes.txt"):
         saved(tmp_path, name)
-    assert [path.name for path in read_records(tmp_path)] == ["a.json", "b.json"]
+    os.mkfifo(tmp_path / "pipe.json")
+    (tmp_path / "folder.json").mkdir()
+    assert [path.name for path in record_paths(tmp_path)] == ["a.json", "b.json"]
 
 
 def test_a_folder_without_records_is_refused(tmp_path):
     with pytest.raises(RlvrambenchError, match="no records"):
-        read_records(tmp_path)
+        record_paths(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -64,6 +70,13 @@ def test_a_record_is_doubted_for_what_it_states_or_shows(tmp_path, changes):
     assert len(read_record(saved(tmp_path, **changes)).doubts()) == 1
 
 
+def test_an_older_record_that_fell_short_of_its_steps_did_not_complete(tmp_path):
+    older = {key: value for key, value in RECORD.items() if key not in ("mean_response_tokens", "model")}
+    (tmp_path / "older.json").write_text(json.dumps(older | {"config": {"trainer.total_training_steps": 100}}))
+    assert read_record(tmp_path / "older.json").status is Status.UNFINISHED
+    assert read_record(saved(tmp_path, config={"trainer.total_training_steps": 100})).status is Status.COMPLETED
+
+
 def test_a_memory_failure_needs_no_peak_or_step(tmp_path):
     record = read_record(saved(tmp_path, status="out_of_memory", peak_mib=None, steps=0))
     assert record.status is Status.OUT_OF_MEMORY and record.has_outcome and not record.doubts()
@@ -82,40 +95,16 @@ def test_a_memory_failure_needs_no_peak_or_step(tmp_path):
         ("steps", 1.5),
         ("config", []),
         ("problems", "busy"),
+        ("model", {"hidden_size": 64}),
     ],
 )
 def test_a_wrong_value_is_refused_by_its_key(tmp_path, key, value):
-    with pytest.raises(RlvrambenchError, match=rf"run\.json.* {key}"):
+    with pytest.raises(RlvrambenchError, match=rf"run\.json.*{key}"):
         read_record(saved(tmp_path, **{key: value}))
 
 
 @pytest.mark.parametrize("text", ["", json.dumps(RECORD)[:50], "[]", '{"name": "a package"}'])
 def test_damaged_or_foreign_json_is_refused_by_its_name(tmp_path, text):
-    saved(tmp_path)
     (tmp_path / "other.json").write_text(text)
     with pytest.raises(RlvrambenchError, match=r"other\.json"):
-        read_records(tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("key", "value", "shared"),
-    [
-        ("actor_rollout_ref.model.path", "Qwen/Qwen2.5-3B", "Qwen/Qwen2.5-3B"),
-        ("actor_rollout_ref.model.path", "${oc.env:HOME,hunter2}/Qwen2.5-3B", f"{WITHHELD}/Qwen2.5-3B"),
-        ("actor_rollout_ref.model.path", "s3://me:hunter2@bucket/Qwen2.5-3B?key=hunter2", "s3://bucket/Qwen2.5-3B"),
-        ("actor_rollout_ref.rollout.name", "sglang", "sglang"),
-        ("actor_rollout_ref.rollout.cudagraph_capture_sizes", [8, 16], [8, 16]),
-        ("actor_rollout_ref.model.target_modules", ["q_proj", "v_proj"], ["q_proj", "v_proj"]),
-        ("actor_rollout_ref.rollout.engine_kwargs.vllm.hf_token", "hunter2", WITHHELD),
-        ("ray_kwargs.ray_init.runtime_env.env_vars.WANDB_API_KEY", "hunter2", WITHHELD),
-        ("ray_kwargs.ray_init.runtime_env.env_vars.PIN", 1234, WITHHELD),
-        ("mine.keys", [1, {"a": "hunter2"}], WITHHELD),
-        ("mine.limit", float("inf"), WITHHELD),
-        ("mine.size", 3, 3),
-        ("trainer.total_epochs", 15, 15),
-        ("trainer.experiment_name", "hunter2", "left out"),
-        ("reward_model.sandbox_fusion.url", "https://hunter2", "left out"),
-    ],
-)
-def test_text_is_shared_only_under_a_key_that_bears_on_memory(key, value, shared):
-    assert shareable({key: value}).get(key, "left out") == shared
+        read_record(tmp_path / "other.json")

@@ -1,3 +1,4 @@
+import json
 import os
 import pty
 import signal
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from helpers import write
+from lab.importing.samples import CONFIG
 from lab.recording.stand_ins import A100, HERE, RECORD, TRAINER, records, wait_until
 
 from rlvrambench import RlvrambenchError, advise
@@ -84,10 +86,13 @@ def test_a_completed_run_with_a_short_peak_and_secrets(nvidia):
         "failing_stage": None,
         "problems": [],
         "mean_response_tokens": 150.0,
+        "model": None,
     }
     assert config["actor_rollout_ref.rollout.response_length"] == 256 and "hunter2" not in str(config)
     assert done.returncode == 0 and b"31,234" in done.stderr and b"rlvrambench" not in done.stdout
-    assert f"{advise(config, gpu='A100-40GB').peak_mib:,.0f}".encode() in done.stderr.splitlines()[-1]
+    assert (
+        f"{advise(config, gpu='A100-40GB', mean_tokens=250.5).peak_mib:,.0f}".encode() in done.stderr.splitlines()[-1]
+    )
 
 
 @pytest.mark.parametrize(
@@ -130,6 +135,7 @@ def test_the_exit_code_is_the_commands(run, script, exit_code, status):
         (f"rise; {STEP}", "trainer: {nnodes: 3}", "3 nodes"),
         (f"rise; {STEP}", "trainer: {n_gpus_per_node: 8}", "asks for 8"),
         (f"rise; {STEP}", "actor_rollout_ref: {model: {path: '${oc.env:MODEL}'}}", "model.path"),
+        (f"rise; {STEP}", "trainer: {nnodes: 1, critic_warmup: 3}", "never updated"),
         (STEP, "trainer: {nnodes: 1}", "No GPU"),
         ("rise", "trainer: {nnodes: 1}", "trainer.logger"),
         (f"rise; echo 'step:3 - a:1'; {STEP}", "trainer: {nnodes: 1}", "more than one"),
@@ -149,6 +155,14 @@ def test_a_config_that_is_not_the_runs_is_a_problem(run, overrides, given, cause
     write(".hydra/overrides.yaml", overrides)
     record = run(f"exec 3>main_ppo.log; {until_recorded(cause)}", given).record
     assert any(cause in problem for problem in record.problems) and bool(record.config) == bool(given)
+
+
+def test_a_record_has_its_models_shapes_and_not_its_path(run):
+    write("home/alice/net/config.json", json.dumps(CONFIG | {"model_type": "llama", "max_position_embeddings": 4096}))
+    run(f"rise; {STEP}", write("config.yaml", "actor_rollout_ref: {model: {path: home/alice/net/}}"))
+    (record,) = records()
+    assert record["config"] == {"actor_rollout_ref.model.path": "net"}
+    assert (record["model"]["hidden_size"], record["model"]["max_position_embeddings"]) == (64, 4096)
 
 
 def test_recorders_share_a_folder(run):

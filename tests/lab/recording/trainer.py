@@ -40,10 +40,12 @@ def main(config):
     use(gpu_count, os.environ.get("PEAK_MIB", 30000))
     time.sleep(0.3)
     use(gpu_count, 10000)
+    is_forced = config.actor_rollout_ref.rollout.get("ignore_eos")
     for step in (1, 2):
+        response = config.data.max_response_length if is_forced else 100 * step
         print(f"{RUNNER}Training Progress: {step}/2 [00:30<00:30, 30.00s/it]\r", end="", file=sys.stderr)
         print(
-            f"{RUNNER}step:{step} - actor/entropy:0.3 - response_length/mean:np.float64({100 * step}.0) - "
+            f"{RUNNER}step:{step} - actor/entropy:0.3 - response_length/mean:np.float64({response}.0) - "
             "response_length_non_aborted/mean:999.0 - prompt_length/mean:100.5 - timing_s/step:30 - perf/mfu:0.1"
         )
     use(gpu_count, 500)

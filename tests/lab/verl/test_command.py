@@ -36,7 +36,7 @@ def test_nothing_in_a_command_hides_what_follows(between, caplog):
     for launcher in ("", "set -x; cd /run && CUDA_VISIBLE_DEVICES=0,1 srun -N 1 python3 -u -m verl.trainer.main_ppo"):
         spec = read_spec(f"{launcher} {GPUS}=2 {between} {HIGH} 2>&1 | tee -a log &")
         (launch,) = spec.launches()
-        assert (launch.given, launch.unknown, spec.unseen) == ({GPUS: 2, SHARE: 0.98}, {}, ())
+        assert (launch.departures, spec.unseen) == ({GPUS: 2, SHARE: 0.98}, ())
     assert not caplog.text
 
 
@@ -49,13 +49,13 @@ def test_an_override_that_a_shell_would_drop_is_named(hiding, caplog):
 def test_an_argument_that_a_shell_has_unquoted_stays_whole():
     words = ["trainer.experiment_name=bob's run #2", 'trainer.logger=["console", "wandb"]', f"{GPUS} = 2", HIGH]
     launch = read(words)
-    assert (launch.given, [*launch.harmless]) == ({GPUS: 2, SHARE: 0.98}, ["trainer.experiment_name", "trainer.logger"])
+    assert (launch.departures, launch["trainer.experiment_name"]) == ({GPUS: 2, SHARE: 0.98}, "bob's run #2")
 
 
 def test_a_job_submitted_to_ray():
     write("env.yaml", "working_dir: .")
     launch = read(f"ray job submit --runtime-env env.yaml -- python -m verl.trainer.main_ppo {HIGH}")
-    assert (launch.given, launch.unknown) == ({SHARE: 0.98}, {})
+    assert launch.written == {SHARE: 0.98}
 
 
 @pytest.mark.parametrize("given", ["train.sh", "bash train.sh a.b=1", "train", ["sbatch", "job.slurm"]])
@@ -81,7 +81,7 @@ def test_so_does_a_space_at_the_end_of_the_last_argument():
 def test_an_argument_that_hydra_parses_is_one_override(value):
     name = "ray_kwargs.ray_init.runtime_env.py_executable"
     launch = read([f"+{name}={value}", HIGH])
-    assert (launch.given, launch.harmless) == ({SHARE: 0.98}, {name: value})
+    assert launch.written == {SHARE: 0.98, name: value}
 
 
 def test_a_config_file_is_no_part_of_the_override_before_it():

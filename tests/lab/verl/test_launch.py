@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, write
-from lab.verl_launches import fault, read
+from lab.verl_launches import config_file, fault, read, whole_config
 
 from rlvrambench.lab.verl import keys
 from rlvrambench.lab.verl.keys import ACTOR, GPUS, ROLLOUT, SHARE
-from rlvrambench.lab.verl.launch import as_overrides, launch_of, read_spec
-from rlvrambench.lab.verl.unmodelled import unusual_keys
+from rlvrambench.lab.verl.launch import launch_of, read_spec
+from rlvrambench.lab.verl.privacy import shareable
+from rlvrambench.lab.verl.releases import RELEASES, release_of
 
 HIGH = f"{SHARE}=0.98"
 BATCH = keys.UPDATE.per_gpu
@@ -121,23 +122,32 @@ def test_a_null_switch_is_off(name):
 
 def test_null_is_no_other_keys_default_either():
     reshard = f"{ACTOR}.fsdp_config.reshard_after_forward"
-    assert [*read(f"{reshard}=null {keys.SAMPLES}=null").unusual] == [reshard, keys.SAMPLES]
+    assert [*read(f"{reshard}=null {keys.SAMPLES}=null").departures] == [reshard, keys.SAMPLES]
     unset = read(f"{keys.CRITIC}=null {keys.MODEL_DTYPE}=null {keys.STEPS}=null {ROLLOUT}.ignore_eos=null")
-    assert (unset.given, unset.unusual) == ({}, {})
+    assert (unset.given, unset.departures) == ({}, {})
 
 
-def test_a_changed_launch_is_the_one_that_the_overrides_would_give():
-    base = [f"{BATCH}=8", f"{ROLLOUT}.name=sglang", f"{keys.SEQUENCES}=null", f"{ROLLOUT}.mode=sync"]
-    changes = {BATCH: None, f"{ROLLOUT}.name": "vllm", keys.SEQUENCES: 64, keys.FREE_CACHE: None, "data.seed": 1}
-    launch = read(base)
-    assert launch.changed(changes) == read([*base, *as_overrides(changes)])
-    assert launch == read(base)
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_whole_config_shows_its_release_and_departs_only_where_it_was_changed(release):
+    changes = {f"{keys.MODEL_SECTION}.use_fused_kernels": True, keys.UPDATE.dynamic: True, keys.RESPONSE: 2048}
+    config = whole_config(release, changes | {"critic.ppo_max_token_len_per_gpu": 1, "data.seed": 1})
+    launch = read(config_file("run.yaml", config | {keys.ALGORITHM: "grpo"}))
+    assert (launch.release, launch.departures) == (release, changes | {keys.ALGORITHM: "grpo"})
+    assert (release_of(shareable(config)), release_of(changes)) == (release, None)
 
 
-def test_a_launchs_unusual_keys_include_typed_ones():
-    liger = f"{keys.MODEL_SECTION}.use_liger"
-    launch = read(f"{liger}=True {keys.REMOVE_PADDING}=False {keys.CHECKPOINTING}=True {HIGH} {keys.MAX_POSITIONS}=99")
-    assert unusual_keys(launch.given | launch.unusual) == {liger: True, keys.REMOVE_PADDING: False}
+@pytest.mark.parametrize(
+    ("switch", "key"),
+    [
+        (f"{keys.ALGORITHM}=gae", "critic.model.use_liger"),
+        ("reward.reward_model.enable=True", "reward.reward_model.rollout.max_num_seqs"),
+        (f"{ROLLOUT}.name=sglang", f"{ROLLOUT}.engine_kwargs.sglang.attention_backend"),
+        (f"{keys.LORA_RANK}=0", f"{keys.REF}.fsdp_config.fsdp_size"),
+    ],
+)
+def test_a_key_counts_only_while_its_section_is_in_use(switch, key):
+    base = f"{keys.ALGORITHM}=grpo {keys.LORA_RANK}=8 ++{key}=1"
+    assert (key in read(base).departures, key in read(f"{base} {switch}").departures) == (False, True)
 
 
 def test_hydra_is_loaded_only_to_read_a_launch():

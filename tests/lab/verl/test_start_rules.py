@@ -1,15 +1,17 @@
 """VERL's start rules. tests/benchmarks/verl_rules.py checks them against VERL's own code."""
 
 import re
+from dataclasses import replace
 
 import pytest
-from lab.verl_launches import random_launches
+from lab.verl_launches import config_file, random_launches, whole_config
 
 from rlvrambench.lab.verl import keys
 from rlvrambench.lab.verl.columns import launch_values
 from rlvrambench.lab.verl.keys import ACTOR, GPUS, MINI_BATCH, OLD_LOG_PROB, REF_LOG_PROB, ROLLOUT, TRAIN_BATCH, UPDATE
 from rlvrambench.lab.verl.launch import launch_of, read_spec
-from rlvrambench.lab.verl.start_rules import cures, start_caveats, start_errors
+from rlvrambench.lab.verl.start_rules import cures, refused_overrides, start_errors
+from rlvrambench.suite.models import by_name
 
 STARTS = {keys.ALGORITHM: "grpo", GPUS: 4, f"{ROLLOUT}.name": "vllm", UPDATE.per_gpu: 8, OLD_LOG_PROB.per_gpu: 8}
 DYNAMIC = {UPDATE.dynamic: True, UPDATE.per_gpu: None, OLD_LOG_PROB.per_gpu: None}
@@ -18,7 +20,7 @@ KL = f"{ACTOR}.use_kl_loss"
 SEQUENCE_PARALLEL = f"{ACTOR}.ulysses_sequence_parallel_size"
 CRITIC_BATCH = "critic.ppo_micro_batch_size_per_gpu"
 PPO = {keys.ALGORITHM: "gae", CRITIC_BATCH: 4}
-WHOLE = {f"global_profiler.key_{number}": 0 for number in range(300)}
+SMALL = replace(by_name("Qwen/Qwen2.5-3B"), max_position_embeddings=4096)
 MEGATRON = {"model_engine": "megatron", f"{ACTOR}.megatron.tensor_model_parallel_size": 2}
 
 
@@ -26,12 +28,12 @@ MEGATRON = {"model_engine": "megatron", f"{ACTOR}.megatron.tensor_model_parallel
     "change",
     [
         {},
-        OLDER,
         PPO,
         DYNAMIC | {TRAIN_BATCH: 7, KL: True},
         DYNAMIC | {UPDATE.tokens: 1024},
         DYNAMIC | {UPDATE.tokens: 512, SEQUENCE_PARALLEL: 2},
         {TRAIN_BATCH: 256},
+        {TRAIN_BATCH: 384},
         {TRAIN_BATCH: 6, MINI_BATCH: 6, keys.SAMPLES: 16},
         {UPDATE.tokens: 100},
         {KL: True, REF_LOG_PROB.per_gpu: 24, keys.LORA_RANK: 64},
@@ -43,10 +45,10 @@ MEGATRON = {"model_engine": "megatron", f"{ACTOR}.megatron.tensor_model_parallel
         {f"{ROLLOUT}.name": "sglang", keys.BATCHED_TOKENS: 128},
         {f"{ROLLOUT}.temperature": 0},
     ],
-    ids=str,
+    ids=lambda values: str(values)[-80:],
 )
 def test_a_launch_that_verl_takes_has_no_error(change):
-    assert start_errors(launch_of(STARTS | change), 4096) == []
+    assert start_errors(launch_of(STARTS | change), SMALL) == []
 
 
 @pytest.mark.parametrize(
@@ -63,8 +65,8 @@ def test_a_launch_that_verl_takes_has_no_error(change):
         ({UPDATE.overall: 64}, {UPDATE.overall: None, UPDATE.per_gpu: 8}),
         ({OLD_LOG_PROB.overall: 64}, {OLD_LOG_PROB.overall: None, OLD_LOG_PROB.per_gpu: 8}),
         (OLDER | {UPDATE.overall: 2}, {UPDATE.overall: None, UPDATE.per_gpu: 1}),
-        (OLDER | {UPDATE.overall: 9}, {UPDATE.overall: None, UPDATE.per_gpu: 2}),
-        (OLDER | WHOLE | {"trainer.use_v1": True}, {UPDATE.overall: None, UPDATE.per_gpu: 8}),
+        (whole_config("0.7.1", STARTS | OLDER | {UPDATE.overall: 9}), {UPDATE.overall: None, UPDATE.per_gpu: 2}),
+        (OLDER, {UPDATE.overall: None, UPDATE.per_gpu: 8}),
         ({UPDATE.per_gpu: 128}, {UPDATE.per_gpu: 64}),
         (MEGATRON | {TRAIN_BATCH: 2, UPDATE.per_gpu: 1, OLD_LOG_PROB.per_gpu: 1}, {MINI_BATCH: 2}),
         ({OLD_LOG_PROB.per_gpu: 24}, {OLD_LOG_PROB.per_gpu: 16}),
@@ -90,6 +92,9 @@ def test_a_launch_that_verl_takes_has_no_error(change):
             {f"{ROLLOUT}.temperature": 0, f"{ROLLOUT}.val_kwargs.do_sample": True},
             {f"{ROLLOUT}.val_kwargs.do_sample": False},
         ),
+        ({keys.MODEL_LENGTH: 512}, {keys.MODEL_LENGTH: 1024}),
+        ({"trainer.use_v1": False, TRAIN_BATCH: 384}, {MINI_BATCH: 192}),
+        (DYNAMIC | {"trainer.use_v1": False, TRAIN_BATCH: 384}, {MINI_BATCH: 192}),
         ({keys.CRITIC: True}, {CRITIC_BATCH: 8}),
         (PPO | {"critic.ppo_mini_batch_size": 2048}, {"critic.ppo_mini_batch_size": 1024}),
         (
@@ -97,10 +102,10 @@ def test_a_launch_that_verl_takes_has_no_error(change):
             {"critic.ppo_micro_batch_size": None, CRITIC_BATCH: 4},
         ),
     ],
-    ids=str,
+    ids=lambda values: str(values)[-80:],
 )
 def test_each_rule_has_its_cure_and_names_its_releases(change, cure):
-    (error,) = start_errors(launch_of(STARTS | change), 4096)
+    (error,) = start_errors(launch_of(STARTS | change), SMALL)
     assert error.changes == cure
     assert re.search(r"VERL 0\.\d\.\d to 0\.9\.1", error.message)
 
@@ -117,22 +122,52 @@ def test_every_broken_rule_is_reported_at_once():
 
 
 @pytest.mark.parametrize(
-    ("key_of_release", "cured"),
+    ("release", "cured"),
     [
-        ("reward_model.nnodes", []),
-        (f"{ACTOR}.tau_neg", [f"{ROLLOUT}.mode"]),
-        ("distillation.enabled", [f"{ROLLOUT}.mode", OLD_LOG_PROB.per_gpu]),
+        ("0.6.1", []),
+        ("0.7.0", [f"{ROLLOUT}.mode"]),
+        ("0.8.0", [f"{ROLLOUT}.mode", MINI_BATCH, OLD_LOG_PROB.per_gpu]),
     ],
 )
-def test_a_whole_config_is_held_to_its_own_releases_rules(key_of_release, cured):
-    config = STARTS | WHOLE | {key_of_release: 0, f"{ROLLOUT}.mode": "sync", OLD_LOG_PROB.per_gpu: 24}
-    assert [*cures(launch_of(config))] == cured
+def test_a_whole_config_is_held_to_its_own_releases_rules(release, cured):
+    changes = STARTS | {f"{ROLLOUT}.mode": "sync", TRAIN_BATCH: 384, OLD_LOG_PROB.per_gpu: 7}
+    assert [*cures(launch_of(whole_config(release, changes)))] == cured
 
 
-def test_the_older_spelling_gets_a_caveat_where_the_release_is_unknown():
-    (caveat,) = start_caveats(launch_of(STARTS | OLDER))
-    assert "0.8.0" in caveat
-    assert start_caveats(launch_of(STARTS)) == start_caveats(launch_of(STARTS | OLDER | DYNAMIC)) == []
+@pytest.mark.parametrize(
+    ("key", "size", "cure"),
+    [
+        (keys.TENSOR_PARALLEL, 8, 4),
+        (keys.TENSOR_PARALLEL, 4, None),
+        (SEQUENCE_PARALLEL, 8, 4),
+        (SEQUENCE_PARALLEL, 7, 1),
+    ],
+)
+def test_the_28_heads_of_a_7b_model_must_divide_among_the_gpus(key, size, cure):
+    launch = launch_of(STARTS | {GPUS: size, keys.TENSOR_PARALLEL: 1, key: size})
+    assert cures(launch, by_name("Qwen/Qwen2.5-7B")).get(key) == cure
+
+
+@pytest.mark.parametrize(
+    ("typed", "in_its_place"),
+    [
+        (f"+{keys.SEQUENCES}=128", f"{keys.SEQUENCES}=128"),
+        (
+            "data.apply_chat_template_kwargs.enable_thinking=False",
+            "+data.apply_chat_template_kwargs.enable_thinking=False",
+        ),
+        ("data.apply_chat_template_kwargs={a:b}", "+data.apply_chat_template_kwargs={a:b}"),
+        (f"{ACTOR}.optim.override_optimizer_config.x=1", f"+{ACTOR}.optim.override_optimizer_config.x=1"),
+        (f"{ACTOR}.optim.override_optimizer_config={{x:1}}", None),
+        (f"+{keys.MODEL_LENGTH}=1024", None),  # Hydra lets a + fill a null
+        (f"++{keys.SEQUENCES}=128 ++mine=1 mine=2 hydra.run.dir=out", None),
+        (f"--config-name=mine +{keys.SEQUENCES}=128", None),
+    ],
+)
+def test_hydra_takes_a_plus_for_a_new_key_and_for_no_other(typed, in_its_place):
+    for config in ([], [config_file("run.yaml", whole_config("0.9.1"))]):
+        errors = refused_overrides(read_spec([*config, *typed.split()]), "0.9.1")
+        assert [error["overrides"] for error in errors] == [[in_its_place]] * bool(in_its_place)
 
 
 def test_any_launch_starts_once_its_cures_are_typed_after_it():
@@ -149,7 +184,7 @@ def test_any_launch_starts_once_its_cures_are_typed_after_it():
         broken += bool(errors)
 
         values = launch_values(cured)
-        if not values[UPDATE.dynamic] and SEQUENCE_PARALLEL not in cured.flat():
+        if not values[UPDATE.dynamic] and SEQUENCE_PARALLEL not in cured.written:
             sequences_per_pass = values[GPUS] * values[keys.NODES] * values[UPDATE.per_gpu]
             assert values[TRAIN_BATCH] >= values[MINI_BATCH]
             assert values[MINI_BATCH] * values[keys.SAMPLES] % sequences_per_pass == 0

@@ -14,19 +14,12 @@ VISIBLE = 0.99  # of the capacity, which is what vLLM takes its share of
 
 @dataclass(frozen=True)
 class Allocation:
-    """One use of memory within a stage.
-
-    Attributes:
-        name: What it holds. Those of one stage that share a name are reported as one part.
-        size: Its MiB, or the amount that `term` multiplies.
-        term: The fitted term that scales it; None if the size is known outright.
-        follows_lengths: Whether it depends on real sequence lengths, which no configuration gives.
-    """
+    """One use of memory within a stage. Those of one stage that share a name are reported as one part."""
 
     name: str
-    size: Floats | float
-    term: str | None = None
-    follows_lengths: bool = False
+    size: Floats | float  # its MiB, or the amount that `term` multiplies
+    term: str | None = None  # the fitted term that scales it
+    follows_lengths: bool = False  # whether it depends on real sequence lengths, which no configuration gives
 
 
 class Budget:

@@ -15,35 +15,21 @@ MAX_GROUP_WEIGHT = 6  # runs of one model on one device share its quirks, so tog
 
 @dataclass(frozen=True)
 class Prior:
-    """What is believed of a term before any run is seen.
-
-    Attributes:
-        mean: Its likeliest value.
-        shared_spread: One standard deviation of the value that all devices share.
-        device_spread: One standard deviation of how far one device strays from that.
-    """
+    """What is believed of a term before any run is seen. A spread is one standard deviation."""
 
     mean: float
-    shared_spread: float
-    device_spread: float
+    shared_spread: float  # of the value that all devices share
+    device_spread: float  # of how far one device strays from that
 
 
 @dataclass(frozen=True)
 class Measurements:
-    """The runs to fit, with one value for each.
-
-    Attributes:
-        budget: Their stages.
-        device: Their kind of device, numbered from 0.
-        parameters: Their model's size, which tells one model from another.
-        peak: The measured peak or, of a run that failed, the least that it can have been.
-        failed: Whether they ran out of memory.
-    """
+    """The runs to fit, with one value for each."""
 
     budget: Budget
-    device: Ints
-    parameters: Floats
-    peak: Floats
+    device: Ints  # their kind of device, numbered from 0
+    parameters: Floats  # which tells one model from another
+    peak: Floats  # of a run that failed, the least that it can have been
     failed: Bools
 
 

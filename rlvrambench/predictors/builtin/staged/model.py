@@ -1,7 +1,8 @@
 """A budget fitted to measured runs, and how far its estimate of another run can be trusted."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -33,28 +34,16 @@ MAX_FAILURE_RISK = 0.15  # of an approved run
 
 @dataclass(frozen=True)
 class Estimate:
-    """What a stage model says of some runs. Each array has one value for each run, and sizes are MiB on one GPU.
+    """What a stage model says of some runs. Each array has one value for each run, and sizes are MiB on one GPU."""
 
-    Attributes:
-        peak: The largest stage.
-        spread: One standard deviation of the peak.
-        stage: The limiting stage, as a place among the keys of `parts`; the first if the run is `share_too_small`.
-        stage_peaks: (runs, stages): each stage's peak.
-        parts: By stage and then by part name, the memory that adds up to each stage's peak.
-        probabilities: (runs, 3): the chance of each label.
-        states: The label, as a place in `STATES`.
-        least_share: The smallest share in which vLLM can start.
-        share_too_small: Whether the run's share is below that.
-    """
-
-    peak: Floats
-    spread: Floats
-    stage: Ints
-    stage_peaks: Floats
-    parts: dict[str, dict[str, Floats]]
-    probabilities: Floats
-    states: Ints
-    least_share: Floats
+    peak: Floats  # of the largest stage
+    spread: Floats  # one standard deviation of that
+    stage: Ints  # the limiting one, as a place among the keys of `parts`; the first if `share_too_small`
+    stage_peaks: Floats  # (runs, stages)
+    parts: dict[str, dict[str, Floats]]  # by stage and then by name, what adds up to each stage's peak
+    probabilities: Floats  # (runs, labels)
+    states: Ints  # the label, as a place in STATES
+    least_share: Floats  # the smallest in which vLLM can start
     share_too_small: Bools
 
     def answers(self) -> pd.DataFrame:
@@ -70,7 +59,9 @@ class Estimate:
 
 
 class StagedModel(ABC):
-    """The terms of a budget, fitted to a task's sources, of which there may be none. `priors` replace its own.
+    """The terms of a budget, fitted to a task's sources, of which there may be none.
+
+    `priors` replace its own, and `terms` are those of an earlier fit to the same sources.
 
     Attributes:
         sources: Those of the runs that say something about the peak.
@@ -81,7 +72,9 @@ class StagedModel(ABC):
 
     PRIORS: ClassVar[Mapping[str, Prior]]  # of every term that the budget names; one of them is "drift"
 
-    def __init__(self, sources: pd.DataFrame, priors: Mapping[str, Prior] | None = None) -> None:
+    def __init__(
+        self, sources: pd.DataFrame, priors: Mapping[str, Prior] | None = None, terms: Floats | None = None
+    ) -> None:
         priors = {**self.PRIORS, **(priors or {})}
         self._term_names = list(priors)
         self.sources = self._usable(_sorted_by_content(sources))
@@ -95,7 +88,7 @@ class StagedModel(ABC):
             peak=np.where(failed, t.C + NOISE_MIB, column(self.sources, MEASURED_PEAK, 0)),
             failed=failed,
         )
-        self.terms = fit_terms(priors, self._measured, len(self.devices))
+        self.terms = fit_terms(priors, self._measured, len(self.devices)) if terms is None else terms
         self._fitted_stages = self._measured.budget.totals(self.terms[self._measured.device])
         self.mean_error = self._mean_error()
         self._source_coordinates = np.unique(self._coordinates(self.sources), axis=0)
@@ -104,17 +97,14 @@ class StagedModel(ABC):
         """Each run's place in `devices`; one past the end for a device that no source ran on."""
         return self._device_with(Terms(runs).C)
 
-    def estimate(self, targets: pd.DataFrame, correct: Callable[[Floats], Floats] | None = None) -> Estimate:
-        """The peaks, probabilities and labels of some runs. `correct` turns their stages' peaks into better ones."""
+    def estimate(self, targets: pd.DataFrame) -> Estimate:
+        """The peaks, probabilities and labels of some runs."""
         budget, behaves_as = self._budget(targets), self._behaves_as(targets)
         terms = self.terms[behaves_as]
         totals, parts = budget.totals(terms), budget.itemised(terms)
         shortfall = self._shortfall(totals, self.device_of(targets))
         for items in parts.values():
             items["as much as a failed run"] = shortfall
-        if correct:
-            for items, correction in zip(parts.values(), (correct(totals) - totals).T, strict=True):
-                items["correction from your runs"] = correction
 
         drift = terms[:, self._term_names.index("drift")] * log10_steps(targets)
         uncertainties = [self.mean_error[behaves_as], drift, self._distance(targets), self._recipe_uncertainty(targets)]
@@ -242,10 +232,8 @@ def _decide(
 
 def _chance_under(limit: Floats, stage_peaks: Floats, spreads: Floats) -> Floats:
     """A run is as safe as its least safe stage."""
-    from scipy.special import ndtr
-
     room_in_spreads = (limit[:, None] - stage_peaks) / spreads
-    return np.asarray(ndtr(room_in_spreads.min(axis=1)))
+    return np.array([math.erfc(-room / math.sqrt(2)) / 2 for room in room_in_spreads.min(axis=1)])
 
 
 def _sorted_by_content(sources: pd.DataFrame) -> pd.DataFrame:

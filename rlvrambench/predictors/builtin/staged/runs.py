@@ -16,14 +16,7 @@ WITH_CRITIC = ("ppo", "gae")  # of VERL's advantage estimators, only gae needs v
 BATCHED_TOKENS = 8192  # VERL's default for the tokens of one vLLM pass
 FEW_SEQUENCES, MANY_SEQUENCES = 100, 10_000  # the longest of few is typical, and the longest of many fills its cap
 
-# Columns that only `advise` fills. No suite has them, so they move no answer on one.
 LIKE_DEVICE = "like_device_mib"  # the capacity of a measured device whose behaviour an unmeasured one starts from
-KNOWN_MEAN = "known_mean_tokens"  # prompt plus response, in place of the guess from their caps
-SOFT_CAPPED = "soft_capped_logits"
-SENDS_BASE_MODEL = "sends_base_model"  # vLLM starts with dummy weights, so a LoRA run's first sync sends them all
-NOT_CHECKPOINTED = "not_checkpointed"
-SYNC_BUCKET = "sync_bucket_mib"
-UNSHARDED_GRADIENTS = "unsharded_gradients"  # between micro-batches
 
 
 class Runs(Terms):
@@ -103,15 +96,6 @@ class Runs(Terms):
         without_own_budget = np.fmax(self._tokens_of(np.fmax(rollout, reference)), actor_budget)
         return np.maximum(column(self.frame, "logprob_max_tokens_per_gpu", without_own_budget), self._tokens_of(1))
 
-    @property
-    def step_sequences(self) -> Floats:
-        """The sequences that one GPU handles in a step."""
-        return column(self.frame, "train_batch_size", 1) * self["rollout_n"] / self.G
-
-    def trainer_logits(self, tokens: Floats) -> Floats:
-        """MiB of logits and their gradient. Soft-capping holds two further bf16 copies, which is as much again."""
-        return self.logits(tokens) * np.where(self.is_on(SOFT_CAPPED), 2, 1)
-
     def is_on(self, switch: str) -> Bools:
         """The value of a switch that is off unless it is given."""
         return column(self.frame, switch, 0) > 0
@@ -125,13 +109,13 @@ class Runs(Terms):
 
     def _tokens_of(self, sequences: Floats | int) -> Floats:
         """The worst micro-batch of so many sequences: the longest of the whole run, among typical ones."""
-        typical, longest = self._lengths
+        typical, longest = self.lengths
         return np.asarray(longest + (sequences - 1) * typical)
 
     @cached_property
-    def _lengths(self) -> tuple[Floats, Floats]:
+    def lengths(self) -> tuple[Floats, Floats]:
         """The tokens of a typical sequence, and of the longest that the run meets."""
-        typical = np.minimum(column(self.frame, KNOWN_MEAN, typical_tokens(self.S)), self.S)
+        typical = typical_tokens(self.S)
         per_step = column(self.frame, "train_batch_size", 1) * self["rollout_n"]
         sequences_seen = self["total_training_steps"] * np.maximum(per_step, FEW_SEQUENCES)
         toward_cap = np.log(sequences_seen / FEW_SEQUENCES) / np.log(MANY_SEQUENCES / FEW_SEQUENCES)

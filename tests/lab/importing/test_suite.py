@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from helpers import ROOT, copy_suite, write
 from lab.importing.samples import (
     CLEAN,
@@ -16,7 +17,7 @@ from rlvrambench.predictors.builtin.registry import BUILT_INS
 
 def test_only_an_earlier_import_is_replaced(imported):
     copy_suite()
-    assert "has its own" in imported(FLAT.to_csv(), code=1).err
+    assert "did not write lab/configurations.csv" in imported(FLAT.to_csv(), code=1).err
     imported(FLAT.to_csv(), output="new")
     assert "2 tasks" in imported(FLAT.to_csv(), "--hold-out gpu_count", output="new").out
 
@@ -75,6 +76,33 @@ def test_a_withheld_copy_is_not_overwritten_with_labels(cli, imported):
     cli("withhold", "--data", "lab", "--output", "public")
     imported(CLEAN, "", code=1, output="public")
     assert load_suite("public").withheld
+
+
+@pytest.mark.parametrize("command", ["import-runs runs.csv --hold-out model_id", "withhold --suite scale"])
+@pytest.mark.parametrize("is_there", [False, True])
+def test_a_kill_at_any_rename_leaves_a_whole_folder_or_none(cli, monkeypatch, command, is_there):
+    write("runs.csv", CLEAN.to_csv(index=False))
+    if is_there:
+        Path("out").mkdir()
+    seen = []
+
+    def watched(move):
+        def run(*arguments):
+            seen.append(sorted(path.name for path in Path().glob("out/*")))
+            return move(*arguments)
+
+        return run
+
+    monkeypatch.setattr(Path, "replace", watched(Path.replace))
+    monkeypatch.setattr(Path, "rename", watched(Path.rename))
+    cli(*command.split(), "--output", "out")
+    assert len(seen) >= 5 and not any(seen)
+    assert cli("verify", "--data", "out").json["status"] == "passed"
+
+
+def test_the_working_folder_can_be_the_output(imported):
+    imported(CLEAN, output=".")
+    assert len(load_suite(Path()).queries) == 4 and Path("runs.csv").exists()
 
 
 def test_standard_output_is_no_folder(imported):

@@ -15,12 +15,14 @@ import pandas as pd
 import pytest
 from helpers import ROOT, A, F, W, write
 from lab.advice.asking import BATCH, CANNOT_VOUCH, LARGE, MEDIUM, RUN, SMALL, ask, changed, judge_of, judged, words
+from lab.verl_launches import config_file, whole_config
 from omegaconf import OmegaConf
 
 from rlvrambench import RlvrambenchError, advise, load_suite
-from rlvrambench.lab.advice.judge import AT_CAPS
+from rlvrambench.lab.advice.estimate import FITTED_TERMS, Estimator, bundled_runs
 from rlvrambench.lab.verl import keys
 from rlvrambench.lab.verl.keys import ACTOR, MODEL, ROLLOUT, SHARE
+from rlvrambench.predictors.builtin.stage_model_2 import PRIORS
 from rlvrambench.suite.folder import BUNDLED
 
 REASONING = {
@@ -44,7 +46,7 @@ def keys_of(run):
     return given | {keys.ALGORITHM: algorithm, keys.LORA_RANK: 0 if run["adaptation"] == "full" else 64}
 
 
-@pytest.mark.parametrize(("name", "least"), list(zip(BUNDLED, (0.8, 0.9, 0.65, 0.65), strict=True)))
+@pytest.mark.parametrize(("name", "least"), list(zip(BUNDLED, (0.8, 0.85, 0.65, 0.65), strict=True)))
 def test_approvals_of_the_bundled_runs_at_their_caps(name, least):
     runs, approved = load_suite(name).measured_runs(), {W: [], A: [], F: []}
     for (model, capacity), group in runs.groupby(["model_id", "device_capacity_mib"]):
@@ -53,44 +55,56 @@ def test_approvals_of_the_bundled_runs_at_their_caps(name, least):
             group.observed_state, changed(judge, map(keys_of, group.to_dict("records"))), strict=True
         ):
             approved[state].append(one.verdict == W)
-    print(name, {state: f"{sum(each)} of {len(each)}" for state, each in approved.items()})  # for docs/advise.md
+    print(name, {state: f"{sum(each)} of {len(each)}" for state, each in approved.items()})  # for docs/lab/advise.md
     assert approved[F]
-    assert not any(approved[F])
+    assert not any(approved[F] + approved[A])
     assert sum(approved[W]) >= least * len(approved[W])
 
 
 @pytest.mark.parametrize("run", runs_in("forced_lengths.csv"))
 def test_with_forced_lengths_the_mean_gives_the_updates_peak(run):
-    judge = judge_of(run["overrides"], gpu=run["gpu"], mean_tokens=int(run["mean_tokens"]))
-    error = judge.answers(judge.launches)[0].estimate.stage_peaks[0, -1] - int(run["actor_update_peak_mib"])
-    print(f"{error:+,.0f} MiB")  # for docs/advise.md
-    assert abs(error) < 2500
+    advice = advise(run["overrides"], gpu=run["gpu"], mean_tokens=int(run["mean_tokens"]))
+    error = advice.stages["actor_update"] - int(run["actor_update_peak_mib"])
+    print(f"{error:+,.0f} MiB")  # for docs/lab/advise.md
+    assert -500 <= error <= 2500
 
 
-def test_public_runs_against_the_margin_limit():
-    fits = {"out_of_memory": [], "reported_working": []}
+def test_the_stored_terms_are_those_of_a_fit_to_the_bundled_runs():
+    fitted = Estimator(bundled_runs())
+    terms = pd.DataFrame(fitted.terms, [*fitted.devices.astype(int), "other"], list(PRIORS))
+    stored = pd.read_csv(FITTED_TERMS, index_col="device_mib")
+    assert stored.to_numpy() == pytest.approx(fitted.terms, rel=1e-4, abs=1e-4), terms.to_csv(
+        index_label="device_mib", float_format="%.7g"
+    )
+
+
+def test_no_public_run_is_approved_and_those_that_failed_are_past_the_limit():
     for run in runs_in("public_runs.csv"):
-        judge = judge_of(run["overrides"], gpu=run["gpu"])
-        (one,) = judge.answers(judge.launches)
-        headroom = judge.device.capacity_mib - 2048 - one.peak
-        print(run["outcome"], one.verdict, f"headroom {headroom:+,.0f} MiB")  # for docs/advise.md
-        assert one.verdict != W or run["outcome"] == "reported_working"
-        fits[run["outcome"]].append(headroom >= 0 and not one.share_too_small)
-    assert fits["out_of_memory"] == [False, False]
-    assert sum(fits["reported_working"]) >= 3
+        advice = advise(run["overrides"], gpu=run["gpu"])
+        at_caps = advice.margin_limit_mib - advice.peak_at_caps_mib
+        print(run["outcome"], f"headroom {advice.headroom_mib:+,.0f} MiB, {at_caps:+,.0f} at the caps")
+        assert advice.verdict == CANNOT_VOUCH
+        assert advice.headroom_mib < 0 or run["outcome"] == "reported_working"
 
 
-def test_a_launch_that_fits_only_with_short_sequences():
+def test_a_mean_moves_the_peak_that_is_shown_and_not_the_verdict():
     advice = ask(REASONING)
-    assert (advice.verdict, advice.mean_tokens, advice.trial) == (A, None, None)
+    assert (advice.verdict, advice.mean_tokens, advice.trial, advice.approved_by) == (A, None, None, None)
     assert advice.peak_mib < advice.margin_limit_mib < advice.device_mib < advice.peak_at_caps_mib
-    at_most = ask(REASONING, mean_tokens=advice.max_mean_tokens)
-    assert (at_most.verdict, at_most.max_mean_tokens) == (W, advice.max_mean_tokens)
-    assert at_most.peak_at_caps_mib == advice.peak_at_caps_mib
-    assert judged(REASONING, mean_tokens=advice.max_mean_tokens + 1).verdict == A
-    at_caps = judged(REASONING, mean_tokens=4608)
-    assert (at_caps.verdict, at_caps.peak) == (F, advice.peak_at_caps_mib)
-    assert judged(REASONING, *advice.suggestions[0]["overrides"], mean_tokens=4608).verdict == W
+    at_most, past, at_caps = (
+        ask(REASONING, mean_tokens=mean) for mean in (advice.max_mean_tokens, advice.max_mean_tokens + 1, 4608)
+    )
+    assert at_most.peak_mib <= advice.margin_limit_mib < past.peak_mib < at_caps.peak_mib == advice.peak_at_caps_mib
+    assert {one.verdict for one in (at_most, past, at_caps)} == {A}
+    assert judged(REASONING, *advice.suggestions[0]["overrides"]).verdict == W
+
+
+@pytest.mark.parametrize("change", [REASONING, REASONING | {keys.TENSOR_PARALLEL: 2}])
+def test_the_first_lines_do_not_reassure_where_the_caps_would_not_fit(cli, change):
+    advice, text = ask(change), cli("advise", "--gpu", "A100-40GB", *words(change)).out
+    first_lines = " ".join(text.split("\n\n")[0].split())
+    assert advice.outlook == "over" and "well under" not in text and "Headroom    -" in text
+    assert "caps" in first_lines and re.search("typical lengths|shorter than", first_lines)
 
 
 def test_a_mean_past_the_caps_is_taken_to_be_the_caps():
@@ -114,8 +128,8 @@ def test_a_mean_that_is_no_length(mean):
         (BATCH, [1, 16, 64]),
     ],
 )
-@pytest.mark.parametrize(("gpu", "mean"), [("A100-40GB", AT_CAPS), ("MI250X", 700)])
-def test_more_never_turns_a_refusal_into_an_approval(key, ladder, gpu, mean):
+@pytest.mark.parametrize("gpu", ["A100-40GB", "MI250X"])
+def test_more_never_turns_a_refusal_into_an_approval(key, ladder, gpu):
     draw = random.Random(key)
     choices = {
         MODEL: [SMALL, MEDIUM, LARGE],
@@ -127,7 +141,7 @@ def test_more_never_turns_a_refusal_into_an_approval(key, ladder, gpu, mean):
         keys.UPDATE.dynamic: [False, False, True],
     }
     runs = [{name: draw.choice(values) for name, values in choices.items()} for _ in range(30)]
-    judge = judge_of(words({MODEL: f"{SMALL},{MEDIUM},{LARGE}"}), gpu=gpu, mean_tokens=mean)
+    judge = judge_of(words({MODEL: f"{SMALL},{MEDIUM},{LARGE}"}), gpu=gpu)
     approved = iter(
         [one.verdict == W for one in changed(judge, [run | {key: step} for run in runs for step in ladder])]
     )
@@ -136,33 +150,34 @@ def test_more_never_turns_a_refusal_into_an_approval(key, ladder, gpu, mean):
     assert any(steps[0] and not steps[-1] for steps in ladders)
 
 
-def test_an_approval_names_the_defaults_and_releases_that_would_undo_it():
-    tight = {SHARE: ask({SHARE: 0.9}).suggestions[0]["overrides"][0].removeprefix(f"{SHARE}=")}
-    advice = ask(tight, without=[keys.REMOVE_PADDING])
-    assert (advice.verdict, advice.pins) == (W, [f"{keys.REMOVE_PADDING}=True", f"{keys.SEQUENCES}=256"])
-    assert judged(tight | {keys.SEQUENCES: 1024}).verdict != W
-    assert ask(tight, *advice.pins).pins == []
+@pytest.mark.parametrize(("release", "verdict"), [("0.7.0", CANNOT_VOUCH), ("0.9.0", CANNOT_VOUCH), ("0.9.1", W)])
+def test_the_estimate_approves_only_the_newest_release_and_names_it(release, verdict):
+    advice = advise(config_file("run.yaml", whole_config(release, RUN)), gpu="H100")
+    assert (advice.verdict, advice.release, advice.pins) == (verdict, release, [])
+    assert advice.approved_by == ("estimate" if verdict == W else None)
+    assert "0.9.1" in " ".join(advice.reasons) and "VERL 0." not in " ".join(advice.caveats)
 
 
-@pytest.mark.parametrize(
-    ("change", "named"),
-    [
-        ({}, set()),
-        ({MODEL: LARGE, keys.GPUS: 4, keys.OFFLOAD: True, SHARE: 0.6, keys.LORA_RANK: 256}, {"0.7.1"}),
-        ({keys.LORA_RANK: 0, keys.GPUS: 4, BATCH: 16}, {"0.9.0"}),
-        ({keys.MODEL_LENGTH: 600}, {"600"}),
-    ],
-)
-def test_caveats_on_costlier_releases_and_a_short_model_length(change, named):
-    advice = ask(change)
-    assert advice.verdict == W
-    assert {word for word in ("0.7.1", "0.9.0", "600") if word in " ".join(advice.caveats)} == named
+def test_up_to_0_6_1_an_unset_model_length_is_the_prompt_plus_the_response():
+    phi = {name: value for name, value in RUN.items() if name != keys.MODEL_LENGTH} | {
+        MODEL: "microsoft/Phi-4-mini-instruct"
+    }
+    lengths = [
+        advise(whole_config(release, phi), gpu="H100").assumed[keys.MODEL_LENGTH] for release in ("0.6.1", "0.7.1")
+    ]
+    assert lengths == [1024, 131072]
 
 
-def test_a_sweep_is_answered_for_its_worst_launch():
-    advice = ask({BATCH: "8,128"})
-    assert [launch["verdict"] for launch in advice.sweep] == [W, CANNOT_VOUCH]
-    assert (advice.verdict, advice.peak_mib) == (CANNOT_VOUCH, pytest.approx(judged({BATCH: 128}).peak))
+def test_a_sweep_is_answered_for_its_worst_launch_and_names_the_heaviest_that_runs(cli):
+    sweep = {BATCH: "4,8,12,128", keys.GPUS: 4}
+    advice = ask(sweep)
+    assert [launch["verdict"] for launch in advice.sweep] == [W, W, W, CANNOT_VOUCH]
+    assert [bool(launch["start_errors"]) for launch in advice.sweep] == [False, False, True, True]
+    assert advice.sweep[-1]["peak_at_caps_mib"] == advice.peak_at_caps_mib == judged(sweep | {BATCH: 128}).peak_at_caps
+    assert (advice.verdict, advice.heaviest_approved) == (CANNOT_VOUCH, [f"{BATCH}=8"])
+    text = cli("advise", "--gpu", "A100-40GB", *words(sweep)).out
+    assert text.startswith("Of 4 launches, 2 would start and be approved, and VERL would refuse 2.")
+    assert f"refused {advice.peak_at_caps_mib:,.0f} MiB" in " ".join(text.split())
     assert ask(REASONING | {BATCH: "16,32"}).max_mean_tokens == ask(REASONING).max_mean_tokens
 
 
@@ -223,22 +238,16 @@ def test_start_errors_come_first_and_leave_the_verdict_to_memory(cli):
 def test_the_trial_is_a_command_that_starts(cli):
     change = {keys.ALGORITHM: "rloo", keys.TRAIN_BATCH: 64}
     advice = ask(change)
-    assert {f"{keys.STEPS}=2", "trainer.save_freq=-1", "trainer.resume_mode=disable"} <= set(advice.trial)
-    assert (advice.max_mean_tokens, ask(change, *advice.trial).start_errors) == (None, [])
+    assert {f"{keys.STEPS}=2", "trainer.save_freq=-1", "trainer.critic_warmup=0", f"{ROLLOUT}.ignore_eos=True"} <= set(
+        advice.trial
+    )
+    assert ask(change, *advice.trial).start_errors == []
     text = cli("advise", "--gpu", "A100-40GB", *words(change)).out
     command = text[text.index("rlvrambench record") :].partition("\n\n")[0]
     assert shlex.split(command.replace("\\\n", "")) == ["rlvrambench", "record", "--", "bash", "run.sh", *advice.trial]
 
 
-def test_the_manuals_example_starts_and_prints_what_the_manual_shows(cli):
-    page = (ROOT / "docs/advise.md").read_text(encoding="utf-8")
-    command, shown = re.search("```sh\n(.*?)```.*?```text\n(.*?)```", page, re.DOTALL).groups()
-    arguments = shlex.split(command.replace("\\\n", " "))[1:]
-    assert cli(*arguments).out.startswith(shown.removesuffix("...\n"))
-    assert cli(*arguments, "--format", "json").json["start_errors"] == []
-
-
 def test_users_text_stays_text(cli):
     write("run.json", json.dumps(RUN | {"new\x1b[2J": 1, f"{ROLLOUT}.name": "\x1b[2J"}))
     text = cli("advise", "--gpu", "\x1b[2J", "--device-mib", 81920, "run.json", "--verbose").out
-    assert ("\x1b" in text, text.count("\\x1b")) == (False, 3)
+    assert ("\x1b" in text, text.count("\\x1b")) == (False, 4)

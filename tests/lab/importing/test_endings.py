@@ -3,7 +3,7 @@ import re
 import pandas as pd
 import pytest
 from helpers import SHARED, A, F, W, needs_references
-from lab.importing.samples import CLEAN, HOLD_OUT, STATES, table
+from lab.importing.samples import CLEAN, HOLD_OUT, KEYS, STATES, table
 
 from rlvrambench import load_suite
 
@@ -81,6 +81,35 @@ def test_mlflows_finished_is_no_proof_of_fitting(imported, columns, flags):
     assert load_suite("lab").fingerprint == "dfde37a86012"
 
 
+@pytest.mark.parametrize("column", ["_step", "training/global_step", "metrics.step"])
+def test_a_run_that_fell_short_of_its_steps_has_not_fitted(imported, column):
+    runs = with_a_fifth_run(**{column: [100, 1, 100, 100, 3], "trainer.total_training_steps": 100})
+    assert "1 'short of its steps'" in imported(runs).err
+    assert (table().actor_micro_batch.max(), sorted(table().observed_state)) == (16, [A, F, W, W])
+    assert "Left out: 1 run" in imported(runs.assign(**{column: [100, "", 100, 100, ""]})).out
+    assert "Left out" not in imported(runs.drop(columns="trainer.total_training_steps")).out
+
+
+def test_nor_has_one_that_never_updated_the_actor(imported):
+    runs = with_a_fifth_run(**{"trainer.critic_warmup": [0, 0, 2, 0, 3], "total_training_steps": 2})
+    assert "Left out: 1 run" in imported(runs).out
+
+
+@pytest.mark.parametrize(("state", "labels"), [("TIMEOUT", [A, A, F, W, W]), ("crashed", [A, F, W, W])])
+def test_a_stopped_run_that_passed_the_limit_is_above_the_margin(imported, state, labels):
+    imported(with_a_fifth_run(State=[*STATES, state], peak_mib=[*CLEAN.peak_mib, 45000]))
+    assert sorted(table().observed_state) == labels
+
+
+def test_optunas_export(imported):
+    columns = {name: f"params_{key}" for name, key in KEYS.items()} | {"peak_mib": "user_attrs_peak_mib"}
+    trials = with_a_fifth_run(state=["COMPLETE", "FAIL", "COMPLETE", "COMPLETE", "PRUNED"]).rename(columns=columns)
+    trials = trials.drop(columns="oom").assign(system_attrs_fixed_params=str(dict.fromkeys(KEYS.values(), 1)))
+    assert "1 'PRUNED'" in imported(trials.to_csv(), f"{HOLD_OUT} --column oom=state --failed FAIL").err
+    assert load_suite("lab").fingerprint == "dfde37a86012"
+    assert "3 runs gave" in imported(trials.to_csv(), "--column oom=state").out
+
+
 def test_a_peak_below_vllms_share_is_named(imported):
     warnings = imported(CLEAN.assign(peak_mib=[23034, 5, 1204, 36854])).err
     assert re.findall(r"line (\d)", warnings) == ["4", "5"]
@@ -95,4 +124,8 @@ def test_reported_endings(imported):
     assert "Left out: 3 runs" in imported(reported("runs-slurm-states")).out
     assert load_suite("lab").fingerprint == load_suite("clean").fingerprint
     assert "--failed" in imported(reported("runs-exit-codes"), f"{HOLD_OUT} --column oom=exit_code", code=1).err
+    early = imported(reported("runs-ended-early"), "--column oom=State --set device_capacity_mib=81559").out
+    assert "2 configurations" in early and "Left out: 2 runs" in early
+    assert "3 runs gave 2 configurations" in imported(reported("runs-key-in-environment"), "").out
+    assert "4 runs gave 4" in imported(reported("runs-optuna"), "--column oom=state").out
     assert "line 3 (1,204 against 45,864" in imported(reported("runs-low-peak")).err

@@ -1,28 +1,20 @@
-"""Which column of a file of runs holds what, by its name or by the user's flags, and reading its values."""
+"""Which column of a file of runs holds what, by its name or by the user's flags."""
 
-import json
-import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from functools import lru_cache
-from typing import Any
 
-from rlvrambench.errors import RlvrambenchError, SuiteError
-from rlvrambench.files.table import Table, plain_name, trim
-from rlvrambench.files.values import Kind, is_blank, parse, parse_column
-from rlvrambench.lab.recording.record import shareable
+from rlvrambench.errors import RlvrambenchError
+from rlvrambench.files.table import Table, trim
+from rlvrambench.files.values import Kind, is_blank, parse
+from rlvrambench.lab.importing.runs import MEAN_TOKENS, OOM, PEAK
 from rlvrambench.lab.verl import keys
 from rlvrambench.lab.verl.keys import KEYS
-from rlvrambench.lab.verl.unmodelled import KeyClass, active_keys, classify, is_usual, plain_value
-from rlvrambench.suite.columns import CONFIG_KINDS, FURTHER, VARIANT, VERL_KEYS
+from rlvrambench.lab.verl.unmodelled import KeyClass, classify
+from rlvrambench.suite.columns import CONFIG_KINDS, FURTHER
 from rlvrambench.text import listing, quote, squash, unknown
-
-PEAK, OOM = "peak_mib", "oom"
-MEAN_TOKENS, STEPS, FAILING_STAGE = "mean_tokens", "steps", "failing_stage"
-# What else may have been measured of a run. It goes into outcomes.csv, so no task shows it for a target.
-MEASUREMENTS = {MEAN_TOKENS: Kind.NUMBER, STEPS: Kind.COUNT, FAILING_STAGE: None}
 
 TORCH_COUNTER = re.compile(r"max.?memory.?(allocated|reserved)", re.IGNORECASE)
 NOT_THE_PEAK = (
@@ -36,7 +28,7 @@ _ENGINE = "actor_rollout_ref"
 _ENGINE_SECTIONS = (_ENGINE, keys.MODEL_SECTION, keys.ACTOR, f"{keys.ACTOR}.fsdp_config", keys.ROLLOUT)
 _OTHER_SECTIONS = ("trainer.", "data.", "algorithm.")
 
-_TRACKER_PREFIX = re.compile(r"^(?:(?:params?|config|metrics?|summary|tags|attributes)[./:])*\+*")
+_TRACKER_PREFIX = re.compile(r"^(?:(?:params?|config|metrics?|summary|tags|attributes)[./:]|params_|user_attrs_)*\+*")
 _LIST_ITEM = re.compile(r"\.(?:\d+|list_len)$")  # VERL gives MLflow one key for each item of a list
 _METRIC_PREFIX = re.compile(r"(?:metrics?|summary)[./:]")
 # VERL logs these results under the names of two sections of its keys.
@@ -61,7 +53,7 @@ def dotted(header: str) -> str:
 def looks_measured(header: str) -> bool:
     """Whether a tracker marks the column as a result, or its name has the slash of VERL's metrics."""
     folded = header.casefold()
-    is_parameter = folded.startswith(("param", "config"))
+    is_parameter = folded.startswith(("param", "config", "user_attrs"))
     return bool(_METRIC_PREFIX.match(folded)) or ("/" in header and not is_parameter)
 
 
@@ -90,7 +82,7 @@ def key_ending_in(name: str) -> str | None:
 
 def kind_of(name: str) -> Kind | None:
     """What a configuration column, a measurement or a key holds; None is text."""
-    return KEYS[name].kind if name in KEYS else {**CONFIG_KINDS, **MEASUREMENTS}.get(name)
+    return KEYS[name].kind if name in KEYS else {**CONFIG_KINDS, MEAN_TOKENS: Kind.NUMBER}.get(name)
 
 
 def column_of(name: str) -> str:
@@ -266,86 +258,3 @@ def _is_something_else(table: Table, header: str, name: str) -> bool:
     except ValueError:
         return True
     return False
-
-
-Values = list[Any]  # one for each run: a float or text, or None where it is blank
-Columns = dict[str, Values]
-
-
-def read_column(table: Table, header: str, kind: Kind | None) -> Values:
-    """A column's values, as text if it has no kind. A bad cell is logged, and counts as blank."""
-    if kind is None:
-        texts = {cell: plain_text(cell) for cell in set(table.columns[header])}
-        return [texts[cell] for cell in table.columns[header]]
-    return [None if math.isnan(number) else number for number in parse_column(table, header, kind).tolist()]
-
-
-def plain_text(cell: str) -> str | None:
-    """A cell's text in one Unicode form, or None if it is blank."""
-    text = plain_name(cell)
-    return None if is_blank(text) else text
-
-
-def merge_columns(table: Table, name: str, by_header: Columns) -> Values:
-    """Join the columns that hold one thing. One may fill another's blanks, and a contradiction is logged."""
-    merged: Values = [None] * len(table.lines)
-    taken_from = [""] * len(merged)
-    for header, values in by_header.items():
-        clashes = {}
-        for row, value in enumerate(values):
-            if merged[row] is None:
-                merged[row], taken_from[row] = value, header
-            elif value is not None and not is_same(value, merged[row]):
-                first = f"{_shown(merged[row])} by {quote(taken_from[row])}"
-                clashes[row] = f"{name} is {first}, but {_shown(value)} by {quote(header)}; choose one with --column"
-        log_rows(table, "two_values", clashes)
-    return merged
-
-
-def is_same(one: Any, other: Any) -> bool:
-    """Whether two values are equal, whatever the case of their text."""
-    return one.casefold() == other.casefold() if isinstance(one, str) else bool(one == other)
-
-
-def _shown(value: Any) -> str:
-    return quote(value) if isinstance(value, str) else f"{value:.15g}"
-
-
-def log_rows(table: Table, code: str, messages: Mapping[int, str]) -> None:
-    """Log a problem for some rows of a table, given as a message by row."""
-    if messages:
-        by_row = [messages.get(row, "") for row in range(len(table.lines))]
-        table.log.add_rows(code, list(messages), by_row, table.lines, by_row.__getitem__)
-
-
-NULL = "<null>"  # in a record's row, a key that is null. A blank cell is a key that the run did not have
-_VARIANT_WORD = re.compile(r"([\w.]+)=(.*?)(?= [\w.]+=|$)")
-
-
-def shared_values(texts: Mapping[str, str]) -> dict[str, Any]:
-    """The values of some keys' cells. Suites are shared, so text that might be private is withheld, as in a record."""
-    return shareable({key: None if text == NULL else plain_value(text) for key, text in texts.items() if text})
-
-
-def keys_worth_keeping(values: Mapping[str, Any], has_critic: bool) -> dict[str, Any]:
-    """Of one run's keys that no column shows, those that `advise` reads or that may have changed its memory."""
-    active = active_keys(values, has_critic)
-
-    def counts(key: str, value: Any) -> bool:
-        is_read_by_advise = key in keys.ADVICE_KEYS and (key == keys.CRITIC or not key.startswith("critic."))
-        return not is_usual(key, value) or key in active or (is_read_by_advise and plain_value(value) is not None)
-
-    return {key: value for key, value in values.items() if key not in KEYS and counts(key, value)}
-
-
-def kept_keys(configuration: Mapping[Any, Any]) -> dict[str, Any]:
-    """The keys that an import kept of one configuration. An older import has only those in its VARIANT."""
-    variant, cell = configuration.get(VARIANT), configuration.get(VERL_KEYS)
-    if not (isinstance(cell, str) and cell):
-        words = _VARIANT_WORD.findall(variant) if isinstance(variant, str) else []
-        found = {key: text for name, text in words if not is_ours(name) and (key := _other_key(name, name))}
-        return {key: plain_value(text) for key, text in keys_worth_keeping(found, has_critic=False).items()}
-    try:
-        return {key: plain_value(value) for key, value in json.loads(cell).items()}
-    except (ValueError, AttributeError, RecursionError):
-        raise SuiteError(f"{VERL_KEYS} must be a JSON object of VERL's keys, not {quote(cell)}") from None
