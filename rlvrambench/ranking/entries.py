@@ -54,6 +54,7 @@ class Entry:
     baseline: bool = False
     code: dict[str, str] = field(default_factory=dict)  # the predictor, as `predict` takes it
     code_files: Sequence[str] = ()  # the paths of its source in the folder CODE
+    outside_data: str = ""  # what it was trained on beyond this benchmark, in its author's words
 
     @property
     def has_code(self) -> bool:
@@ -138,6 +139,7 @@ def read_entry(folder: Path) -> Entry:
         fingerprints={name: table["fingerprint"] for name, table in suites.items()},
         code={name: table["predictor"] for name, table in suites.items() if "predictor" in table},
         code_files=metadata.get("code", ()),
+        outside_data=metadata.get("outside_data", ""),
     )
 
 
@@ -151,11 +153,12 @@ _KEYS = {
     "description": str,
     "authors": list,
     "link": str,
+    "outside_data": str,
     "code": list,
     "suites": dict,
 }
 _SUITE_KEYS: dict[str, type] = {"label_use": str, "fingerprint": str, "predictor": str}
-_OPTIONAL = ("authors", "link", "code", "predictor")
+_OPTIONAL = ("authors", "link", "outside_data", "code", "predictor")
 _SOURCE_FILE = re.compile(r"((?!\.\.?/)[^/\\:]+/)*[^/\\:]+\.py", re.IGNORECASE)
 _TYPES = {int: "a whole number", str: "text in quotes", list: "a list", dict: "a table"}
 

@@ -15,6 +15,7 @@ from helpers import BASELINE, ROOT, write
 from rlvrambench import RlvrambenchError, rank, score
 from rlvrambench.files import folders
 from rlvrambench.ranking import submit
+from rlvrambench.ranking.entries import read_entry
 
 MINE = Path("leaderboard/submissions/mine")
 SCALE = ROOT / "baselines/scale/logistic.csv"
@@ -183,3 +184,9 @@ def test_names_stand_for_baselines_and_entries(cli, mine):
     assert "none for scale" in cli("score", "mine", "--suite", "scale", code=1).err
     with pytest.raises(RlvrambenchError, match="Did you mean stage_model"):
         rank([], baselines=["stage_modl"])
+
+
+def test_outside_data_is_read(mine):
+    assert read_entry(MINE).outside_data == ""
+    write(MINE / "entry.toml", 'outside_data = "Simulated runs"\n' + (MINE / "entry.toml").read_text(encoding="utf-8"))
+    assert read_entry(MINE).outside_data == "Simulated runs"
