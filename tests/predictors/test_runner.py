@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,9 +8,10 @@ import pytest
 from helpers import BASELINE, ROOT, A, F, W, copy_suite, edit, write
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import RidgeClassifier
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier
 
-from rlvrambench import PredictorError, baseline, components, from_estimator, load_suite, predict, score
+from rlvrambench import PredictorError, SuiteError, baseline, components, from_estimator, load_suite, predict, score
 from rlvrambench.predictors.runner import run
 
 GPUS, TRACK = "gpu_count_transfer", "horizon_transfer"
@@ -104,6 +106,19 @@ def test_from_estimator(task):
     assert mean.predicted_peak_mib[task.targets.query_id[0]] == task.sources.max_completed_run_peak_mib.mean()
     with pytest.raises(PredictorError, match="scikit-learn estimator"):
         from_estimator(RidgeClassifier)
+
+
+@pytest.mark.parametrize("peaks", [[30000.0], [30000.0, np.nan], [30000.0, 30000.0]])
+def test_one_measured_peak_is_the_answer_of_any_regressor(task, peaks):
+    sources = task.sources[: len(peaks)].assign(max_completed_run_peak_mib=peaks)
+    answer = run(from_estimator(KNeighborsRegressor(3)), [replace(task, sources=sources)])
+    assert answer.predicted_peak_mib.tolist() == [30000] * 3
+
+
+@pytest.mark.parametrize("function", [score, predict])
+def test_a_task_is_no_suite(task, function):
+    with pytest.raises(SuiteError, match="not as a Task"):
+        function("source_label", suite=task)
 
 
 def test_the_manuals_examples_run(cli):

@@ -107,7 +107,10 @@ def _regress(model: Any, describe: Features, task: Task) -> Floats:
     completed = task.sources[task.sources[MEASURED_PEAK].notna()]
     if completed.empty:  # all that is known of the peak is that it passed the capacity
         return Terms(task.targets).C + 1
-    model.fit(describe(completed), column(completed, MEASURED_PEAK))
+    peaks = column(completed, MEASURED_PEAK)
+    if len(set(peaks)) == 1:  # some regressors refuse a single source, or sources that all have one peak
+        return np.full(len(task.targets), peaks[0])
+    model.fit(describe(completed), peaks)
     return np.asarray(np.maximum(np.ravel(model.predict(describe(task.targets))), 0), dtype=np.float64)
 
 
