@@ -6,15 +6,17 @@ import sys
 import tempfile
 import traceback
 import uuid
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
-from importlib.machinery import PathFinder
+from importlib.machinery import NamespaceLoader, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from rlvrambench.errors import PredictorError, SuiteError
 from rlvrambench.files.reading import BASELINES, DATA, shown
+from rlvrambench.files.writing import real_path
 from rlvrambench.predictors.builtin.learned import from_estimator
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.suite.tasks import Predictor
@@ -24,9 +26,10 @@ _STAND_IN = """import pathlib
 __file__ = {path}
 exec(compile(pathlib.Path(__file__).read_bytes(), __file__, "exec"))
 """
-_PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
+_PACKAGE_FOLDERS = ("site-packages", "dist-packages", ".dist-info", ".egg-info")
 _PYTHON_AND_US = (Path(os.__file__).resolve().parent, Path(__file__).resolve().parents[1], DATA, BASELINES)
 _OUR_FRAMES = ("rlvrambench.predictors.loading", "rlvrambench.predictors.runner", "contextlib", "importlib")
+_STATS_BY_TIME = SourceFileLoader.path_stats
 
 
 @contextmanager
@@ -142,53 +145,47 @@ def _as_function(given: Any, what: str) -> Predictor:
 
 @contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
-    """As when Python runs a script, modules in `folder` can be imported; but only until the block ends.
+    """As when Python runs a script: modules in `folder` can be imported, and each of the user's is read as it is now.
 
-    Otherwise the next predictor's `import helper` would find this one's.
+    None stays imported, or the next predictor's `import helper` would find this one's.
     """
-    path_before, shadowing = list(sys.path), _shadowing_modules(folder)
-    for name in shadowing:
-        del sys.modules[name]
-    modules_before = set(sys.modules)
+    path_before, callers_modules = list(sys.path), _unimport_users_modules()
     sys.path.insert(0, str(folder))
     importlib.invalidate_caches()
+    SourceFileLoader.path_stats = _stats_by_content  # type: ignore[method-assign, assignment]
     try:
         yield
     finally:
-        added = {folder, *(Path(entry).resolve() for entry in sys.path if entry not in path_before)}
-        imported = {
-            name for name in set(sys.modules) - modules_before if _import_root(name) in added and not _is_library(name)
-        }
-        for name in imported:
-            del sys.modules[name]
-        sys.modules.update(shadowing)
+        SourceFileLoader.path_stats = _STATS_BY_TIME  # type: ignore[method-assign]
+        _unimport_users_modules()
+        sys.modules.update(callers_modules)
         sys.path[:] = path_before
 
 
-def _shadowing_modules(folder: Path) -> dict[str, ModuleType]:
-    """The user's modules that were imported from elsewhere, and would hide those of their names in `folder`."""
-    packages = {name for name in sys.modules if "." not in name and not _is_library(name)}
-    found = {
-        name: PathFinder.find_spec(name, [str(folder)]) for name in packages if _import_root(name) not in (None, folder)
-    }
-    hidden = {name for name, spec in found.items() if spec and spec.origin}
-    return {name: module for name, module in sys.modules.items() if name.partition(".")[0] in hidden}
+def _stats_by_content(loader: SourceFileLoader, path: str) -> Mapping[str, Any]:
+    """Cached bytecode is keyed by the source's size and its time in seconds, which a quick edit leaves as they were."""
+    stats = _STATS_BY_TIME(loader, path)
+    return stats if is_installed(real_path(Path(path))) else {**stats, "mtime": zlib.crc32(loader.get_data(path))}
 
 
-def _import_root(name: str) -> Path | None:
-    """The folder on the import path that a module's top package was found in."""
-    facts = getattr(sys.modules.get(name.partition(".")[0]), "__dict__", {})
-    place = next(iter(facts.get("__path__", ())), None) or facts.get("__file__")
-    return Path(place).parent.resolve() if isinstance(place, str) else None
+def _unimport_users_modules() -> dict[str, ModuleType]:
+    """Take them out of `sys.modules`. A package with compiled parts stays, since few can be imported twice."""
+    staying = {"__main__", "__mp_main__"}
+    for name, module in list(sys.modules.items()):
+        package = name.partition(".")[0]
+        if package not in staying and not _is_users_source(module):
+            staying.add(package)
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] not in staying}
 
 
-def _is_library(name: str) -> bool:
-    package, home = name.partition(".")[0], _import_root(name)
-    if package in sys.stdlib_module_names or package in ("rlvrambench", "__main__", "__mp_main__"):
-        return True
-    return home is not None and home.name in _PACKAGE_FOLDERS
+def _is_users_source(module: ModuleType) -> bool:
+    facts = getattr(module, "__dict__", {})  # asking for an attribute would load a lazy module
+    file = facts.get("__file__")
+    if not isinstance(file, str):
+        return isinstance(facts.get("__loader__"), NamespaceLoader)  # a folder without __init__.py
+    return file.endswith(".py") and not is_installed(real_path(Path(file)))
 
 
 def is_installed(path: Path) -> bool:
     """Whether a file is part of Python, of an installed package or of this one, and so is none of the user's."""
-    return not _PACKAGE_FOLDERS.isdisjoint(path.parts) or any(map(path.is_relative_to, _PYTHON_AND_US))
+    return any(part.endswith(_PACKAGE_FOLDERS) for part in path.parts) or any(map(path.is_relative_to, _PYTHON_AND_US))

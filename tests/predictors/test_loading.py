@@ -1,5 +1,7 @@
 """Other people's predictors, as they really write them."""
 
+import importlib
+import os
 import sys
 from pathlib import Path
 
@@ -35,6 +37,26 @@ def test_a_helper_that_the_caller_imported_is_neither_used_nor_lost(monkeypatch)
     write("theirs/helper.py", f"LABEL = {F!r}")
     assert labels("theirs/model.py") == {F}
     assert sys.modules.pop("helper") is mine
+
+
+@pytest.mark.parametrize("caller_imports_it", [False, True])
+@pytest.mark.parametrize(
+    ("file", "module"),
+    [("edited.py", "edited"), ("bare/edited.py", "bare.edited"), ("on_the_path/edited.py", "edited")],
+)
+def test_an_edit_within_the_same_second_is_seen(monkeypatch, file, module, caller_imports_it):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.syspath_prepend(Path("on_the_path").resolve())
+    write("model.py", f"def predict(task):\n    import {module} as m\n    return [m.PEAK] * len(task.targets)")
+    for peak, label in ((30000, W), (90000, F), (20000, W)):
+        os.utime(write(file, f"PEAK = {peak}"), (0, 0))
+        if caller_imports_it:
+            importlib.invalidate_caches()
+            importlib.import_module(module)
+        assert labels("model.py") == labels("model:predict") == {label}
+    assert (sys.modules.pop(module, None) is not None) == caller_imports_it
+    sys.modules.pop("bare", None)
 
 
 def test_a_change_of_folder_does_not_move_the_output(cli):
