@@ -12,21 +12,13 @@ from rlvrambench.suite.tasks import Predictor
 
 @dataclass(frozen=True)
 class BuiltIn:
-    """A baseline.
+    """A baseline."""
 
-    Attributes:
-        function: Where its function of a task is, as module:name in this folder.
-        description: Its method, in a sentence.
-        blind_on: The bundled suites whose labels played no part in making it.
-        ours: Whether this project made it. The others were published with RLVRAMBench.
-        added_later: Whether it came after the first release, so that a stored entry may have its name.
-    """
-
-    function: str
+    function: str  # of a task, as module:name in this folder
     description: str
-    blind_on: tuple[str, ...] = ()
-    ours: bool = False
-    added_later: bool = False
+    blind_on: tuple[str, ...] = ()  # the bundled suites whose labels played no part in making it
+    ours: bool = False  # the others were published with RLVRAMBench
+    added_later: bool = False  # after the first release, so a stored entry may have its name
 
     @property
     def predict(self) -> Predictor:
