@@ -27,8 +27,14 @@ def submit(
         LabelUse | None,
         typer.Option(
             help="blind: fixed without seeing the suite's labels. post_hoc: not known to have been. "
-            "pooled: fitted on outcomes from outside each task."
+            "pooled: fitted on this benchmark's outcomes from outside each task."
         ),
+    ] = None,
+    blind_on: Annotated[
+        list[str] | None, typer.Option(metavar="SUITE", help="It is blind on this suite, whatever --label-use is.")
+    ] = None,
+    outside_data: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Other measurements or simulations that it was trained on.")
     ] = None,
     description: Annotated[str | None, typer.Option(help="The method, in a sentence.")] = None,
     authors: Annotated[list[str] | None, typer.Option("--author", metavar="NAME", help="Repeat it for each.")] = None,
@@ -46,19 +52,21 @@ def submit(
     if path is not None and predictor is not None:
         raise typer.BadParameter("pass FILE|DIR or --predictor, not both")
     has_answers = path is not None or predictor is not None
-    if not update and not (has_answers and label_use):
+    if not update and not (has_answers and (label_use or blind_on)):
         raise typer.BadParameter("a new entry needs --label-use, and FILE|DIR or --predictor")
-    if not has_answers and all(given is None for given in (label_use, description, link)) and not authors:
-        raise typer.BadParameter("--update needs FILE|DIR, --predictor, --label-use, --description, --author or --link")
+    if not (has_answers or authors or blind_on) and {label_use, description, link, outside_data} == {None}:
+        raise typer.BadParameter("--update needs FILE|DIR, --predictor, or a field to change, such as --description")
     draft = storing.Draft(
         name=name,
         source=path,
         suites={loaded.name: loaded for loaded in map(resolve, chosen_or_all(suite, data))},
         predictor=predictor,
         label_use=label_use.value if label_use else None,
+        blind_on=blind_on or (),
         description=description,
         authors=[author for author in authors if author.strip()] if authors else None,
         link=link,
+        outside_data=outside_data,
         replace=replace,
         update=update,
     )

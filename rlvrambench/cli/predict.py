@@ -19,9 +19,10 @@ from rlvrambench.cli.common import (
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import shown
 from rlvrambench.files.writing import check_outputs, csv_text
-from rlvrambench.predictors import audit as auditing
+from rlvrambench.predictors.audit import LIMITS, run_audited
 from rlvrambench.predictors.builtin.registry import BUILT_INS
-from rlvrambench.predictors.runner import rounded
+from rlvrambench.predictors.fresh import Run, run_afresh
+from rlvrambench.predictors.runner import rounded, run
 from rlvrambench.scoring.evidence import load_scope
 from rlvrambench.suite.folder import ALL
 
@@ -46,20 +47,20 @@ def predict(
     check_outputs(paths.values(), suite_inputs(which))
 
     tasks = {name: list(loaded.tasks(scope.track)) for name, loaded in scope.suites.items()}
-    first = auditing.run_traced(predictor, tasks, progress=progress)
-    if audit:
-        auditing.check_labels_unread(first.traces)
-    first.raise_error()
-    if audit:
-        auditing.audit(predictor, tasks, first.answers)
-        for name, answers in first.answers.items():
+    if predictor in BUILT_INS and not audit:  # it opens no file, and needs no process of its own
+        result = Run({name: run(predictor, progress(tasks[name], shown(name))) for name in tasks})
+    elif not audit:
+        result = run_afresh(predictor, tasks, progress=progress)
+        result.report()
+    else:
+        result = run_audited(predictor, scope.suites, tasks, progress)
+        for name, answers in result.answers.items():
             note(f"audit passed on {shown(name)}: none of {len(answers):,} answers changed")
-        note(auditing.LIMITS)
+        note(LIMITS)
 
     if scope.is_overall:
         output.mkdir(parents=True, exist_ok=True)
-    inputs = {path for trace in first.traces.values() for path in trace.read}
-    save([(paths[name], csv_text(rounded(answers))) for name, answers in first.answers.items()], inputs)
+    save([(paths[name], csv_text(rounded(answers))) for name, answers in result.answers.items()], result.trace.read)
 
 
 def _check_output(output: Path, is_folder: bool) -> None:

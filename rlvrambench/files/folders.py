@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -37,27 +38,33 @@ def write_folder(
 
     The new folder is built beside the old one and shown to `check`, which may raise, before the two are swapped.
     """
-    folder = real_path(folder)
-    replaced = {folder / name for name in (*contents, *outdated)}
+    real = real_path(folder)
+    replaced = {real / name for name in (*contents, *outdated) if not (real / name).is_dir()}
 
     def left_out(parent: str, names: list[str]) -> list[str]:
         return [name for name in names if Path(parent, name) in replaced]
 
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
-            new = Path(scratch, folder.name)
-            if folder.exists():
-                shutil.copytree(folder, new, symlinks=True, ignore=left_out)
+        real.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=real.parent, prefix=".") as scratch:
+            new = Path(scratch, real.name)
+            if real.exists():
+                shutil.copytree(real, new, symlinks=True, ignore=left_out)
             _remove_emptied_folders(new, outdated)
             if linked := [name for name in contents if real_path(new / name) != new / name]:
                 raise RlvrambenchError(f"{shown(folder / linked[0])} lies behind a link; move that, and try again")
             write_files({new / name: content for name, content in contents.items()}, make_folders=True)
             check(new)
-            swap_in(new, folder)
+            _swap_in(new, real)
+    except RlvrambenchError as error:
+        error.args = (str(error).replace(shown(new), shown(folder)),)  # the user knows no scratch folder
+        raise
+    except shutil.Error as error:
+        source, _, text = error.args[0][0]  # it lists each file that failed, with Python's text of the error
+        why = re.sub(r"^\[Errno \d+\] |: '.*|`.*` ", "", text).lower()
+        raise RlvrambenchError(f"cannot write {shown(folder)}, and keep {shown(source)} in it: {why}") from None
     except OSError as error:
-        why = error.args[0][0][2] if isinstance(error, shutil.Error) else error.strerror or str(error)
-        raise RlvrambenchError(f"cannot write {shown(folder)}: {why.lower()}") from None
+        raise RlvrambenchError(f"cannot write {shown(folder)}: {(error.strerror or str(error)).lower()}") from None
 
 
 def _remove_emptied_folders(folder: Path, removed: Collection[str]) -> None:
@@ -66,7 +73,7 @@ def _remove_emptied_folders(folder: Path, removed: Collection[str]) -> None:
             (folder / parent).rmdir()
 
 
-def swap_in(new: Path, folder: Path) -> None:
+def _swap_in(new: Path, folder: Path) -> None:
     """Put the folder `new` in the place of `folder`. Whatever was there is left at `new`, for the caller to remove."""
     with uninterrupted():
         if not folder.exists():

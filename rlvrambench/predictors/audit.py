@@ -1,154 +1,110 @@
-"""Catch honest mistakes: watch which files a predictor opens, and run it again where the usual leaks stop working."""
+"""Catch honest mistakes: see which files a predictor opens, and run it again where the usual leaks stop working."""
 
 import hashlib
 import os
-import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import chdir, contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass, field
-from functools import cache, partial
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rlvrambench.errors import PredictorError, RlvrambenchError
-from rlvrambench.files.reading import shown
+from rlvrambench.errors import PredictorError
+from rlvrambench.files.reading import MIB, decode_text, shown
+from rlvrambench.files.writing import real_path
 from rlvrambench.predictors.alignment import rotated
+from rlvrambench.predictors.fresh import Run, TaskProgress, Tasks, run_afresh
 from rlvrambench.predictors.loading import is_installed
-from rlvrambench.predictors.processes import call_afresh, ended_by_sigterm
-from rlvrambench.predictors.runner import run
 from rlvrambench.problems import EXAMPLES
-from rlvrambench.suite.columns import KEY, PREDICTED, PREDICTED_PEAK, PROBABILITIES, QUERY_ID, SOURCE
+from rlvrambench.states import STATES
+from rlvrambench.suite.columns import KEY, OBSERVED, PREDICTED, PREDICTED_PEAK, PROBABILITIES, QUERY_ID, SOURCE
+from rlvrambench.suite.folder import BUNDLED
+from rlvrambench.suite.loading import resolve
+from rlvrambench.suite.suite import Suite
 from rlvrambench.suite.tasks import Task
-from rlvrambench.text import printable
+from rlvrambench.text import printable, squash
 
 LIMITS = "The audit is a check, not a sandbox: only reading the code shows labels that are built into it."
 
-Tasks = Mapping[str, list[Task]]  # by suite
-TaskProgress = Callable[[list[Task], str], Iterable[Task]]  # wraps the tasks of a named suite, as they are run
+_SEARCHED_MIB = 20  # of each file, for a copy of a suite's labels
+_ROWS_OF_A_COPY = 10  # fewer may be an example
 
 
-@dataclass
-class Trace:
-    """The files that were used while a predictor was loaded and run, by their full paths."""
-
-    read: set[Path] = field(default_factory=set)
-    modules: dict[Path, str] = field(default_factory=dict)  # the user's own, with their names in `sys.modules`
-
-    def label_files(self) -> list[Path]:
-        """Those that hold a suite's labels. Any folder with queries.csv is a suite."""
-        outcomes = (path for path in sorted(self.read) if path.name.casefold() == "outcomes.csv")
-        return [path for path in outcomes if path.with_name("queries.csv").exists()]
+def run_audited(spec: str, suites: Mapping[str, Suite], tasks: Tasks, progress: TaskProgress | None = None) -> Run:
+    """Run a predictor in a fresh process, and raise PredictorError unless it passes the audit."""
+    first = run_afresh(spec, tasks, progress=progress)
+    check_labels_unread(first.trace.read, suites)
+    first.report()
+    audit(spec, suites, tasks, first.answers)
+    return first
 
 
-_traces: list[Trace] = []  # those being recorded
+def check_labels_unread(files: Iterable[Path], suites: Mapping[str, Suite]) -> None:
+    """Refuse a predictor whose files include any suite's labels, or a copy of a bundled suite's or of these."""
+    for path in sorted(files):
+        if is_label_file(path):
+            fault = f"opened a suite's labels, {shown(path)}"
+        elif copied := _suite_copied_in(path, suites):
+            fault = f"has a copy of {printable(copied)}'s outcomes.csv in {shown(path)}"
+        else:
+            continue
+        raise PredictorError(
+            f"audit failed: the predictor {fault}. "
+            "A method that learns from this benchmark's outcomes outside its task is pooled, and may enter the board "
+            f"with --label-use pooled. Any other learns from task.sources alone.\n{LIMITS}"
+        )
 
 
-@contextmanager
-def _traced() -> Iterator[Trace]:
-    """Record the files that Python opens or runs in this process, until the block ends."""
-    _install_hook()
-    _traces.append(Trace())
-    try:
-        yield _traces[-1]
-    finally:
-        _traces.pop()
+def is_label_file(path: Path) -> bool:
+    """Any folder with queries.csv is a suite. Its outcomes.csv may be a link, or be reached by one."""
+    names = (path, real_path(path))
+    return any(name.name.casefold() == "outcomes.csv" and name.with_name("queries.csv").exists() for name in names)
 
 
-@cache
-def _install_hook() -> None:
-    """Python never removes an audit hook, so there is one, which is idle unless a trace is being recorded."""
-    sys.addaudithook(_record)
-
-
-def _record(event: str, arguments: tuple[Any, ...]) -> None:
-    trace = next(reversed(_traces), None)
-    if trace is None or event not in ("open", "exec"):
-        return
-    with suppress(OSError, TypeError, ValueError, AttributeError):  # such as an open descriptor, which has no path
-        name = os.fsdecode(arguments[0] if event == "open" else arguments[0].co_filename)
-        path = Path(os.path.realpath(name))
-        if path.is_file() and (event == "exec" or not arguments[2] & os.O_WRONLY):
-            trace.read |= {path, Path(name).absolute()}  # a suite's file may be a link, or be reached by one
-            if event == "exec" and not is_installed(path):
-                trace.modules.setdefault(path, _module_name(name))
-
-
-def _module_name(file: str) -> str:
-    """Empty for a file that was run without being imported."""
-    modules = reversed(list(sys.modules.items()))
-    return next((name for name, module in modules if getattr(module, "__dict__", {}).get("__file__") == file), "")
-
-
-@dataclass
-class TracedRun:
-    """A predictor's answers and traces by suite, up to its error if it had one."""
-
-    answers: dict[str, pd.DataFrame] = field(default_factory=dict)
-    traces: dict[str, Trace] = field(default_factory=dict)
-    error: RlvrambenchError | None = None
-
-    def raise_error(self) -> None:
-        """Raise the error, if there was one."""
-        if self.error:
-            raise self.error
-
-
-def _no_progress(tasks: list[Task], _: str) -> list[Task]:
-    return tasks
-
-
-def run_traced(
-    spec: str, tasks: Tasks, folder: Path = Path(), working_folder: Path = Path(), progress: TaskProgress = _no_progress
-) -> TracedRun:
-    """Run the predictor in `folder` on each suite. Its error is kept, since the traces may show its cause."""
-    result = TracedRun()
-    with chdir(working_folder), redirect_stdout(sys.stderr), ended_by_sigterm():  # what it prints is not the result
-        for suite in tasks:
-            try:
-                with _traced() as result.traces[suite]:
-                    result.answers[suite] = run(spec, progress(tasks[suite], printable(suite)), folder)
-            except RlvrambenchError as error:
-                result.error = PredictorError(f"{printable(suite)}: {error}") if len(tasks) > 1 else error
-                break
-    return result
-
-
-def run_afresh(spec: str, tasks: Tasks, folder: Path, working_folder: Path) -> TracedRun:
-    """As `run_traced`, in a new process. That has no suite cached, so any way of loading one opens its files."""
-    return call_afresh(partial(run_traced, spec, tasks, folder, working_folder))
-
-
-def check_labels_unread(traces: Mapping[str, Trace], pooled: Collection[str] = ()) -> None:
-    """Refuse a predictor that opened any suite's labels, but on the suites where it is declared pooled."""
-    for suite, trace in traces.items():
-        if suite not in pooled and (files := trace.label_files()):
-            raise PredictorError(
-                f"audit failed on {printable(suite)}: the predictor opened a suite's labels, {shown(files[0])}. "
-                "A method that learns from outcomes outside its task is pooled, and may enter the board with "
-                f"--label-use pooled. Any other learns from task.sources alone.\n{LIMITS}"
-            )
+def _suite_copied_in(path: Path, suites: Mapping[str, Suite]) -> str | None:
+    """The suite whose runs stand in this text with their true labels, in any order of rows and columns."""
+    if is_installed(real_path(path)) or not path.is_file():
+        return None
+    with path.open("rb") as file:
+        lines = decode_text(file.read(_SEARCHED_MIB * MIB)).replace("\t", ",").splitlines()
+    labels = set(map(squash, STATES))
+    labelled = (line for line in map(squash, lines) if any(label in line for label in labels))
+    labels_beside: dict[str, set[str]] = {}  # for each cell, the labels on its lines
+    for line in labelled:
+        cells = set(re.split(r"""[,;|"']""", line))
+        for cell in cells:
+            labels_beside.setdefault(cell, set()).update(labels & cells)
+    shares = {}  # suites have runs in common, so it is a copy of the one that it has most of
+    for suite in [*suites.values(), *map(resolve, BUNDLED)] if labels_beside else []:
+        runs = zip(map(squash, suite.outcomes[KEY]), map(squash, suite.outcomes[OBSERVED]), strict=True)
+        is_true = [label in labels_beside[id_] for id_, label in runs if labels_beside.get(id_)]
+        if is_true and all(is_true) and len(is_true) >= min(_ROWS_OF_A_COPY, len(suite.outcomes)):
+            shares[suite.name] = len(is_true) / len(suite.outcomes)
+    return max(shares, key=lambda name: shares[name], default=None)
 
 
 def audit(
     spec: str,
+    suites: Mapping[str, Suite],
     tasks: Tasks,
     answers: Mapping[str, pd.DataFrame],
-    pooled: Collection[str] = (),
+    *,
+    pooled: bool = False,
     folder: Path = Path(),
-    working_folder: Path = Path(),
+    environment: Mapping[str, str] = os.environ,
 ) -> None:
-    """Raise PredictorError unless a fresh process repeats `answers` with the targets reordered.
+    """Raise PredictorError unless a fresh process repeats `answers` with the targets reordered and another `hash()`.
 
-    The tasks are also reversed and given other ids, but on the `pooled` suites, where looking beyond a task is allowed.
+    The tasks are also reversed and given other ids, unless the predictor is pooled, and so may look beyond a task.
     """
     changed = {suite: [rotated(task) for task in tasks[suite]] for suite in tasks}
-    for suite in tasks.keys() - set(pooled):
-        changed[suite] = [_with_aliases(task) for task in reversed(changed[suite])]
-    again = run_afresh(spec, changed, folder, working_folder)
-    check_labels_unread(again.traces, pooled)
+    if not pooled:
+        changed = {suite: [_with_aliases(task) for task in reversed(changed[suite])] for suite in tasks}
+    other_seed = "3" if environment.get("PYTHONHASHSEED") == "2" else "2"
+    again = run_afresh(spec, changed, folder=folder, environment={**environment, "PYTHONHASHSEED": other_seed})
+    if not pooled:
+        check_labels_unread(again.trace.read, suites)
     if again.error:
         raise PredictorError(f"audit failed with other ids and in another order: {again.error}\n{LIMITS}")
 
@@ -160,7 +116,8 @@ def audit(
                 f"audit failed on {printable(suite)}: {len(changes):,} of {len(second):,} answers changed "
                 f"with other ids and in another order\n{examples(changes, 'was {}, then {}')}\n"
                 "Look for answers that were sorted or merged and then lost their index (a query_id column cures that), "
-                f"state kept between tasks, a lookup by id, or randomness without a seed.\n{LIMITS}"
+                "state kept between tasks, a lookup by id, randomness without a seed, "
+                f"or a use of hash() or of the order of a set.\n{LIMITS}"
             )
 
 

@@ -48,7 +48,7 @@ def user_errors(where: str) -> Iterator[None]:
 
 
 @contextmanager
-def loaded(predictor: Any, folder: Path) -> Iterator[Predictor]:
+def loaded(predictor: Any) -> Iterator[Predictor]:
     """The function of a predictor in any form. Afterwards the working folder and the imports are as they were."""
     with chdir(Path.cwd()):
         if not isinstance(predictor, str):
@@ -57,7 +57,7 @@ def loaded(predictor: Any, folder: Path) -> Iterator[Predictor]:
             yield BUILT_INS[predictor].predict
         else:
             source, name = split_spec(predictor)
-            with _imported(source, folder) as module:
+            with _imported(source) as module:
                 yield _as_function(_member(module, source, name), f"{printable(name)} in {shown(source)}")
 
 
@@ -72,21 +72,21 @@ def split_spec(spec: str) -> tuple[str, str]:
     return source, name
 
 
-def is_module(source: str, folder: Path = Path()) -> bool:
+def is_module(source: str) -> bool:
     """Whether `source` is a module's name, and not a file's."""
     is_dotted_name = all(part.isidentifier() for part in source.split("."))
-    return is_dotted_name and not source.lower().endswith(".py") and not (folder / source).is_file()
+    return is_dotted_name and not source.lower().endswith(".py") and not Path(source).is_file()
 
 
 @contextmanager
-def _imported(source: str, folder: Path) -> Iterator[ModuleType]:
-    if is_module(source, folder):
-        with _importing_from(folder.resolve()):
+def _imported(source: str) -> Iterator[ModuleType]:
+    if is_module(source):
+        with _importing_from(Path.cwd()):
             with user_errors(f"loading {source}"):
                 module = importlib.import_module(source)
             yield module
         return
-    path = folder / source
+    path = Path(source)
     if not path.is_file():
         raise PredictorError(f"{shown(path)} is not a file")
     with _importing_from(path.resolve().parent), _importable_name(path.resolve()) as name:

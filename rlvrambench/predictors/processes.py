@@ -1,90 +1,79 @@
 """Calling a function in a fresh process, and leaving none of a predictor's workers behind."""
 
-import logging
-import multiprocessing
 import os
+import pickle
 import signal
+import subprocess
+import sys
+import tempfile
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 import psutil
 
 from rlvrambench.errors import PredictorError
-from rlvrambench.problems import LOGGER
+from rlvrambench.signals import stops_as_ctrl_c
 
 T = TypeVar("T")
 
-_GRACE_SECONDS = 2
-_STOPPED = 130  # the command's exit code for any request to stop
-_KILL = getattr(signal, "SIGKILL", signal.SIGTERM)  # Windows has only the second, which there cannot be caught
+_GRACE_SECONDS = 2  # for a predictor to clean up, once it has answered or was asked to stop
+_PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; del sys.argv[2:]; import {__name__} as m; m.serve(sys.argv.pop())"
 
 
-def call_afresh(function: Callable[[], T]) -> T:
-    """The function's result in a new Python process, which shares no state with this one and does not outlive it."""
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    child = context.Process(target=_serve, args=(theirs,))
-    child.start()
-    try:
-        theirs.close()
-        ours.send(function)
-        result: T = ours.recv()
-        child.join(timeout=5)
-    except (EOFError, ConnectionError):
-        raise PredictorError("the predictor's process ended without an answer") from None
-    finally:
-        if hasattr(os, "killpg") and child.pid:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, _KILL)  # the child, and any workers that the predictor started
-        child.kill()
-        child.join()
+def call_afresh(function: Callable[[], T], folder: Path, environment: Mapping[str, str]) -> T:
+    """The function's result in a new Python process, which starts in `folder` and does not outlive this one."""
+    with tempfile.TemporaryDirectory() as mailbox:
+        Path(mailbox, "call").write_bytes(pickle.dumps((os.getpid(), function)))
+        import_path = [Path(entry).absolute() for entry in sys.path]
+        child = subprocess.Popen(
+            [sys.executable, "-u", "-c", _PROGRAM, mailbox, *import_path],
+            cwd=folder,
+            env=environment,
+            stdout=2,  # what a predictor prints is not the result
+            start_new_session=True,  # a group of its own, so that its workers can be ended with it
+        )
+        try:
+            child.wait()
+        except KeyboardInterrupt:
+            child.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(_GRACE_SECONDS)
+            raise
+        finally:
+            _kill_with_workers(child.pid)
+            child.wait()
+        try:
+            result: T = pickle.loads(Path(mailbox, "result").read_bytes())
+        except (FileNotFoundError, EOFError, pickle.UnpicklingError):
+            how = f"by signal {-child.returncode}" if child.returncode < 0 else f"with exit code {child.returncode}"
+            raise PredictorError(f"the predictor's process ended without an answer, {how}") from None
     return result
 
 
-def _serve(parent: Connection) -> None:
-    if hasattr(os, "setsid"):
-        os.setsid()  # a group of its own, so that the parent can end all of it
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    multiprocessing.set_start_method(None, force=True)  # a predictor's pool gets the system's default, as elsewhere
-    os.dup2(2, 1)  # what a predictor prints is not the result
-    LOGGER.setLevel(logging.ERROR)  # the first run has given every warning
-    parent.send(parent.recv()())
+def serve(mailbox: str) -> None:
+    """The new process's side of `call_afresh`."""
+    parent, function = pickle.loads(Path(mailbox, "call").read_bytes())
+    _end_after(psutil.Process(parent).wait)
+    with suppress(KeyboardInterrupt), stops_as_ctrl_c():
+        Path(mailbox, "result").write_bytes(pickle.dumps(function()))
+    _end_after(lambda: time.sleep(_GRACE_SECONDS))  # Python would wait for any thread that the predictor left running
 
 
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        _end_with_workers()
+def _end_after(wait: Callable[[], object]) -> None:
+    def end() -> None:
+        wait()
+        _kill_with_workers(os.getpid())
+
+    threading.Thread(target=end, daemon=True).start()
 
 
-def _end_with_workers() -> None:
-    for pid in [worker.pid for worker in psutil.Process().children(recursive=True)]:
-        with suppress(OSError):
-            os.kill(pid, _KILL)
-    os._exit(_STOPPED)
-
-
-@contextmanager
-def ended_by_sigterm() -> Iterator[None]:
-    """While a predictor runs, SIGTERM ends this process and its workers, even if it waits for them or catches all."""
-    our_pid, timer = os.getpid(), threading.Timer(_GRACE_SECONDS, _end_with_workers)
-
-    def stop(*_: object) -> None:
-        if os.getpid() != our_pid or timer.is_alive():  # a forked worker inherits this handler
-            _end_with_workers()
-        timer.start()
-        raise KeyboardInterrupt  # its chance to clean up
-
-    if threading.current_thread() is not threading.main_thread():  # no other may set a handler
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, stop)
-    try:
-        yield
-    finally:
-        if timer.is_alive():
-            _end_with_workers()
-        signal.signal(signal.SIGTERM, before)
+def _kill_with_workers(pid: int) -> None:
+    with suppress(OSError):  # they have all ended
+        if sys.platform == "win32":  # which has no groups
+            os.kill(pid, signal.SIGTERM)
+        else:
+            os.killpg(pid, signal.SIGKILL)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -27,11 +26,13 @@ from rlvrambench.text import listing, plural, printable, squash, unknown
 
 
 @overload
-def predict(predictor: Any, *, suite: Literal["all"]) -> dict[str, pd.DataFrame]: ...
+def predict(predictor: Any, *, suite: Literal["all"], audit: bool = False) -> dict[str, pd.DataFrame]: ...
 @overload
-def predict(predictor: Any, *, suite: SuiteLike = "core", track: str | None = None) -> pd.DataFrame: ...
 def predict(
-    predictor: Any, *, suite: SuiteLike = "core", track: str | None = None
+    predictor: Any, *, suite: SuiteLike = "core", track: str | None = None, audit: bool = False
+) -> pd.DataFrame: ...
+def predict(
+    predictor: Any, *, suite: SuiteLike = "core", track: str | None = None, audit: bool = False
 ) -> pd.DataFrame | dict[str, pd.DataFrame]:
     """Run a predictor on each task of a suite.
 
@@ -40,16 +41,25 @@ def predict(
             'package.module:name'.
         suite: A bundled suite's name, a suite's folder, a `Suite`, or 'all' for every bundled suite.
         track: Run only this track's tasks.
+        audit: Run it in fresh processes, and look for leaks. It must then be named by its file or module.
 
     Returns:
         A submission, sorted by `query_id`: `predicted_state` and, if the predictor gave them, `predicted_peak_mib`,
         the three probabilities, `limiting_stage` and any other columns of its own. For 'all', a dict of those by suite.
 
     Raises:
-        PredictorError: It raised an exception, or gave a malformed answer, on any task.
+        PredictorError: It raised an exception, or gave a malformed answer, on any task; or it failed the audit.
     """
     scope = load_scope(suite, track)
-    answers = {name: run(predictor, each.tasks(scope.track)) for name, each in scope.suites.items()}
+    if not audit:
+        answers = {name: run(predictor, each.tasks(scope.track)) for name, each in scope.suites.items()}
+    elif isinstance(predictor, str):
+        from rlvrambench.predictors.audit import run_audited  # which is built on this module
+
+        tasks = {name: list(each.tasks(scope.track)) for name, each in scope.suites.items()}
+        answers = run_audited(predictor, scope.suites, tasks).answers
+    else:
+        raise PredictorError("the audit loads a predictor afresh, so name it as 'file.py:name' or 'module:name'")
     return answers if scope.is_overall else answers[scope.name]
 
 
@@ -76,10 +86,10 @@ def baseline(name: str) -> Predictor:
     return predictor
 
 
-def run(predictor: Any, tasks: Iterable[Task], folder: Path = Path()) -> pd.DataFrame:
-    """As `predict`, on any tasks. The predictor's file or module is looked for in `folder`."""
+def run(predictor: Any, tasks: Iterable[Task]) -> pd.DataFrame:
+    """As `predict`, on any tasks, in this process."""
     name = printable(predictor if isinstance(predictor, str) else getattr(predictor, "__name__", "the predictor"))
-    with loaded(predictor, folder) as function:
+    with loaded(predictor) as function:
         runner = _Runner(function, name)
         submission = _stacked([runner.answer(task) for task in tasks])
     is_built_in = isinstance(predictor, str) and predictor in BUILT_INS  # whose formulas are known to be in MiB

@@ -1,27 +1,29 @@
-"""An entry's code: the source files that a predictor used, and the packages that it declares."""
+"""An entry's code: the source and data files that a predictor used, and the packages that it needs."""
 
-import ast
+import os
 import platform
 import re
 import sys
 import tomllib
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from importlib import metadata
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 
 from rlvrambench.errors import PredictorError
-from rlvrambench.files.reading import decode_text, read_bytes, shown
-from rlvrambench.predictors.loading import is_module, split_spec
-from rlvrambench.problems import announce
+from rlvrambench.files.reading import MIB, decode_text, read_bytes, shown
+from rlvrambench.files.writing import real_path
+from rlvrambench.predictors.loading import is_installed, is_module, split_spec
+from rlvrambench.predictors.tracing import Trace
 from rlvrambench.text import listing, printable
+from rlvrambench.version import __version__
 
-_LIMIT_MIB = 4  # of one source file
-_ALWAYS_THERE = {"rlvrambench", "numpy", "pandas", "scipy", "sklearn", *sys.stdlib_module_names}
+LIMIT_MIB = 20  # of all of an entry's source and data files
 _SCRIPT_BLOCK = re.compile(r"^# /// script[ \t]*\n((?:#.*\n)*?)# ///[ \t]*$", re.MULTILINE)
 
 
@@ -31,6 +33,7 @@ class Code:
 
     predictor: str  # as `predict` takes it, in that folder
     files: dict[str, bytes]  # by their paths there
+    environment: dict[str, str] = field(default_factory=dict)  # the versions that it ran with
 
     @property
     def main_file(self) -> str:
@@ -43,6 +46,15 @@ class Code:
             "write a .py file with a function that calls it"
         )
 
+    def mentions(self, text: str) -> bool:
+        """Whether any of its files holds this text."""
+        return any(os.fsencode(text) in content for content in self.files.values())
+
+    def under(self, folder: str) -> "Code":
+        """The same, one or more folders further down. Only a predictor that is named by its file can be moved."""
+        files = {f"{folder}/{name}": content for name, content in self.files.items()}
+        return replace(self, predictor=f"{folder}/{self.predictor}", files=files)
+
 
 def _possible_files(spec: str) -> list[str]:
     source, _ = split_spec(spec)
@@ -50,30 +62,77 @@ def _possible_files(spec: str) -> list[str]:
     return [source] if source.lower().endswith(".py") else [f"{path}/__init__.py", f"{path}.py"]
 
 
+def own_folder(spec: str) -> Path:
+    """The folder that holds a predictor's file, or the top package of its module."""
+    source, _ = split_spec(spec)
+    if not is_module(source):
+        return real_path(Path(source)).parent
+    package = source.partition(".")[0]
+    found = PathFinder.find_spec(package, [str(Path.cwd()), *sys.path])
+    if found is None and package not in sys.modules:  # it may be installed for editing, with a finder of its own
+        found = find_spec(package)
+    place = found and next(iter(found.submodule_search_locations or ()), found.origin)
+    return real_path(Path(place).parent if place else Path())
+
+
 def read_files(paths: Mapping[str, Path]) -> dict[str, bytes]:
-    """The source in each file, in the order of the names."""
-    return {name: read_bytes(paths[name], _LIMIT_MIB) for name in sorted(paths)}
+    """The bytes of each file, in the order of the names."""
+    return {name: read_bytes(paths[name], LIMIT_MIB) for name in sorted(paths)}
 
 
-def collect(spec: str, modules: Mapping[Path, str]) -> Code:
-    """The code of a predictor that has run. `modules` are the user's files that it ran, with their modules' names."""
+def check_size(sizes: Mapping[str, int]) -> None:
+    """Refuse files that are too large for an entry, taken together."""
+    if sum(sizes.values()) > LIMIT_MIB * MIB:
+        largest = [f"{name} ({sizes[name] / MIB:,.1f} MiB)" for name in sorted(sizes, key=lambda name: -sizes[name])]
+        raise PredictorError(f"an entry holds at most {LIMIT_MIB} MiB of code and data, not {listing(largest, 5)}")
+
+
+def collect(spec: str, folder: Path, trace: Trace) -> Code:
+    """The code of a predictor that has run: the user's modules, and the other files that it read in its own folder."""
     source, function = split_spec(spec)
-    script = None if is_module(source) else Path(source).resolve()
-    paths = {}
-    for path, module in modules.items():
-        if script and path.is_relative_to(script.parent):
-            paths[path.relative_to(script.parent).as_posix()] = path
+    script = None if is_module(source) else real_path(Path(source))
+    paths = {name: path for path in (trace.read | trace.seen) - set(trace.modules) if (name := _name_in(folder, path))}
+    for path, module in trace.modules.items():
+        if path.is_relative_to(folder) and (script or not module):
+            paths[path.relative_to(folder).as_posix()] = path
         elif module:  # wherever it was found, this is where an import of its name finds it
             paths[module.replace(".", "/") + ("/__init__.py" if path.name == "__init__.py" else ".py")] = path
-    sources = {name: path for name, path in paths.items() if name.lower().endswith(".py")}
-    return Code(f"{script.name if script else source}:{function}", read_files(sources))
+    paths = {name: path for name, path in paths.items() if path.is_file()}
+    check_size({name: path.stat().st_size for name, path in paths.items()})
+    packages = trace.packages - {module.partition(".")[0] for module in trace.modules.values()}
+    return Code(f"{script.name if script else source}:{function}", read_files(paths), _versions(packages))
+
+
+def _name_in(folder: Path, path: Path) -> str | None:
+    """None for a file that lies elsewhere, if only through a link, or that is hidden, as secrets often are."""
+    opened, real = Path(os.path.normpath(path)), real_path(path)
+    if not real.is_relative_to(folder) or is_installed(real):
+        return None
+    name = (opened if opened.is_relative_to(folder) else real).relative_to(folder)
+    return None if any(part.startswith(".") for part in name.parts) else name.as_posix()
+
+
+def _versions(imported: Iterable[str]) -> dict[str, str]:
+    """Of Python, and of the installed packages that have these modules, by their names on PyPI."""
+    providers = {**metadata.packages_distributions(), "rlvrambench": ["rlvrambench"]}
+    packages = {package for module in imported for package in providers.get(module, ()) if package}
+    return {name: version for name in ["python", *sorted(packages)] if (version := installed_version(name))}
+
+
+def installed_version(package: str) -> str | None:
+    """None for a package that is not installed. This one can run from a clone, without being so."""
+    try:
+        known = {"python": platform.python_version(), "rlvrambench": __version__}
+        return known.get(package) or metadata.version(package)
+    except (metadata.PackageNotFoundError, ValueError):
+        return None
 
 
 def check_packages_of(spec: str) -> None:
     """As `check_packages`, for a predictor that has yet to run, and would fail on the first import that it lacks."""
     for name in _possible_files(spec):
         if Path(name).is_file():
-            return check_packages(read_bytes(name, _LIMIT_MIB), name)
+            return check_packages(read_bytes(name, LIMIT_MIB), name)
 
 
 def check_packages(source: bytes, file: str) -> None:
@@ -85,13 +144,10 @@ def check_packages(source: bytes, file: str) -> None:
     for requirement in requirements:
         if requirement.marker and not requirement.marker.evaluate():
             continue
-        try:
-            version = metadata.version(requirement.name)
-        except metadata.PackageNotFoundError:
-            if requirement.name != "rlvrambench":  # which can run from a clone, without being installed
-                missing.append(str(requirement))
-            continue
-        if not requirement.specifier.contains(version, prereleases=True):
+        version = installed_version(requirement.name)
+        if version is None:
+            missing.append(str(requirement))
+        elif not requirement.specifier.contains(version, prereleases=True):
             missing.append(f"{requirement} (this is {version})")
     if missing:
         raise PredictorError(
@@ -114,26 +170,3 @@ def _declared(source: bytes, file: str) -> tuple[SpecifierSet, list[Requirement]
         return SpecifierSet(python), [Requirement(package) for package in packages]
     except (ValueError, RecursionError) as error:
         raise PredictorError(f"{fault} cannot be read: {printable(str(error).splitlines()[0][:200])}") from None
-
-
-def warn_of_undeclared_packages(code: Code) -> None:
-    """Name the installed packages that the code imports, and that whoever reruns it would not know to install."""
-    own = {part.removesuffix(".py") for name in code.files for part in name.split("/")}
-    imported = {name for source in code.files.values() for name in _imports(source)} - own - _ALWAYS_THERE
-    providers = metadata.packages_distributions() if imported else {}
-    _, requirements = _declared(code.files[code.main_file], code.main_file)
-    declared = {canonicalize_name(requirement.name) for requirement in requirements}
-    used = [providers[name] for name in sorted(imported) if name in providers]
-    if undeclared := [names[0] for names in used if declared.isdisjoint(map(canonicalize_name, names))]:
-        announce(
-            f"the code imports packages that it does not declare: {listing(undeclared)}. "
-            f"List them under dependencies in a `# /// script` block (PEP 723) in {shown(code.main_file)}"
-        )
-
-
-def _imports(source: bytes) -> Iterator[str]:
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]

@@ -2,15 +2,15 @@
 
 import os
 import re
-import tomllib
 import unicodedata
 import urllib.parse
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from rlvrambench.errors import RlvrambenchError, SubmissionError
 from rlvrambench.files.reading import read_text, shown
@@ -24,7 +24,7 @@ from rlvrambench.version import FORMAT_VERSION
 
 SUBMISSIONS = Path("leaderboard", "submissions")
 METADATA = "entry.toml"
-CODE = "code"  # the folder of an entry's source files
+CODE = "code"  # the folder of an entry's source and data files
 UNDECLARED = "undeclared"  # the label use of a loose file
 
 
@@ -53,7 +53,8 @@ class Entry:
     fingerprints: dict[str, str] = field(default_factory=dict)  # of each suite as it was when the entry was made
     baseline: bool = False
     code: dict[str, str] = field(default_factory=dict)  # the predictor, as `predict` takes it
-    code_files: Sequence[str] = ()  # the paths of its source in the folder CODE
+    code_files: Sequence[str] = ()  # the paths of its files in the folder CODE
+    environment: dict[str, str] = field(default_factory=dict)  # the versions that its code ran with
     outside_data: str = ""  # what it was trained on beyond this benchmark, in its author's words
 
     @property
@@ -117,116 +118,101 @@ def read_entry(folder: Path) -> Entry:
             raise RlvrambenchError(f"{shown(file)} is not a plain file; an entry holds no links, pipes or devices")
     metadata = read_metadata(path)
     # An entry may be older than a baseline of its name. It still opens, and a board lists it under its folder.
-    check_not_a_baseline(metadata["name"], (name for name, built_in in BUILT_INS.items() if not built_in.added_later))
-    suites = metadata["suites"]
+    check_not_a_baseline(metadata.name, (name for name, built_in in BUILT_INS.items() if not built_in.added_later))
+    suites = metadata.suites
     if set(files) != set(suites):
         raise RlvrambenchError(
             f"{shown(path)} declares the suites {listing(sorted(suites))}, "
             f"but its folder has .csv files for {listing(files) or 'none'}"
         )
-    for name in metadata.get("code", ()):
+    for name in metadata.code:
         file = folder / CODE / name
         if not file.is_file() or file.resolve() != folder.resolve() / CODE / name:
             raise RlvrambenchError(f"{shown(path)} lists {shown(file)}, which is missing or is not a plain file")
     return Entry(
-        name=metadata["name"],
+        name=metadata.name,
         predictions=dict(files),
         origin=folder.as_posix(),
-        description=metadata["description"],
-        authors=metadata.get("authors", ()),
-        link=metadata.get("link", ""),
-        label_use={name: table["label_use"] for name, table in suites.items()},
-        fingerprints={name: table["fingerprint"] for name, table in suites.items()},
-        code={name: table["predictor"] for name, table in suites.items() if "predictor" in table},
-        code_files=metadata.get("code", ()),
-        outside_data=metadata.get("outside_data", ""),
+        description=metadata.description,
+        authors=metadata.authors,
+        link=metadata.link,
+        label_use={name: table.label_use for name, table in suites.items()},
+        fingerprints={name: table.fingerprint for name, table in suites.items()},
+        code={name: table.predictor for name, table in suites.items() if table.predictor},
+        code_files=metadata.code,
+        environment=metadata.environment,
+        outside_data=metadata.outside_data,
     )
 
 
 _LIMIT_MIB = 1
 _MAX_NAME = 64
 _MAX_DOTS = 2000  # the memory that a dotted key takes to parse grows with the square of its length
-
-_KEYS = {
-    "format_version": int,
-    "name": str,
-    "description": str,
-    "authors": list,
-    "link": str,
-    "outside_data": str,
-    "code": list,
-    "suites": dict,
-}
-_SUITE_KEYS: dict[str, type] = {"label_use": str, "fingerprint": str, "predictor": str}
-_OPTIONAL = ("authors", "link", "outside_data", "code", "predictor")
-_SOURCE_FILE = re.compile(r"((?!\.\.?/)[^/\\:]+/)*[^/\\:]+\.py", re.IGNORECASE)
-_TYPES = {int: "a whole number", str: "text in quotes", list: "a list", dict: "a table"}
+_INNER_PATH = re.compile(r"((?!\.\.?/)[^/\\:]+/)*[^/\\:]+")
 
 
-def read_metadata(path: Path) -> dict[str, Any]:
+class SuiteTable(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """What entry.toml says of one suite."""
+
+    label_use: str
+    fingerprint: str
+    predictor: str = ""
+
+
+class Metadata(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """An entry.toml."""
+
+    format_version: int
+    name: str
+    description: str
+    authors: list[str] = []
+    link: str = ""
+    outside_data: str = ""
+    code: list[str] = []
+    environment: dict[str, str] = {}
+    suites: dict[str, SuiteTable]
+
+    def check(self, where: str) -> None:
+        """Raise an error that lists each value that is of the right type, but not allowed."""
+        if faults := list(self._faults()):
+            raise RlvrambenchError("\n  ".join([f"{where}:", *faults[:20]]))
+
+    def _faults(self) -> Iterator[str]:
+        if not 0 < len(self.name.strip()) <= _MAX_NAME:
+            yield f"name must have 1 to {_MAX_NAME} characters"
+        if self.link and not (re.fullmatch(r"https?://[^\s<>]+", self.link) and self.link.isprintable()):
+            yield f"link must be an http:// or https:// address, not {quote(self.link)}"
+        for key in ("name", "description", "authors", "outside_data"):
+            # Python keeps the bytes of an argument that the locale cannot decode as lone surrogates.
+            if re.search("[\ud800-\udfff]", "".join(getattr(self, key))):
+                yield f"{key} is not valid text in this locale; use a UTF-8 one"
+        for name in self.code:
+            if not (name.isprintable() and len(name) < 200 and _INNER_PATH.fullmatch(name)):
+                yield f"code must list short paths inside the folder {CODE}, with no : or \\, not {quote(name)}"
+        if not self.suites:
+            yield "suites is empty"
+        for name, table in self.suites.items():
+            if table.label_use not in list(LabelUse):
+                yield f"suites.{shown(name)}: {unknown('label_use', table.label_use, LabelUse)}"
+            if table.predictor and not self.code:
+                yield f"suites.{shown(name)}: it names a predictor, but code lists no file"
+
+
+def read_metadata(path: Path) -> Metadata:
     """A checked entry.toml."""
     text = read_text(path, _LIMIT_MIB)
     if text.count(".") > _MAX_DOTS:
         raise RlvrambenchError(f"{shown(path)} has more full stops than the limit of {_MAX_DOTS:,}")
     try:
-        metadata = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise RlvrambenchError(f"{shown(path)} is not valid TOML: {printable(str(error)[:200])}") from None
-    check_metadata(metadata, shown(path))
+        table = msgspec.toml.decode(text)
+        if table.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+            raise RlvrambenchError(f"{shown(path)}: this rlvrambench reads only format_version = {FORMAT_VERSION}")
+        metadata = msgspec.convert(table, Metadata)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        what = "does not describe an entry" if isinstance(error, msgspec.ValidationError) else "is not valid TOML"
+        raise RlvrambenchError(f"{shown(path)} {what}: {printable(str(error)[:200])}") from None
+    metadata.check(shown(path))
     return metadata
-
-
-def check_metadata(metadata: dict[str, Any], where: str) -> None:
-    """Raise an error that lists every fault."""
-    version = metadata.get("format_version")
-    if isinstance(version, int) and version != FORMAT_VERSION:
-        raise RlvrambenchError(f"{where}: this rlvrambench reads only format_version = {FORMAT_VERSION}")
-    well_typed: dict[str, Any] = {key: value for key, value in metadata.items() if type(value) is _KEYS.get(key)}
-    faults = _table_faults(metadata, _KEYS) + _text_faults(well_typed)
-    if "suites" in well_typed:
-        faults += _suite_faults(well_typed["suites"], has_code=bool(well_typed.get("code")))
-    for name in well_typed.get("code", ()):
-        if not (isinstance(name, str) and name.isprintable() and len(name) < 200 and _SOURCE_FILE.fullmatch(name)):
-            faults.append(f"code must list paths of .py files inside the folder {CODE}, not {quote(str(name))}")
-    if faults:
-        raise RlvrambenchError("\n  ".join([f"{where}:", *faults[:20]]))
-
-
-def _table_faults(table: dict[str, Any], keys: dict[str, type]) -> list[str]:
-    faults = [unknown("key", key, keys) for key in table if key not in keys]
-    for key, kind in keys.items():
-        if key in table and type(table[key]) is not kind:
-            faults.append(f"{key} must be {_TYPES[kind]}")
-        elif key not in table and key not in _OPTIONAL:
-            faults.append(f"{key} is missing")
-    return faults
-
-
-def _text_faults(fields: dict[str, Any]) -> list[str]:
-    faults = []
-    if "name" in fields and not 0 < len(fields["name"].strip()) <= _MAX_NAME:
-        faults.append(f"name must have 1 to {_MAX_NAME} characters")
-    authors, link = fields.get("authors", []), fields.get("link", "")
-    if not all(isinstance(author, str) for author in authors):
-        faults.append("authors must be a list of names in quotes")
-    if link and not (re.fullmatch(r"https?://[^\s<>]+", link) and link.isprintable()):
-        faults.append(f"link must be an http:// or https:// address, not {quote(link)}")
-    # Python keeps the bytes of an argument that the locale cannot decode as lone surrogates.
-    texts = {key: fields.get(key, "") for key in ("name", "description")} | {"authors": "".join(map(str, authors))}
-    undecoded = [key for key, text in texts.items() if re.search("[\ud800-\udfff]", text)]
-    return faults + [f"{key} is not valid text in this locale; use a UTF-8 one" for key in undecoded]
-
-
-def _suite_faults(suites: dict[str, Any], has_code: bool) -> list[str]:
-    faults = [] if suites else ["suites is empty"]
-    for name, table in suites.items():
-        found = _table_faults(table, _SUITE_KEYS) if isinstance(table, dict) else ["must be a table"]
-        if not found and table["label_use"] not in list(LabelUse):
-            found.append(unknown("label_use", table["label_use"], LabelUse))
-        if not found and "predictor" in table and not has_code:
-            found.append("it names a predictor, but code lists no file")
-        faults += [f"suites.{shown(name)}: {fault}" for fault in found]
-    return faults
 
 
 _NOT_A_FOLDER = re.compile(r"^[.\s]|[.\s]$|[/\\]|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)

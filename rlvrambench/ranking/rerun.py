@@ -3,30 +3,25 @@
 No command but `submit --predictor` and `rerun` runs an entry's code.
 """
 
-import os
-import sys
-import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-
-import pandas as pd
 
 from rlvrambench.errors import PredictorError, RlvrambenchError
 from rlvrambench.files.reading import shown
-from rlvrambench.files.writing import write_files
-from rlvrambench.predictors import audit
-from rlvrambench.predictors.audit import Tasks, Trace
+from rlvrambench.files.writing import real_path
+from rlvrambench.predictors.audit import check_labels_unread
 from rlvrambench.predictors.builtin.registry import BUILT_INS
-from rlvrambench.predictors.loading import is_installed
+from rlvrambench.predictors.fresh import TaskProgress, run_afresh
 from rlvrambench.predictors.runner import rounded
 from rlvrambench.ranking.code import (
     Code,
     check_packages,
     check_packages_of,
     collect,
+    installed_version,
+    own_folder,
     read_files,
-    warn_of_undeclared_packages,
 )
 from rlvrambench.ranking.entries import (
     CODE,
@@ -38,41 +33,53 @@ from rlvrambench.ranking.entries import (
     submitted_folder,
     submitted_folders,
 )
+from rlvrambench.ranking.isolation import Answers, check_copy, file_list, users_files
 from rlvrambench.ranking.lookup import find_entry
 from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.suite import Suite
 from rlvrambench.text import listing, plural, printable
 
-Answers = Mapping[str, pd.DataFrame]  # by suite
-
-# Libraries read these of their own accord, for time zones, fonts or the number of cores.
-_SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share", "~/.cache", "~/.config", sys.prefix)
-
 
 def run_for_entry(
-    spec: str, suites: Mapping[str, Suite], pooled: Collection[str], progress: audit.TaskProgress
+    spec: str, suites: Mapping[str, Suite], pooled: Collection[str], progress: TaskProgress
 ) -> tuple[Code, Answers]:
     """A predictor's code and answers, once a copy of that code has given the same answers by itself."""
     if spec in BUILT_INS:
         raise PredictorError(f"{spec} is a baseline, and so is on every board already")
     check_packages_of(spec)
-    tasks = {name: list(suite.tasks()) for name, suite in suites.items()}
-    first = audit.run_traced(spec, tasks, progress=progress)
-    audit.check_labels_unread(first.traces, pooled)
-    first.raise_error()
+    folder, tasks = own_folder(spec), {name: list(suite.tasks()) for name, suite in suites.items()}
+    first = run_afresh(spec, tasks, watch=[folder], progress=progress)
+    if not pooled:  # otherwise the copy shows on which suites it opens them
+        check_labels_unread(first.trace.read, suites)
+    first.report()
 
-    modules = {path: name for trace in first.traces.values() for path, name in trace.modules.items()}
-    code = collect(spec, modules)
+    code = collect(spec, folder, first.trace)
     answers = {name: rounded(answer) for name, answer in first.answers.items()}
-    try:
-        _check_copy(code, tasks, answers, pooled)
-    except PredictorError as error:
-        lines = [str(error), "Nothing was stored."]
-        if left_behind := [path for path in _users_files(first.traces) if path not in modules]:
-            lines.insert(1, f"The original read {_names(left_behind)}, but an entry stores only Python source.")
-        raise PredictorError("\n".join(lines)) from None
-    warn_of_undeclared_packages(code)
-    return code, answers
+    layouts = [code]
+    if len(code.files) > len(first.trace.modules) and ".py:" in code.predictor and Path.cwd() in folder.parents:
+        layouts.append(code.under(folder.relative_to(Path.cwd()).as_posix()))  # for paths from the working folder
+    for layout in layouts:
+        try:
+            used = _check_code(layout, suites, answers, pooled)
+            return used if used == layout else _check_code(used, suites, answers, pooled), answers
+        except PredictorError as error:
+            lines = [str(error)]
+    stored = {*first.trace.modules, *(real_path(folder / name) for name in code.files)}
+    if left_behind := [path for path in users_files(first.trace.read) if path not in stored]:
+        rule = f"an entry holds only files that lie under {shown(folder)} and are not hidden"
+        lines.append(f"The original read {file_list(left_behind)}, but {rule}.")
+    raise PredictorError("\n".join([*lines, "Nothing was stored."]))
+
+
+def _check_code(code: Code, suites: Mapping[str, Suite], expected: Answers, pooled: Collection[str]) -> Code:
+    """The code without any file that a copy of it does not open, which another process may have read."""
+    if code.predictor not in BUILT_INS or code.files:
+        check_packages(code.files[code.main_file], code.main_file)
+    opened = set()
+    for is_pooled in (False, True):  # apart, or labels that one suite left in a cache would reach the others unseen
+        if group := {name: suite for name, suite in suites.items() if (name in pooled) == is_pooled}:
+            opened |= check_copy(code, group, expected, is_pooled)
+    return replace(code, files={name: content for name, content in code.files.items() if name in opened})
 
 
 @dataclass(frozen=True)
@@ -117,9 +124,12 @@ def _rerun_entry(entry: Entry, available: Mapping[str, Suite], was_named: bool) 
     stored = {name: found.to_frame() for name, found in read_predictions(entry, suites).items()}
     files = read_files({name: Path(entry.origin, CODE, name) for name in entry.code_files})
     pooled = [name for name in suites if entry.label_use[name] == LabelUse.pooled]
-    for predictor in dict.fromkeys(entry.code[name] for name in suites):
-        tasks = {name: list(suite.tasks()) for name, suite in suites.items() if entry.code[name] == predictor}
-        _check_copy(Code(predictor, files), tasks, stored, pooled, built_in=entry.baseline)
+    try:
+        for predictor in dict.fromkeys(entry.code[name] for name in suites):
+            its_suites = {name: suite for name, suite in suites.items() if entry.code[name] == predictor}
+            _check_code(Code(predictor, files), its_suites, stored, pooled)
+    except PredictorError as error:
+        raise PredictorError("\n".join([str(error), *_other_versions(entry)])) from None
 
     count = plural(sum(map(len, stored.values())), "answer")
     parts = [f"its code gives its {count} on {listing(suites)}, and passes the audit"]
@@ -128,51 +138,7 @@ def _rerun_entry(entry: Entry, available: Mapping[str, Suite], was_named: bool) 
     return "; ".join([*parts, not_run] if skipped else parts)
 
 
-def _check_copy(code: Code, tasks: Tasks, expected: Answers, pooled: Collection[str], built_in: bool = False) -> None:
-    """Run the code with nothing beside it, from an empty working folder: once as it is, and once under the audit."""
-    if not built_in:
-        check_packages(code.files[code.main_file], code.main_file)
-    # Pooled suites go last, or labels that they had left in a cache would reach the others unseen.
-    tasks = {suite: tasks[suite] for suite in sorted(tasks, key=lambda suite: suite in pooled)}
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
-        scratch = Path(temporary).resolve()
-        folder = scratch / CODE
-        write_files({folder / name: source for name, source in code.files.items()}, make_folders=True)
-        started = scratch.stat().st_mtime
-        try:
-            copy = audit.run_afresh(code.predictor, tasks, folder, Path(tempfile.mkdtemp(dir=scratch)))
-            audit.check_labels_unread(copy.traces, pooled)
-            if copy.error:
-                raise PredictorError(f"the stored code cannot run by itself, from another working folder: {copy.error}")
-            used = _users_files(copy.traces)
-            # What is newer than the copy was made by the run itself.
-            if lacking := [path for path in used if scratch not in path.parents and path.stat().st_mtime < started]:
-                raise PredictorError(f"the stored code cannot run by itself: it reads {_names(lacking)}, outside it")
-            _check_same(expected, copy.answers)
-            audit.audit(code.predictor, tasks, copy.answers, pooled, folder, Path(tempfile.mkdtemp(dir=scratch)))
-        except PredictorError as error:
-            raise PredictorError(str(error).replace(str(folder), CODE)) from None
-
-
-def _check_same(expected: Answers, answers: Answers) -> None:
-    lines = []
-    for suite, answer in answers.items():
-        if found := audit.differences(expected[suite], rounded(answer)):
-            lines.append(f"{printable(suite)}: {len(found):,} of {len(answer):,} answers differ")
-            lines.append(audit.examples(found, "is {} in the predictions, but {} in this run"))
-    if lines:
-        causes = "Look for a changed file, randomness without a seed, or another version of a package."
-        raise PredictorError("\n".join(["the stored code does not give the entry's predictions.", *lines, causes]))
-
-
-def _users_files(traces: Mapping[str, Trace]) -> list[Path]:
-    """Those that were read and that another machine may lack. A suite's files are for the audit to judge."""
-    system = [Path(os.path.expanduser(name)).resolve() for name in _SYSTEM]  # noqa: PTH111 (it needs no home folder)
-    exempt = [*system, *(file.parent for trace in traces.values() for file in trace.label_files())]
-    read = {path.resolve() for trace in traces.values() for path in trace.read if path.suffix != ".pyc"}
-    outside = (path for path in read if not is_installed(path) and not any(map(path.is_relative_to, exempt)))
-    return sorted(filter(Path.exists, outside))
-
-
-def _names(paths: list[Path]) -> str:
-    return ", ".join(map(shown, paths[:5])) + (" and more" if len(paths) > 5 else "")
+def _other_versions(entry: Entry) -> Iterator[str]:
+    for package, then in entry.environment.items():
+        if (now := installed_version(package)) != then:
+            yield printable(f"It was made with {package} {then}, and here that is {now or 'not installed'}.")

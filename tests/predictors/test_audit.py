@@ -3,11 +3,14 @@
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
-from helpers import CORE, ROWS, copy_suite, write
+from helpers import CORE, ROWS, W, copy_suite, tiny_suite, write
+from predictors.forking import fork_instead
 
-from rlvrambench import load_suite
-from rlvrambench.predictors import audit
+from rlvrambench import PredictorError, load_suite, predict
+from rlvrambench.predictors import fresh
+from rlvrambench.predictors.audit import run_audited
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.predictors.processes import call_afresh
 
@@ -15,9 +18,13 @@ GPUS = "gpu_count_transfer"
 
 
 @pytest.fixture(autouse=True)
-def _in_this_process(monkeypatch):
-    """Starting a process takes most of an audit's time, and only a cached suite needs one to be seen."""
-    monkeypatch.setattr(audit, "call_afresh", lambda function: function())
+def _quickly(monkeypatch):
+    fork_instead(monkeypatch)
+
+
+@pytest.fixture
+def real_processes(monkeypatch):
+    monkeypatch.setattr(fresh, "call_afresh", call_afresh)
 
 
 def refusal(cli, source, track=GPUS):
@@ -95,9 +102,50 @@ def test_opening_any_suites_labels_is_pooled(cli, place, line):
     assert "outcomes.csv" in error
 
 
-def test_labels_from_a_cached_suite(cli, monkeypatch):
-    monkeypatch.setattr(audit, "call_afresh", call_afresh)
+def test_labels_from_a_cached_suite(cli, real_processes):
     assert "pooled" in refusal(cli, ON_IMPORT.format("rlvrambench.score('source_label', resamples=0).details()"))
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda table: table.to_csv(index=False),
+        lambda table: table.to_csv(sep=";", quoting=1, lineterminator="\r\n").encode("utf-8-sig"),
+        lambda table: table[["observed_state", "configuration_id"]][::-1].to_csv(sep="\t").upper().encode("utf-16"),
+        lambda table: table[:30].to_json(orient="records"),
+    ],
+)
+def test_a_copy_of_the_labels_under_any_name(cli, save):
+    write("prior.dat", save(pd.read_csv(CORE.with_name("scale") / "outcomes.csv")))
+    error = refusal(cli, ON_IMPORT.format("open('prior.dat', 'rb').close()"), "horizon_transfer")
+    assert "a copy of scale's outcomes.csv in" in error
+    assert "prior.dat" in error
+
+
+def test_tables_that_only_look_like_the_labels_pass():
+    outcomes = pd.read_csv(CORE / "outcomes.csv")
+    outcomes[:3].to_csv("example.csv")
+    outcomes.assign(observed_state=W).to_csv("guesses.csv")
+    write("runs.csv", (CORE / "configurations.csv").read_bytes())
+    write("m.py", ON_IMPORT.format("tables = [pandas.read_csv(f'{n}.csv') for n in ('example', 'guesses', 'runs')]"))
+    assert len(predict("m.py", track="horizon_transfer", audit=True)) == 4
+
+
+@pytest.mark.parametrize("seed", ["0", "2"])
+def test_a_use_of_hash_whatever_seed_its_author_has_set(cli, real_processes, monkeypatch, seed):
+    monkeypatch.setenv("PYTHONHASHSEED", seed)
+    source = "predict = lambda task: [9000 + hash(model) % 9000 for model in task.targets.model_id]"
+    assert "hash()" in refusal(cli, source, "horizon_transfer")
+
+
+def test_the_audit_from_python():
+    write("honest.py", "predict = lambda task: 5e4 * task.targets.vllm_gpu_memory_utilization")
+    audited = predict("honest:predict", track=GPUS, audit=True)
+    pd.testing.assert_frame_equal(audited, predict("honest.py", track=GPUS))
+    with pytest.raises(PredictorError, match="answers changed"):
+        predict(str(write("leaky.py", REMEMBERS)), track=GPUS, audit=True)
+    with pytest.raises(PredictorError, match=r"name it as 'file\.py:name'"):
+        predict(lambda task: [W], suite=tiny_suite([W]), audit=True)
 
 
 @pytest.mark.parametrize(
@@ -124,9 +172,7 @@ def test_a_wrapped_baseline_and_a_table_of_ones_own_pass(cli):
 
 @pytest.mark.parametrize("name", BUILT_INS)
 def test_every_baseline_passes(name, some_tasks):
-    first = audit.run_traced(name, some_tasks)
-    audit.audit(name, some_tasks, first.answers)
-    assert len(first.answers["core"]) == 3
+    assert len(run_audited(name, {}, some_tasks).answers["core"]) == 3
 
 
 @pytest.fixture(scope="module")

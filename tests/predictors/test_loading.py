@@ -8,12 +8,18 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from helpers import F, W, write
+from predictors.forking import fork_instead
 from sklearn.tree import DecisionTreeClassifier
 
 from rlvrambench import from_estimator, predict
 
 TRACK = "horizon_transfer"
 USES_A_HELPER = "import helper\ndef predict(task):\n    return [helper.LABEL] * len(task.targets)"
+
+
+@pytest.fixture(autouse=True)
+def _quickly(monkeypatch):
+    fork_instead(monkeypatch)
 
 
 def labels(spec):

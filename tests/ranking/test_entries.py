@@ -1,7 +1,9 @@
 """Entries get the same checks however they arrive, and no command loses a file of the user's."""
 
+import errno
 import json
 import os
+import re
 import shutil
 import threading
 import tomllib
@@ -73,7 +75,41 @@ def test_an_update_changes_only_what_it_is_given(cli, mine):
     assert [table["label_use"] for table in metadata()["suites"].values()] == ["pooled", "post_hoc"]
     assert "link" not in metadata()
     assert "no entry 'other'" in cli("submit", "--name", "other", "--update", "--link", "", code=1).err
-    cli("submit", "--name", "mine", "--update", code=2)
+    assert "a field to change" in cli("submit", "--name", "mine", "--update", code=2).err
+
+
+def test_blind_on_some_suites(cli):
+    def claims(*options, code=0):
+        printed = cli("submit", "--name", "mine", *options, code=code).err
+        return printed if code else read_entry(MINE).label_use
+
+    for suite in ("core", "scale", "frontier"):
+        write(f"all/{suite}.csv", (ROOT / "baselines" / suite / "logistic.csv").read_bytes())
+    assert "on core, frontier; pass --label-use" in claims("all", "--blind-on", "scale", code=1)
+    assert "Did you mean scale?" in claims("all", "--label-use", "post_hoc", "--blind-on", "scael", code=1)
+    assert "unknown suite 'hardware'" in claims("all", "--label-use", "post_hoc", "--blind-on", "hardware", code=1)
+    assert not Path("leaderboard").exists()
+    both = ["--blind-on", "scale", "--blind-on", "Frontier"]
+    assert claims("all", "--label-use", "post_hoc", *both) == {
+        "core": "post_hoc",
+        "scale": "blind",
+        "frontier": "blind",
+    }
+    assert claims("--update", "--label-use", "pooled", *both[:2]) == {
+        "core": "pooled",
+        "scale": "blind",
+        "frontier": "pooled",
+    }
+    assert claims("--update", *both[2:]) == {"core": "pooled", "scale": "blind", "frontier": "blind"}
+
+
+def test_outside_data_is_declared_kept_and_ranked(cli, mine):
+    cli("submit", "--name", "mine", "--update", "--outside-data", "Simulated runs")
+    cli("submit", BASELINE, "--name", "mine", "--update")
+    assert read_entry(MINE).outside_data == metadata()["outside_data"] == "Simulated runs"
+    assert rank(baselines=False, resamples=10).to_frame()["rank"].dropna().unique().tolist() == [1]
+    assert "the outside data" in cli("submit", "--name", "mine", "--update", "--outside-data", "").out
+    assert "outside_data" not in metadata()
 
 
 def test_a_stronger_claim_warns(cli, mine):
@@ -86,14 +122,14 @@ def test_a_stronger_claim_warns(cli, mine):
 
 
 def test_updates_at_once_are_both_kept(mine, monkeypatch):
-    both_have_read, store = threading.Barrier(2), submit._store
+    both_have_read = threading.Barrier(2)
 
-    def store_late(*arguments):
+    def store_late(*arguments, **options):
         with suppress(threading.BrokenBarrierError):  # as it must be: the other waits for the lock
             both_have_read.wait(timeout=0.5)
-        store(*arguments)
+        folders.write_folder(*arguments, **options)
 
-    monkeypatch.setattr(submit, "_store", store_late)
+    monkeypatch.setattr(submit, "write_folder", store_late)
     changes = [{"description": "New"}, {"authors": ["C"]}]
     with ThreadPoolExecutor(2) as pool:
         list(
@@ -118,6 +154,84 @@ def test_a_stray_table_is_not_deleted_to_make_an_entry_valid(cli, mine):
     before = everything()
     assert "notes" in cli("submit", BASELINE, "--name", "mine", "--label-use", "blind", "--replace", code=1).err
     assert everything() == before
+
+
+WITH_NOTES = BASELINE.read_text().replace("\n", ",note\n")
+
+
+@pytest.mark.parametrize("old_entry", ["none", "whole", "damaged"])
+@pytest.mark.parametrize(
+    ("source", "core"),
+    [
+        (MINE / "core.csv", WITH_NOTES),
+        (MINE, WITH_NOTES),
+        (MINE / "core.csv", BASELINE.read_text().replace("query-", "QUERY-")),
+        (BASELINE, WITH_NOTES),
+    ],
+    ids=["an input", "in an input", "an input in its own spelling", "no input"],
+)
+def test_a_table_of_the_users_is_not_replaced(cli, request, old_entry, source, core):
+    if old_entry != "none":
+        request.getfixturevalue("mine")
+    if old_entry == "damaged":
+        write(MINE / "entry.toml", "name")
+    write(MINE / "core.csv", core)
+    before = everything()
+    error = cli("submit", source, "--name", "mine", "--label-use", "blind", "--replace", code=1).err
+    assert str(MINE / ("entry.toml" if (old_entry, source) == ("damaged", MINE) else "core.csv")) in error
+    assert everything() == before
+
+
+@pytest.mark.parametrize("old_metadata", [None, "name"])
+def test_a_neighbour_is_not_taken_for_an_old_suite(cli, old_metadata):
+    write(MINE / "scale.csv", SCALE.read_bytes())
+    if old_metadata:
+        write(MINE / "entry.toml", old_metadata)
+    before = everything()
+    assert "scale" in cli("submit", BASELINE, "--name", "mine", "--label-use", "blind", "--replace", code=1).err
+    assert everything() == before
+
+
+def test_an_entry_is_repaired_or_declared_anew_from_its_own_table(cli, mine):
+    write(MINE / "entry.toml", "name")
+    for source, label_use in ((BASELINE, "pooled"), (MINE / "core.csv", "post_hoc")):
+        cli("submit", source, "--name", "mine", "--label-use", label_use, "--replace")
+        assert read_entry(MINE).label_use == {"core": label_use}
+
+
+@pytest.mark.parametrize(("owner", "function"), [(shutil, "copyfile"), (Path, "write_bytes")])
+def test_a_failed_write_is_told_in_words(cli, mine, monkeypatch, owner, function):
+    def fail(path, *_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device", os.fspath(path))
+
+    before = everything()
+    monkeypatch.setattr(owner, function, fail)
+    error = cli("submit", "--name", "mine", "--update", "--description", "New", code=1).err
+    assert re.fullmatch(rf"error: cannot write {re.escape(str(MINE))}[^\['\n]*: no space left on device\n", error)
+    assert everything() == before
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("description", "score = 1\ndescription", "unknown field `score`"),
+        ("fingerprint", "fingerprnt", "unknown field `fingerprnt`"),
+        ('name = "mine"', "", "missing required field `name`"),
+        ('name = "mine"', "name = 3", "Expected `str`, got `int` - at `$.name`"),
+        ('"A. One"', "1", "$.authors[0]"),
+        ("= 1\n", "= 2\nnew_key = 1\n", "only format_version = 1"),
+        ('"blind"', '"blnd"', "Did you mean blind?"),
+        ("https://example.org", "javascript:alert(1)", "link must be"),
+        ("[suites.core]", "[environment]\npython = 3.11\n[suites.core]", "$.environment"),
+        ("suites.core", "suites.scale", "has .csv files for core"),
+        ("name =", "name", "not valid TOML"),
+    ],
+)
+def test_a_fault_in_the_metadata_is_named(cli, mine, old, new, message):
+    write(MINE / "entry.toml", (MINE / "entry.toml").read_text(encoding="utf-8").replace(old, new))
+    error = refusal(cli)
+    assert "entry 'mine'" in error
+    assert message in error
 
 
 @pytest.mark.parametrize(
@@ -169,7 +283,13 @@ def test_a_huge_dotted_key_is_refused_before_it_is_parsed(cli, mine):
 
 
 @pytest.mark.parametrize(
-    ("option", "value"), [("--description", "caf\udce9"), ("--author", "\udcff"), ("--link", "https://a.org/\x1b[2J")]
+    ("option", "value"),
+    [
+        ("--description", "caf\udce9"),
+        ("--author", "\udcff"),
+        ("--outside-data", "\udcff"),
+        ("--link", "https://a.org/\x1b[2J"),
+    ],
 )
 def test_submit_writes_nothing_that_the_board_would_refuse(cli, option, value):
     cli("submit", BASELINE, "--name", "mine", "--label-use", "blind", option, value, code=1)
@@ -184,9 +304,3 @@ def test_names_stand_for_baselines_and_entries(cli, mine):
     assert "none for scale" in cli("score", "mine", "--suite", "scale", code=1).err
     with pytest.raises(RlvrambenchError, match="Did you mean stage_model"):
         rank([], baselines=["stage_modl"])
-
-
-def test_outside_data_is_read(mine):
-    assert read_entry(MINE).outside_data == ""
-    write(MINE / "entry.toml", 'outside_data = "Simulated runs"\n' + (MINE / "entry.toml").read_text(encoding="utf-8"))
-    assert read_entry(MINE).outside_data == "Simulated runs"
