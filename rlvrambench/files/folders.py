@@ -61,8 +61,9 @@ def write_folder(
         raise
     except shutil.Error as error:
         source, _, text = error.args[0][0]  # it lists each file that failed, with Python's text of the error
-        why = re.sub(r"^\[Errno \d+\] |: '.*|`.*` ", "", text).lower()
-        raise RlvrambenchError(f"cannot write {shown(folder)}, and keep {shown(source)} in it: {why}") from None
+        why = re.sub(r"^\[Errno \d+\] |: '.*|^`.*` is ", "", text).lower()
+        name = shown(os.path.relpath(source, real))
+        raise RlvrambenchError(f"cannot write {shown(folder)}, since its {name} cannot be copied: {why}") from None
     except OSError as error:
         raise RlvrambenchError(f"cannot write {shown(folder)}: {(error.strerror or str(error)).lower()}") from None
 

@@ -99,7 +99,8 @@ def collect(spec: str, folder: Path, trace: Trace) -> Code:
             paths[module.replace(".", "/") + ("/__init__.py" if path.name == "__init__.py" else ".py")] = path
     paths = {name: path for name, path in paths.items() if path.is_file()}
     check_size({name: path.stat().st_size for name, path in paths.items()})
-    packages = trace.packages - {module.partition(".")[0] for module in trace.modules.values()}
+    own_packages = {module.partition(".")[0] for module in trace.modules.values()}
+    packages = (trace.packages - own_packages) | {"numpy", "pandas"}  # a task is made of these two
     return Code(f"{script.name if script else source}:{function}", read_files(paths), _versions(packages))
 
 

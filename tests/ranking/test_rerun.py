@@ -221,12 +221,12 @@ def test_a_stored_copy_of_the_labels_is_pooled(cli, submit, labels):
 
 
 def test_versions_are_recorded_and_named_when_the_answers_differ(cli, submit, real_processes):
-    imports = "import json, numpy, yaml\n__import__('skl' + 'earn')\ndef train():\n    import matplotlib\n"
+    imports = "import json, bs4, yaml\n__import__('skl' + 'earn')\ndef train():\n    import matplotlib\n"
     write("own/model.py", imports + MODEL)
     submit()
     environment = read_entry(MINE).environment
     assert environment["python"] == platform.python_version()
-    assert all(environment[name] == version(name) for name in ("numpy", "PyYAML", "scikit-learn"))
+    assert all(environment[name] == version(name) for name in ("numpy", "pandas", "beautifulsoup4", "PyYAML", "scikit-learn"))
     assert not {"json", "helper", "matplotlib", "typer", "psutil", "pytest"} & set(environment)
 
     rewrite(f'numpy = "{version("numpy")}"', 'numpy = "0.1"\nnot-here = "2"')
