@@ -226,7 +226,9 @@ def test_versions_are_recorded_and_named_when_the_answers_differ(cli, submit, re
     submit()
     environment = read_entry(MINE).environment
     assert environment["python"] == platform.python_version()
-    assert all(environment[name] == version(name) for name in ("numpy", "pandas", "beautifulsoup4", "PyYAML", "scikit-learn"))
+    assert all(
+        environment[name] == version(name) for name in ("numpy", "pandas", "beautifulsoup4", "PyYAML", "scikit-learn")
+    )
     assert not {"json", "helper", "matplotlib", "typer", "psutil", "pytest"} & set(environment)
 
     rewrite(f'numpy = "{version("numpy")}"', 'numpy = "0.1"\nnot-here = "2"')
