@@ -1,12 +1,13 @@
 """What holds for every built-in predictor, and the scores that were published for some."""
 
+import hashlib
+import json
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
-from helpers import SHARED, A, F, W, copy_suite, edit, needs_references, tiny_suite, write
+from helpers import A, F, W, copy_suite, edit, tiny_suite, write
 
 from rlvrambench import SuiteError, load_suite, predict, score
 from rlvrambench.predictors.builtin.registry import BUILT_INS
@@ -15,35 +16,64 @@ from rlvrambench.predictors.runner import run
 PEAK = "max_completed_run_peak_mib"
 
 
-@needs_references
-def test_the_published_baselines_query_by_query():
-    published = pd.read_csv(SHARED / "methods/published_scores.csv")
-    labels = pd.read_csv(SHARED / "methods/predictions.csv").set_index("query_id")
-    suite = load_suite()
-    peaks = pd.read_csv(SHARED / "methods/peaks.csv").set_index("configuration_id")
-    peaks = peaks.loc[suite.queries.target_configuration_id].reset_index()
-    calibrated = pd.read_csv(SHARED / "methods/calibrated_peaks.csv").set_index("query_id").calibrated_bf16
-    peaks["calibrated_bf16"] = calibrated[suite.queries.query_id].to_numpy()
-    tasks = list(suite.tasks())
-    assert len(published) == 70
-    for name, rows in published.groupby("method"):
-        ours = run(name, tasks)
-        assert ours.predicted_state.tolist() == labels[name][ours.query_id].tolist()
-        if name in peaks:
-            np.testing.assert_allclose(ours.predicted_peak_mib, peaks[name], atol=0.01, rtol=0)
-        for row in rows.to_dict("records"):
-            block = score(ours, track=row["scope"], resamples=0).overall
-            figures = vars(block) | {f"target_{label}": rates["support"] for label, rates in block.per_class.items()}
-            figures["approved_within_margin"] = block.confusion[W][W]
-            counts = row.keys() - {"method", "scope", "accuracy"}
-            assert {key: figures[key] for key in counts} == {key: row[key] for key in counts}
+def digest(text):
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+# On core: the published counts, and a digest of the published label and peak of every query.
+COUNTS = ("correct", "approved", "approved_memory_failure", "approved_above_margin", "rejected_within_margin")
+PUBLISHED = {
+    "ds3_full": (249, 400, 104, 47, 0, "6784082f6704"),
+    "ds3_full+reservation": (226, 122, 0, 0, 127, "3c4f6bb739d0"),
+    "ds3_full+reservation+activations": (225, 121, 0, 0, 128, "4c482271ee29"),
+    "ds3_lora+frozen_base": (249, 400, 104, 47, 0, "64e154e9968d"),
+    "ds3_lora+frozen_base+reservation": (249, 380, 84, 47, 0, "9f13a3b11d83"),
+    "ds3_lora+frozen_base+reservation+activations": (275, 170, 0, 0, 79, "6cc40a386541"),
+    "ds2_full": (207, 272, 62, 25, 64, "3b46eb80eb79"),
+    "ds2_full+reservation": (124, 20, 0, 0, 229, "49ac8c55140a"),
+    "analytic_bf16": (291, 290, 16, 35, 10, "7fa880de8cd7"),
+    "analytic_fp32_master": (366, 251, 0, 12, 10, "41b38022e3cc"),
+    "calibrated_bf16": (344, 257, 6, 11, 9, "25911718378b"),
+    "source_label": (352, 249, 2, 12, 14, "0c099b96f7ab"),
+    "always_approve": (249, 400, 104, 47, 0, "4a0a1c41c7b5"),
+    "always_reject": (104, 0, 0, 0, 249, "568986282f68"),
+}
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_the_published_baselines_query_by_query(name):
+    *counts, published = PUBLISHED[name]
+    answers = predict(name)
+    block = score(answers, resamples=0).overall
+    assert [getattr(block, count) for count in COUNTS] == counts
+    # The peaks were published with four decimals, and are compared to two.
+    assert digest(answers.round(4).round(2).to_csv(index=False, lineterminator="\n")) == published
+
+
+@pytest.mark.parametrize(
+    ("rule", "track", "upstreams"),
+    [
+        ("source_label", "all", "30dfac83b8c6"),
+        ("source_label", "model_transfer", "3166734d7a52"),
+        ("always_approve", "all", "a25fa44c3237"),
+        ("always_reject", "all", "4c65ef081374"),
+    ],
+)
+def test_upstreams_rules_have_its_files_and_its_evaluators_figures(cli, rule, track, upstreams):
+    def shared_keys(table):
+        ours_or_prose = ("macro_f1", "cost_scope", "cost_warning", "evaluation_warning")
+        return {key: value for key, value in table.items() if key not in ours_or_prose}
+
+    cli("baseline", "--rule", rule, "--output", "p.csv")
+    assert digest(Path("p.csv").read_bytes().decode()) == PUBLISHED[rule][-1]
+    cli("evaluate", "--predictions", "p.csv", "--track", track, "--output", "s.json")
+    figures = json.loads(Path("s.json").read_text(), object_hook=shared_keys, parse_float=lambda x: round(float(x), 9))
+    assert digest(json.dumps(figures)) == upstreams
 
 
 @pytest.mark.parametrize(
     ("name", "suite", "track", "correct", "unsafe"),
     [
-        ("analytic_fp32_master", "core", None, 366, 0),
-        ("calibrated_bf16", "core", None, 344, 6),
         ("logistic", "scale", "replication", 33, 0),
         ("logistic", "scale", "offload_factorial", 40, 0),
         ("component_regression", "scale", "replication", 22, 9),
