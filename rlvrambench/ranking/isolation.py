@@ -30,7 +30,7 @@ _MACHINE_VARIABLES = re.compile(
 )
 # Libraries read these of their own accord, for time zones, fonts or the number of cores.
 _SYSTEM_FOLDERS = [
-    *(Path(folder) for folder in ("/proc", "/sys", "/System", "/Library", os.environ.get("SYSTEMROOT", "/sys"))),
+    *map(Path, ("/proc", "/sys", "/System", "/Library", os.environ.get("SYSTEMROOT", "C:/Windows"))),
     *(
         real_path(Path(prefix, folder))
         for prefix in ("/", "/usr", "/usr/local", sys.prefix, sys.base_prefix)

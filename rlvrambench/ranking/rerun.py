@@ -55,13 +55,13 @@ def run_for_entry(
 
     code = collect(spec, folder, first.trace)
     answers = {name: rounded(answer) for name, answer in first.answers.items()}
-    layouts = [code]
-    if len(code.files) > len(first.trace.modules) and ".py:" in code.predictor and Path.cwd() in folder.parents:
-        layouts.append(code.under(folder.relative_to(Path.cwd()).as_posix()))  # for paths from the working folder
-    for layout in layouts:
+    has_data = len(code.files) > len(first.trace.modules)
+    for layout in _layouts(code, folder) if has_data else [code]:
         try:
             used = _check_code(layout, suites, answers, pooled)
-            return used if used == layout else _check_code(used, suites, answers, pooled), answers
+            if used != layout:  # what is stored must be what was checked
+                _check_code(used, suites, answers, pooled)
+            return used, answers
         except PredictorError as error:
             lines = [str(error)]
     stored = {*first.trace.modules, *(real_path(folder / name) for name in code.files)}
@@ -71,9 +71,17 @@ def run_for_entry(
     raise PredictorError("\n".join([*lines, "Nothing was stored."]))
 
 
+def _layouts(code: Code, folder: Path) -> Iterator[Code]:
+    """The files as they lie in the predictor's folder and, for code that finds its data so, in the working folder."""
+    yield code
+    if ".py:" in code.predictor and Path.cwd() in folder.parents:
+        yield code.under(folder.relative_to(Path.cwd()).as_posix())
+
+
 def _check_code(code: Code, suites: Mapping[str, Suite], expected: Answers, pooled: Collection[str]) -> Code:
-    """The code without any file that a copy of it does not open, which another process may have read."""
-    if code.predictor not in BUILT_INS or code.files:
+    """Check a copy, and return the code without the files that it did not open: another process had read those."""
+    is_baseline = code.predictor in BUILT_INS and not code.files
+    if not is_baseline:
         check_packages(code.files[code.main_file], code.main_file)
     opened = set()
     for is_pooled in (False, True):  # apart, or labels that one suite left in a cache would reach the others unseen

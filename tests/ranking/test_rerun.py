@@ -229,7 +229,7 @@ def test_versions_are_recorded_and_named_when_the_answers_differ(cli, submit, re
     assert all(
         environment[name] == version(name) for name in ("numpy", "pandas", "beautifulsoup4", "PyYAML", "scikit-learn")
     )
-    assert not {"json", "helper", "matplotlib", "typer", "psutil", "pytest"} & set(environment)
+    assert not {"json", "helper", "matplotlib", "typer", "hydra-core"} & set(environment)
 
     rewrite(f'numpy = "{version("numpy")}"', 'numpy = "0.1"\nnot-here = "2"')
     write(MINE / "code/model.py", MODEL)
