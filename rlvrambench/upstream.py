@@ -10,7 +10,7 @@ import pandas as pd
 from rlvrambench.errors import SuiteError
 from rlvrambench.files.table import Ids
 from rlvrambench.ranking.lookup import score
-from rlvrambench.scoring.block import Block
+from rlvrambench.scoring.summary import Summary
 from rlvrambench.states import FAILURE, STATES, WITHIN, Ints
 from rlvrambench.submission.submission import Predictions, Submission
 from rlvrambench.suite.columns import KEY, SOURCE
@@ -91,7 +91,7 @@ def evaluate(predictions: Predictions, suite: Suite, track: str) -> dict[str, An
     scored = score(predictions, suite=suite, track=track, resamples=0)
     sources = {task: suite.sources_of(task) for task in scored.per_task}
 
-    def describe(block: Block, tasks: list[str]) -> dict[str, Any]:
+    def describe(block: Summary, tasks: list[str]) -> dict[str, Any]:
         rows = np.concatenate([suite.by_task[task] for task in tasks])
         return _block(suite, block, rows, np.unique(np.concatenate([sources[task] for task in tasks])))
 
@@ -117,7 +117,7 @@ def evaluate(predictions: Predictions, suite: Suite, track: str) -> dict[str, An
     }
 
 
-def _block(suite: Suite, block: Block, rows: Ints, sources: Ints) -> dict[str, Any]:
+def _block(suite: Suite, block: Summary, rows: Ints, sources: Ints) -> dict[str, Any]:
     within, above, failure = (block.per_class[state]["support"] for state in STATES)
     approved, usable = block.approved, block.confusion[STATES[WITHIN]][STATES[WITHIN]]
 

@@ -31,9 +31,9 @@ from rlvrambench.render.board import printed_board
 from rlvrambench.render.document import document
 from rlvrambench.render.generated import TABLE_MARKS, check_fresh, check_ours
 from rlvrambench.render.site import board_files, write_board
-from rlvrambench.scoring.evidence import Scope, load_scope
 from rlvrambench.scoring.metrics import SORTS
 from rlvrambench.scoring.resampling import RESAMPLES
+from rlvrambench.scoring.scope import Scope, load_scope
 from rlvrambench.suite.folder import ALL, BUNDLED
 from rlvrambench.suite.loading import load_suite
 from rlvrambench.text import listing, plural

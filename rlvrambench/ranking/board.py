@@ -29,11 +29,11 @@ from rlvrambench.ranking.entries import (
 )
 from rlvrambench.ranking.lookup import EntryLike, baseline_entry, find_entry
 from rlvrambench.scoring import resampling
-from rlvrambench.scoring.block import RELEASED_COLUMNS, Block, measure
 from rlvrambench.scoring.counts import Counts
-from rlvrambench.scoring.evidence import Scope, load_scope
 from rlvrambench.scoring.metrics import SORTS
 from rlvrambench.scoring.resampling import RESAMPLES
+from rlvrambench.scoring.scope import Scope, load_scope
+from rlvrambench.scoring.summary import COLUMNS, Summary, summarize
 from rlvrambench.submission.submission import Submission
 from rlvrambench.suite.folder import ALL
 from rlvrambench.suite.suite import Suite, SuiteLike
@@ -48,7 +48,7 @@ TIE_BREAKS = ("macro_f1", "approved_memory_failure", "accuracy")
 
 # These columns of leaderboard.csv never move. Those of a later metric follow them.
 _FACTS = ("name", "rank", "label_use", "predictions_sha256", "p_value", "not_shown_to_differ", "p_value_holm")
-_COLUMNS = ("suite", "track", *_FACTS, *RELEASED_COLUMNS, "has_code")
+_COLUMNS = ("suite", "track", *_FACTS, *COLUMNS, "has_code")
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Standing:
     name: str
     rank: int | None
     label_use: str
-    score: Block
+    score: Summary
     predictions_sha256: str
     p_value: float | None = None
     not_shown_to_differ: bool = False
@@ -349,11 +349,11 @@ def _standings(submissions: _Submissions, scope: Scope, sort: str, resamples: in
     """Those of the entries that answer all of a scope: best first, and then those that cannot be ranked."""
     rows, counts = [], {}
     for entry, its in submissions.items():
-        if evidence := scope.evidence(its):
-            digest = hashlib.sha256(evidence.predicted.astype("u1").tobytes()).hexdigest()[:12]
-            label_use, block = entry.label_use_on(list(scope.suites)), measure(evidence, resamples, seed)
-            rows.append(Standing(entry.name, None, label_use, block, digest, has_code=entry.has_code))
-            counts[entry.name] = evidence.weighted_by_setting
+        if sample := scope.sample(its):
+            digest = hashlib.sha256(sample.predicted.astype("u1").tobytes()).hexdigest()[:12]
+            label_use, summary = entry.label_use_on(list(scope.suites)), summarize(sample, resamples, seed)
+            rows.append(Standing(entry.name, None, label_use, summary, digest, has_code=entry.has_code))
+            counts[entry.name] = sample.weighted_by_setting
     rows.sort(key=lambda row: _sort_key(row.score, sort))
 
     ranked: list[Standing] = []
@@ -369,9 +369,9 @@ def _standings(submissions: _Submissions, scope: Scope, sort: str, resamples: in
     return ranked + unranked
 
 
-def _sort_key(block: Block, sort: str) -> tuple[float, ...]:
+def _sort_key(summary: Summary, sort: str) -> tuple[float, ...]:
     """Less is better. Equal fractions can differ in the last bit of a float, and that is all the rounding removes."""
-    values = [(round(float(getattr(block, name) or 0), 13), SORTS[name].better) for name in (sort, *TIE_BREAKS)]
+    values = [(round(float(getattr(summary, name) or 0), 13), SORTS[name].better) for name in (sort, *TIE_BREAKS)]
     return tuple(-value if better == "higher" else value for value, better in values)
 
 

@@ -12,9 +12,10 @@ from rlvrambench.errors import SubmissionError
 from rlvrambench.problems import Report, SubmissionLog
 from rlvrambench.ranking.lookup import EntryLike, answers_to
 from rlvrambench.scoring import resampling
-from rlvrambench.scoring.evidence import Evidence, Scope, load_scope
 from rlvrambench.scoring.metrics import LOSSES, METRICS, TESTED
 from rlvrambench.scoring.resampling import MIN_DIFFERING, RESAMPLES, Interval
+from rlvrambench.scoring.sample import Sample
+from rlvrambench.scoring.scope import Scope, load_scope
 from rlvrambench.submission.reading import name_of
 from rlvrambench.submission.submission import Submission
 from rlvrambench.suite.suite import SuiteLike
@@ -198,7 +199,7 @@ def _read_sides(a: EntryLike, b: EntryLike, scope: Scope) -> list[_Side]:
 
 def _compare(side_a: _Side, side_b: _Side, scope: Scope, resamples: int, seed: int) -> Comparison:
     (name_a, answers_a), (name_b, answers_b) = side_a, side_b
-    a, b = scope.evidence(answers_a), scope.evidence(answers_b)
+    a, b = scope.sample(answers_a), scope.sample(answers_b)
     if a is None or b is None:
         name, answers = side_a if a is None else side_b
         why = f"There is no overall result, since {name} does not answer all of {listing(scope.lacking(answers))}."
@@ -212,7 +213,7 @@ def _compare(side_a: _Side, side_b: _Side, scope: Scope, resamples: int, seed: i
         outcome = macro_f1.outcome(shown_to_differ)
     if (a.predicted == b.predicted).all():
         outcome = Outcome.identical
-    ids = np.concatenate([np.array(part.suite.query_set.ids)[part.rows] for part in scope.parts(answers_a)])
+    ids = np.concatenate([np.array(part.suite.query_set.ids)[part.rows] for part in scope.subsets(answers_a)])
     right_a, right_b = a.predicted == a.observed, b.predicted == b.observed
     return Comparison(
         a=name_a,
@@ -231,11 +232,11 @@ def _compare(side_a: _Side, side_b: _Side, scope: Scope, resamples: int, seed: i
     )
 
 
-def _of_both(metric: str, a: Evidence, b: Evidence) -> dict[str, Any]:
+def _of_both(metric: str, a: Sample, b: Sample) -> dict[str, Any]:
     return {"a": METRICS[metric].compute(a), "b": METRICS[metric].compute(b)}
 
 
-def _differences(a: Evidence, b: Evidence, resamples: int, seed: int) -> dict[str, Difference]:
+def _differences(a: Sample, b: Sample, resamples: int, seed: int) -> dict[str, Difference]:
     counts = a.weighted_by_setting, b.weighted_by_setting
     label_intervals = resampling.difference_intervals(*counts, resamples, seed)
     label_p_values = resampling.p_values(*counts, resamples, seed)
@@ -259,12 +260,12 @@ def _verdict(outcome: Outcome | None, a: str, b: str, macro_f1: Difference, diff
         return f"{a} and {b} were not tested, since there were no resamples."
     if outcome is Outcome.identical:
         return f"{a} and {b} give identical labels."
-    evidence = f"p = {macro_f1.p_value:.2g}; they differ on {differing} of {plural(settings, 'setting')}"
+    test = f"p = {macro_f1.p_value:.2g}; they differ on {differing} of {plural(settings, 'setting')}"
     if outcome is Outcome.not_shown_to_differ:
         too_few = f", and under {MIN_DIFFERING} can never be significant" if differing < MIN_DIFFERING else ""
-        return f"{a} and {b} are not shown to differ in macro-F1 ({evidence}{too_few})."
+        return f"{a} and {b} are not shown to differ in macro-F1 ({test}{too_few})."
     better, worse = (a, b) if macro_f1.difference > 0 else (b, a)
-    lead = f"{better} has a higher macro-F1 than {worse} ({evidence})"
+    lead = f"{better} has a higher macro-F1 than {worse} ({test})"
     if outcome is Outcome.ahead:
         return f"{lead}. It is ahead, and should stay so on other settings like these."
     return f"{lead}. It is ahead here, but that could reverse on other settings."

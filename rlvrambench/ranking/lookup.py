@@ -20,8 +20,8 @@ from rlvrambench.ranking.entries import (
     submitted_folders,
 )
 from rlvrambench.scoring import resampling
-from rlvrambench.scoring.evidence import Scope, load_scope
 from rlvrambench.scoring.resampling import RESAMPLES
+from rlvrambench.scoring.scope import Scope, load_scope
 from rlvrambench.scoring.score import Score
 from rlvrambench.submission.reading import holds_none_of, name_of, suite_files, unreadable
 from rlvrambench.submission.submission import Predictions, Submission

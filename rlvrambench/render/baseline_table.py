@@ -31,15 +31,15 @@ def _grid(results: list[Result]) -> Grid:
     rows = [
         [
             result.name,
-            f"{block.correct}/{block.queries}",
-            f"{block.accuracy:.4f}",
-            f"{block.macro_f1:.4f}",
-            failures(block),
-            *(getattr(block, name) for name in _COSTS),
+            f"{summary.correct}/{summary.queries}",
+            f"{summary.accuracy:.4f}",
+            f"{summary.macro_f1:.4f}",
+            failures(summary),
+            *(getattr(summary, name) for name in _COSTS),
             *(f"{track.accuracy:.3f}" for track in result.score.per_track.values()),
             BUILT_INS[result.name].label_use(result.suite),
         ]
-        for result, block in ((result, result.block) for result in results)
+        for result, summary in ((result, result.block) for result in results)
     ]
     tracks = list(results[0].score.per_track)
     costs = ["failures approved (settings)", "above-margin approved", "usable rejected"]
@@ -64,7 +64,7 @@ def baseline_files(results: list[Result], folder: Path) -> dict[Path, str]:
             "name": result.name,
             **{name: getattr(result.block, name) for name in (*_COUNTS, *_COSTS)},
             "label_use": BUILT_INS[result.name].label_use(result.suite),
-            **{f"accuracy_{track}": block.accuracy for track, block in result.score.per_track.items()},
+            **{f"accuracy_{track}": summary.accuracy for track, summary in result.score.per_track.items()},
         }
         for result in results
     ]

@@ -6,9 +6,9 @@ from rlvrambench.errors import RlvrambenchError
 from rlvrambench.ranking.board import Board, Standing
 from rlvrambench.ranking.entries import LabelUse
 from rlvrambench.render.document import Grid, Heading, Link, Part, Verbatim, document, failures, figure, span
-from rlvrambench.scoring.evidence import Scope
 from rlvrambench.scoring.metrics import LABEL_SCORES, LOSSES, METRICS, TESTED, Metric
 from rlvrambench.scoring.resampling import ALPHA
+from rlvrambench.scoring.scope import Scope
 from rlvrambench.states import FAILURE, STATES
 from rlvrambench.suite.folder import ALL
 from rlvrambench.text import printable

@@ -11,8 +11,8 @@ import pandas as pd
 from tabulate import tabulate
 
 from rlvrambench.files.values import Kind
-from rlvrambench.scoring.block import Block
 from rlvrambench.scoring.resampling import Interval
+from rlvrambench.scoring.summary import Summary
 from rlvrambench.suite.columns import CAPACITY, CONFIG_COLUMNS, KEY
 from rlvrambench.text import printable
 
@@ -145,9 +145,9 @@ def span(interval: Interval | None, spec: str = ".2f", between: str = "-") -> st
     return between.join(f"{end:{sign}z,.{decimals}f}" for end in interval)
 
 
-def failures(block: Block) -> str:
+def failures(summary: Summary) -> str:
     """Approved memory failures: queries (settings)."""
-    return f"{block.approved_memory_failure} ({block.approved_memory_failure_settings})"
+    return f"{summary.approved_memory_failure} ({summary.approved_memory_failure_settings})"
 
 
 def shorten(text: str, width: int) -> str:

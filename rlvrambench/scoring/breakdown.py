@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.scoring.evidence import Answered
+from rlvrambench.scoring.sample import Subset
 from rlvrambench.states import FAILURE, STATES, WITHIN, Ints, decode
 from rlvrambench.suite.columns import CONFIG_KINDS, MEASURED_PEAK, OBSERVED, QUERY_ID, SOURCE
 from rlvrambench.suite.suite import setting_ids
@@ -22,22 +22,22 @@ _MAX_GROUPS = 1000
 _PLAIN_NUMBER = re.compile(r"(-?(0|[1-9]\d{0,14})(\.\d+)?(e[+-]?\d+)?|nan)?")
 
 
-def details_of(parts: Sequence[Answered], *, name_suites: bool, every_column: bool = False) -> pd.DataFrame:
+def details_of(subsets: Sequence[Subset], *, name_suites: bool, every_column: bool = False) -> pd.DataFrame:
     """Every query, right or wrong, with its target's configuration and peak and its matched source's outcome.
 
     With `every_column`, a configuration has its suite's own columns too.
     """
-    return pd.concat([_details(part, name_suites, every_column) for part in parts], ignore_index=True)
+    return pd.concat([_details(subset, name_suites, every_column) for subset in subsets], ignore_index=True)
 
 
-def _details(part: Answered, name_suite: bool, every_column: bool) -> pd.DataFrame:
-    suite, rows, evidence = part.suite, part.rows, part.evidence()
-    answers = part.submission.to_frame()  # it has only the rows in scope
-    answers.insert(2, OBSERVED, decode(evidence.observed))
-    answers.insert(3, "correct", evidence.observed == evidence.predicted)
-    answers[MEASURED_PEAK] = evidence.measured_peak
-    if evidence.peak_errors is not None:
-        answers["peak_residual_mib"] = evidence.peak_errors
+def _details(subset: Subset, name_suite: bool, every_column: bool) -> pd.DataFrame:
+    suite, rows, sample = subset.suite, subset.rows, subset.sample()
+    answers = subset.submission.to_frame()  # it has only the rows in scope
+    answers.insert(2, OBSERVED, decode(sample.observed))
+    answers.insert(3, "correct", sample.observed == sample.predicted)
+    answers[MEASURED_PEAK] = sample.measured_peak
+    if sample.peak_errors is not None:
+        answers["peak_residual_mib"] = sample.peak_errors
     shown_columns = [name for name in CONFIG_KINDS if name in suite.configurations]
     configurations = suite.configurations if every_column else suite.configurations[shown_columns]
     sides = [
@@ -52,7 +52,7 @@ def _details(part: Answered, name_suite: bool, every_column: bool) -> pd.DataFra
 
     last = {"suite": suite.name} if name_suite else {}
     own: dict[str, Any] = {}
-    for name, cells in part.submission.others.items():
+    for name, cells in subset.submission.others.items():
         free_name = name
         while free_name in table or free_name in own or free_name in last:
             free_name = f"submitted_{free_name}"
@@ -78,10 +78,10 @@ class Mistake:
     queries: int
 
 
-def main_mistakes(parts: Sequence[Answered], setting: Ints, limit: int = 3) -> list[Mistake]:
-    """The commonest mistakes, approved failures first. `setting` numbers the queries of all parts, in order."""
-    observed = np.concatenate([part.suite.observed[part.rows] for part in parts])
-    predicted = np.concatenate([part.submission.states[part.rows] for part in parts])
+def main_mistakes(subsets: Sequence[Subset], setting: Ints, limit: int = 3) -> list[Mistake]:
+    """The commonest mistakes, approved failures first. `setting` numbers the queries of all subsets, in order."""
+    observed = np.concatenate([subset.suite.observed[subset.rows] for subset in subsets])
+    predicted = np.concatenate([subset.submission.states[subset.rows] for subset in subsets])
     wrong = np.flatnonzero(observed != predicted)
     kinds = list(zip(setting[wrong].tolist(), observed[wrong].tolist(), predicted[wrong].tolist(), strict=True))
     sizes = Counter(kinds)
@@ -93,18 +93,18 @@ def main_mistakes(parts: Sequence[Answered], setting: Ints, limit: int = 3) -> l
     mistakes = []
     for kind in heapq.nsmallest(limit, sizes, key=urgency):
         first = wrong[kinds.index(kind)]
-        configuration = _configuration_of(parts, first)
+        configuration = _configuration_of(subsets, first)
         mistakes.append(Mistake(configuration, STATES[observed[first]], STATES[predicted[first]], sizes[kind]))
     return mistakes
 
 
-def _configuration_of(parts: Sequence[Answered], query: int) -> dict[str, Any]:
-    """The target of a query, counted through all the parts."""
-    for part in parts:
-        if query < len(part.rows):
+def _configuration_of(subsets: Sequence[Subset], query: int) -> dict[str, Any]:
+    """The target of a query, counted through all the subsets."""
+    for subset in subsets:
+        if query < len(subset.rows):
             break
-        query -= len(part.rows)
-    return dict(part.suite.configurations.iloc[part.suite.target[part.rows[query]]])
+        query -= len(subset.rows)
+    return dict(subset.suite.configurations.iloc[subset.suite.target[subset.rows[query]]])
 
 
 def find_columns(details: pd.DataFrame, typed: str | Sequence[str]) -> list[str]:
@@ -121,11 +121,11 @@ def find_columns(details: pd.DataFrame, typed: str | Sequence[str]) -> list[str]
     return list(dict.fromkeys(found))
 
 
-def split_by(parts: Sequence[Answered], columns: pd.DataFrame) -> dict[tuple[Any, ...], list[Answered]]:
+def split_by(subsets: Sequence[Subset], columns: pd.DataFrame) -> dict[tuple[Any, ...], list[Subset]]:
     """The queries that share each row of values, in order of value. A blank is None, and comes last."""
     codes, values = [], []
     for name, cells in columns.items():
-        is_configuration = any(name in part.suite.configurations for part in parts)
+        is_configuration = any(name in subset.suite.configurations for subset in subsets)
         its_codes, its_values = pd.factorize(_comparable(cells, ignore_case=is_configuration), sort=True)
         codes.append(np.where(its_codes < 0, len(its_values), its_codes))
         values.append([*its_values.tolist(), None])
@@ -134,13 +134,16 @@ def split_by(parts: Sequence[Answered], columns: pd.DataFrame) -> dict[tuple[Any
         too_many = f"{len(combinations):,} groups, past the limit of {_MAX_GROUPS:,}"
         raise RlvrambenchError(f"{listing(columns.columns)} would make {too_many}")
 
-    ends = np.cumsum([len(part.rows) for part in parts])
-    group_by_part = np.split(group.ravel(), ends[:-1])
+    ends = np.cumsum([len(subset.rows) for subset in subsets])
+    group_by_subset = np.split(group.ravel(), ends[:-1])
     groups = {}
     for number, combination in enumerate(combinations):
         key = tuple(its_values[code] for its_values, code in zip(values, combination, strict=True))
-        chosen = [replace(part, rows=part.rows[its == number]) for part, its in zip(parts, group_by_part, strict=True)]
-        groups[key] = [part for part in chosen if len(part.rows)]
+        chosen = [
+            replace(subset, rows=subset.rows[its == number])
+            for subset, its in zip(subsets, group_by_subset, strict=True)
+        ]
+        groups[key] = [subset for subset in chosen if len(subset.rows)]
     return groups
 
 

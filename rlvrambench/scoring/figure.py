@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from rlvrambench.scoring.block import Block
-from rlvrambench.scoring.evidence import Answered, Evidence, Scope
+from rlvrambench.scoring.sample import Sample, Subset
+from rlvrambench.scoring.scope import Scope
+from rlvrambench.scoring.summary import Summary
 from rlvrambench.states import ABOVE, FAILURE, MIB_PER_GIB, SHORT_LABELS, WITHIN, Bools, Floats
 from rlvrambench.suite.folder import ALL
 from rlvrambench.suite.queries import thresholds
@@ -29,21 +30,23 @@ _SAVING = {"svg.hashsalt": "rlvrambench", "pdf.fonttype": 42}
 _METADATA: dict[str, dict[str, None]] = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
-def draw(name: str, scope: Scope, parts: Sequence[Answered], evidence: Evidence, block: Block) -> Figure:
+def draw(name: str, scope: Scope, subsets: Sequence[Subset], sample: Sample, summary: Summary) -> Figure:
     """The figure, with a panel for each kind of answer that the entry gave and the suite can judge."""
-    has_peaks = bool(block.peak_queries) or block.failure_worst_under_mib is not None
-    can_trade = evidence.probabilities is not None and {WITHIN, FAILURE} <= set(evidence.observed.tolist())
+    has_peaks = bool(summary.peak_queries) or summary.failure_worst_under_mib is not None
+    can_trade = sample.probabilities is not None and {WITHIN, FAILURE} <= set(sample.observed.tolist())
     count = 1 + has_peaks + can_trade
     with matplotlib.style.context(_STYLE, after_reset=True):
         figure = Figure(figsize=((_LEFT + _SIDE + _RIGHT) * count, _ABOVE + _SIDE + _BELOW))
         panels = (_add_panel(figure, place) for place in range(count))
-        _confusion(next(panels), evidence, block)
+        _confusion(next(panels), sample, summary)
         if has_peaks:
-            limits = [thresholds(part.suite.configurations)[0][part.suite.target[part.rows]] for part in parts]
-            _peaks(next(panels), evidence, np.concatenate(limits), block)
+            limits = [
+                thresholds(subset.suite.configurations)[0][subset.suite.target[subset.rows]] for subset in subsets
+            ]
+            _peaks(next(panels), sample, np.concatenate(limits), summary)
         if can_trade:
-            _trade_off(next(panels), evidence, block)
-        figure.suptitle(_title(name, scope, block, _TITLE_LETTERS * count))
+            _trade_off(next(panels), sample, summary)
+        figure.suptitle(_title(name, scope, summary, _TITLE_LETTERS * count))
     return figure
 
 
@@ -53,10 +56,10 @@ def _add_panel(figure: Figure, place: int) -> Axes:
     return figure.add_axes((left / width, _BELOW / height, _SIDE / width, _SIDE / height))
 
 
-def _title(name: str, scope: Scope, block: Block, width: int) -> str:
+def _title(name: str, scope: Scope, summary: Summary, width: int) -> str:
     shown_name = name if len(name) <= 40 else "..." + name[-37:]
     where = scope.name + ("" if scope.track == ALL else f" ({scope.track})")
-    size = f"{plural(block.queries, 'query', 'queries')}, {plural(block.settings, 'setting')}"
+    size = f"{plural(summary.queries, 'query', 'queries')}, {plural(summary.settings, 'setting')}"
     if scope.is_overall:
         where, size = "all suites", f"{size} weighed alike"
     return "\n".join([*textwrap.wrap(printable(f"{shown_name} on {where}"), width), size])
@@ -70,8 +73,8 @@ def figure_bytes(figure: Figure, kind: str) -> bytes:
     return file.getvalue()
 
 
-def _confusion(axes: Axes, evidence: Evidence, block: Block) -> None:
-    counts = evidence.confusion
+def _confusion(axes: Axes, sample: Sample, summary: Summary) -> None:
+    counts = sample.confusion
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Greys", vmin=0, vmax=1.3)
     for (row, column), count in np.ndenumerate(counts):
@@ -80,20 +83,20 @@ def _confusion(axes: Axes, evidence: Evidence, block: Block) -> None:
     axes.add_patch(Rectangle((WITHIN - 0.48, FAILURE - 0.48), 0.96, 0.96, fill=False, edgecolor=_UNSAFE, linewidth=2))
     axes.set_xticks(range(3), SHORT_LABELS.values())
     axes.set_yticks(range(3), SHORT_LABELS.values())
-    interval = " ({:.2f}-{:.2f})".format(*block.intervals["macro_f1"]) if block.intervals else ""
+    interval = " ({:.2f}-{:.2f})".format(*summary.intervals["macro_f1"]) if summary.intervals else ""
     axes.set(
         xlabel="predicted\n(queries; framed: failures approved)",
         ylabel="observed",
-        title=f"Macro-F1 {block.macro_f1:.3f}{interval}",
+        title=f"Macro-F1 {summary.macro_f1:.3f}{interval}",
     )
 
 
-def _peaks(axes: Axes, evidence: Evidence, limits: Floats, block: Block) -> None:
+def _peaks(axes: Axes, sample: Sample, limits: Floats, summary: Summary) -> None:
     """Predicted against measured. A failed run has no peak, so it stands at its capacity and points beyond it."""
-    failed = evidence.observed == FAILURE
-    measured = np.where(failed, evidence.capacity, evidence.measured_peak) / MIB_PER_GIB
-    predicted = np.asarray(evidence.predicted_peak) / MIB_PER_GIB
-    approved = evidence.predicted == WITHIN
+    failed = sample.observed == FAILURE
+    measured = np.where(failed, sample.capacity, sample.measured_peak) / MIB_PER_GIB
+    predicted = np.asarray(sample.predicted_peak) / MIB_PER_GIB
+    approved = sample.predicted == WITHIN
 
     def mark(chosen: Bools, label: str, marker: str, face: str, edge: str, size: int = 16) -> None:
         points = np.unique(np.column_stack([measured, predicted])[chosen & ~np.isnan(measured)], axis=0)
@@ -103,32 +106,32 @@ def _peaks(axes: Axes, evidence: Evidence, limits: Floats, block: Block) -> None
                 x, y, size, marker=marker, facecolors=face, edgecolors=edge, linewidths=0.6, label=label, zorder=3
             )
 
-    mark(evidence.observed == WITHIN, "within", "o", "none", "0.3")
-    mark(evidence.observed == ABOVE, "above", "s", "0.65", "0.15")
+    mark(sample.observed == WITHIN, "within", "o", "none", "0.3")
+    mark(sample.observed == ABOVE, "above", "s", "0.65", "0.15")
     mark(failed & ~approved, "failed: at least this", ">", "white", "black", 26)
     mark(failed & approved, "failed, and approved", ">", _UNSAFE, "black", 40)
 
-    bounds = np.column_stack([limits, evidence.capacity]) / MIB_PER_GIB
-    devices = np.unique(bounds[~np.isnan(evidence.capacity)], axis=0)
+    bounds = np.column_stack([limits, sample.capacity]) / MIB_PER_GIB
+    devices = np.unique(bounds[~np.isnan(sample.capacity)], axis=0)
     for number, (limit, capacity) in enumerate(devices[:8]):
         axes.axvspan(limit, capacity, color="0.88", linewidth=0, label="" if number else "margin")
         axes.axhspan(limit, capacity, color="0.88", linewidth=0)
     middle = float(np.nanmedian(measured))
     axes.axline((middle, middle), slope=1, color="0.2", linewidth=0.7, linestyle="--", label="exact")
-    error = "" if block.peak_mae_mib is None else f" {block.peak_mae_mib:,.0f} MiB"
+    error = "" if summary.peak_mae_mib is None else f" {summary.peak_mae_mib:,.0f} MiB"
     axes.set(xlabel="measured peak (GiB)", ylabel="predicted peak (GiB)", title=f"Peak error{error}")
     _legend_below(axes)
 
 
-def _trade_off(axes: Axes, evidence: Evidence, block: Block) -> None:
+def _trade_off(axes: Axes, sample: Sample, summary: Summary) -> None:
     """Approve runs from the most to the least trusted. Runs of equal trust are approved together."""
-    confidence = np.asarray(evidence.probabilities)[:, WITHIN]
+    confidence = np.asarray(sample.probabilities)[:, WITHIN]
     _, step = np.unique(-confidence, return_inverse=True)
     failures, usable = (
-        np.concatenate([[0], np.bincount(step, evidence.observed == label).cumsum()]) for label in (FAILURE, WITHIN)
+        np.concatenate([[0], np.bincount(step, sample.observed == label).cumsum()]) for label in (FAILURE, WITHIN)
     )
     axes.step(failures, usable, where="post", color="black", linewidth=1.2, label="by falling p_within_margin")
-    approved = evidence.confusion[:, WITHIN]
+    approved = sample.confusion[:, WITHIN]
     axes.scatter(
         approved[FAILURE],
         approved[WITHIN],
@@ -144,7 +147,7 @@ def _trade_off(axes: Axes, evidence: Evidence, block: Block) -> None:
     axes.set(
         xlabel=f"failures approved, of {failures[-1]:,.0f}",
         ylabel=f"usable runs approved, of {usable[-1]:,.0f}",
-        title=f"Brier score {block.brier:.3f}",
+        title=f"Brier score {summary.brier:.3f}",
     )
     _legend_below(axes)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rlvrambench.scoring import counts
 from rlvrambench.scoring.counts import Counts, LabelPair
-from rlvrambench.scoring.evidence import Evidence
+from rlvrambench.scoring.sample import Sample
 from rlvrambench.states import ABOVE, FAILURE, WITHIN, Bools, Floats
 
 
@@ -27,9 +27,9 @@ class LabelScore:
         """Its formula for a scope that has these labels."""
         return lambda confusion: self.of_counts(confusion, labels)
 
-    def __call__(self, evidence: Evidence) -> float | None:
+    def __call__(self, sample: Sample) -> float | None:
         """Its value on a scope."""
-        value = float(self.of_counts(evidence.weighted_confusion, counts.observed_labels(evidence.confusion)))
+        value = float(self.of_counts(sample.weighted_confusion, counts.observed_labels(sample.confusion)))
         return None if np.isnan(value) else value
 
 
@@ -37,12 +37,12 @@ class LabelScore:
 class Loss:
     """The mean of an error of 0 or more for each query (NaN where it has none), and the most that one can be."""
 
-    by_query: Callable[[Evidence], Floats | None]
+    by_query: Callable[[Sample], Floats | None]
     most: float | None = None
 
-    def __call__(self, evidence: Evidence) -> float | None:
+    def __call__(self, sample: Sample) -> float | None:
         """Its value on a scope."""
-        return evidence.mean(self.by_query(evidence))
+        return sample.mean(self.by_query(sample))
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Metric:
     """One figure of a score.
 
     Attributes:
-        name: Its JSON key, and its attribute on a block.
+        name: Its JSON key, and its attribute on a summary.
         heading: Its column's heading. A terminal breaks it at the newline.
         meaning: One sentence for a reader who is new to it.
         compute: Its value on a scope; None where it is undefined, or its input was not submitted. A
@@ -62,7 +62,7 @@ class Metric:
     name: str
     heading: str
     meaning: str
-    compute: Callable[[Evidence], float | None]
+    compute: Callable[[Sample], float | None]
     format: str = "d"
     better: Literal["higher", "lower"] | None = None
 
@@ -76,55 +76,55 @@ class Metric:
         return "-" if value is None else format(value, self.format)
 
 
-def _queries(observed: list[int], predicted: list[int]) -> Callable[[Evidence], int]:
+def _queries(observed: list[int], predicted: list[int]) -> Callable[[Sample], int]:
     """The count of queries with one of these observed labels and one of these predicted ones."""
-    return lambda evidence: int(evidence.confusion[observed][:, predicted].sum())
+    return lambda sample: int(sample.confusion[observed][:, predicted].sum())
 
 
-def _unsafe_settings(evidence: Evidence) -> int:
-    return int(np.count_nonzero(evidence.by_setting[:, FAILURE, WITHIN]))
+def _unsafe_settings(sample: Sample) -> int:
+    return int(np.count_nonzero(sample.by_setting[:, FAILURE, WITHIN]))
 
 
-def _unsafe_bound(evidence: Evidence) -> float | None:
-    failing = int(evidence.settings_by_label[FAILURE])
-    return counts.rate_bound(_unsafe_settings(evidence), failing) if failing else None
+def _unsafe_bound(sample: Sample) -> float | None:
+    failing = int(sample.settings_by_label[FAILURE])
+    return counts.rate_bound(_unsafe_settings(sample), failing) if failing else None
 
 
-def _peak_queries(evidence: Evidence) -> int | None:
-    return None if evidence.peak_errors is None else int(np.count_nonzero(~np.isnan(evidence.peak_errors)))
+def _peak_queries(sample: Sample) -> int | None:
+    return None if sample.peak_errors is None else int(np.count_nonzero(~np.isnan(sample.peak_errors)))
 
 
-def _absolute_errors(evidence: Evidence) -> Floats | None:
-    return None if evidence.peak_errors is None else np.abs(evidence.peak_errors)
+def _absolute_errors(sample: Sample) -> Floats | None:
+    return None if sample.peak_errors is None else np.abs(sample.peak_errors)
 
 
-def _worst_under(evidence: Evidence) -> float | None:
-    if evidence.peak_errors is None or np.isnan(evidence.peak_errors).all():
+def _worst_under(sample: Sample) -> float | None:
+    if sample.peak_errors is None or np.isnan(sample.peak_errors).all():
         return None
-    return max(0.0, float(-np.nanmin(evidence.peak_errors)))
+    return max(0.0, float(-np.nanmin(sample.peak_errors)))
 
 
-def _failure_shortfall(evidence: Evidence) -> float | None:
+def _failure_shortfall(sample: Sample) -> float | None:
     """A run that failed needed more than its capacity, so its peak was predicted at least this much too low."""
-    failed = (evidence.observed == FAILURE) & ~np.isnan(evidence.capacity)
-    if evidence.predicted_peak is None or not failed.any():
+    failed = (sample.observed == FAILURE) & ~np.isnan(sample.capacity)
+    if sample.predicted_peak is None or not failed.any():
         return None
-    return max(0.0, float((evidence.capacity - evidence.predicted_peak)[failed].max()))
+    return max(0.0, float((sample.capacity - sample.predicted_peak)[failed].max()))
 
 
-def _squared_errors(evidence: Evidence) -> Floats | None:
-    if evidence.probabilities is None:
+def _squared_errors(sample: Sample) -> Floats | None:
+    if sample.probabilities is None:
         return None
-    certainty = np.eye(3)[evidence.observed]
-    return np.asarray(((evidence.probabilities - certainty) ** 2).sum(axis=1))
+    certainty = np.eye(3)[sample.observed]
+    return np.asarray(((sample.probabilities - certainty) ** 2).sum(axis=1))
 
 
-def _usable_before_first_failure(evidence: Evidence) -> float | None:
-    if evidence.probabilities is None:
+def _usable_before_first_failure(sample: Sample) -> float | None:
+    if sample.probabilities is None:
         return None
-    confidence = evidence.probabilities[:, WITHIN]
-    most_trusted_failure = confidence[evidence.observed == FAILURE].max(initial=-1)
-    return evidence.mean(np.where(evidence.observed == WITHIN, confidence > most_trusted_failure, np.nan))
+    confidence = sample.probabilities[:, WITHIN]
+    most_trusted_failure = confidence[sample.observed == FAILURE].max(initial=-1)
+    return sample.mean(np.where(sample.observed == WITHIN, confidence > most_trusted_failure, np.nan))
 
 
 # A new metric goes last, since the columns of our tables follow this order and must not move.
@@ -133,7 +133,7 @@ _DECLARED = (
         "correct",
         "right",
         "Queries whose label is right.",
-        lambda evidence: int(evidence.confusion.trace()),
+        lambda sample: int(sample.confusion.trace()),
     ),
     Metric(
         "macro_f1",
@@ -210,7 +210,7 @@ _DECLARED = (
         "peak_bias_mib",
         "peak bias\n(MiB)",
         "The mean of the predicted less the measured peak; below zero is optimistic.",
-        lambda evidence: evidence.mean(evidence.peak_errors),
+        lambda sample: sample.mean(sample.peak_errors),
         "+z,.0f",
     ),
     Metric(

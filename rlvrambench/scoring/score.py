@@ -10,10 +10,11 @@ import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.scoring import resampling
-from rlvrambench.scoring.block import Block, measure
 from rlvrambench.scoring.breakdown import Mistake, details_of, find_columns, group_names, main_mistakes, split_by
-from rlvrambench.scoring.evidence import Answered, Evidence, Scope
 from rlvrambench.scoring.metrics import LABEL_SCORES
+from rlvrambench.scoring.sample import Sample, Subset
+from rlvrambench.scoring.scope import Scope
+from rlvrambench.scoring.summary import Summary, summarize
 from rlvrambench.submission.submission import Submission
 from rlvrambench.suite.folder import ALL
 from rlvrambench.text import listing
@@ -54,27 +55,27 @@ class Score:
         self, name: str, scope: Scope, submissions: Mapping[str, Submission], resamples: int, seed: int
     ) -> None:
         self._scope, self._submissions, self._resampling = scope, submissions, (resamples, seed)
-        self._parts, self._evidence = scope.parts(submissions), scope.evidence(submissions)
+        self._subsets, self._sample = scope.subsets(submissions), scope.sample(submissions)
         self.name, self.suite, self.track = name, scope.name, scope.track
         self.signature = scope.signature(resamples, seed)
-        self.overall = measure(self._evidence, resamples, seed) if self._evidence else None
+        self.overall = summarize(self._sample, resamples, seed) if self._sample else None
 
     def files(self) -> list[str]:
         """What the predictions were read from."""
         return [submission.name for submission in self._submissions.values()]
 
-    def _whole(self) -> tuple[Evidence, Block]:
-        if self._evidence is None or self.overall is None:
+    def _whole(self) -> tuple[Sample, Summary]:
+        if self._sample is None or self.overall is None:
             raise RlvrambenchError(self._why_no_overall())
-        return self._evidence, self.overall
+        return self._sample, self.overall
 
     def _why_no_overall(self) -> str:
         lacking = listing(self._scope.lacking(self._submissions))
         return f"there is no overall result, since {self.name} does not answer all of {lacking}."
 
-    def _blocks(self, scopes: Mapping[str, Scope]) -> dict[str, Block]:
-        evidence = {name: scope.evidence(self._submissions) for name, scope in scopes.items()}
-        return {name: measure(found, *self._resampling) for name, found in evidence.items() if found}
+    def _summaries(self, scopes: Mapping[str, Scope]) -> dict[str, Summary]:
+        sample = {name: scope.sample(self._submissions) for name, scope in scopes.items()}
+        return {name: summarize(found, *self._resampling) for name, found in sample.items() if found}
 
     @property
     def accuracy(self) -> float:
@@ -98,36 +99,36 @@ class Score:
         return frame.rename_axis(index="observed", columns="predicted")
 
     @cached_property
-    def per_suite(self) -> dict[str, Block]:
+    def per_suite(self) -> dict[str, Summary]:
         """The figures of each suite that is answered."""
-        return self._blocks({name: self._scope.of_suite(name, self.track) for name in self._scope.suites})
+        return self._summaries({name: self._scope.of_suite(name, self.track) for name in self._scope.suites})
 
     @cached_property
-    def per_track(self) -> dict[str, Block]:
+    def per_track(self) -> dict[str, Summary]:
         """The figures of each track."""
-        return self._blocks(self._scope.tracks())
+        return self._summaries(self._scope.tracks())
 
     @cached_property
-    def per_task(self) -> dict[str, Block]:
+    def per_task(self) -> dict[str, Summary]:
         """The figures of each task, without intervals."""
         return {
-            task: measure(Answered(part.suite, part.submission, rows).evidence())
-            for part in self._parts
-            for task, rows in part.suite.by_task.items()
-            if part.submission.states[rows[0]] >= 0
+            task: summarize(Subset(subset.suite, subset.submission, rows).sample())
+            for subset in self._subsets
+            for task, rows in subset.suite.by_task.items()
+            if subset.submission.states[rows[0]] >= 0
         }
 
     @cached_property
     def _columns_to_group_by(self) -> pd.DataFrame:
         self._whole()
-        return details_of(self._parts, name_suites=self._scope.is_overall, every_column=True)
+        return details_of(self._subsets, name_suites=self._scope.is_overall, every_column=True)
 
-    def per_group(self, column: str | Sequence[str]) -> dict[Any, Block]:
-        """As `by`, but with a whole block for each value. With several columns, a key is a tuple of their values."""
+    def per_group(self, column: str | Sequence[str]) -> dict[Any, Summary]:
+        """As `by`, but with a whole summary for each value. With several columns, a key is a tuple of their values."""
         names = find_columns(self._columns_to_group_by, column)
         return {
-            key if len(names) > 1 else key[0]: measure(self._scope.evidence_of(parts), *self._resampling)
-            for key, parts in split_by(self._parts, self._columns_to_group_by[names]).items()
+            key if len(names) > 1 else key[0]: summarize(self._scope.sample_of(subsets), *self._resampling)
+            for key, subsets in split_by(self._subsets, self._columns_to_group_by[names]).items()
         }
 
     def by(self, column: str | Sequence[str]) -> pd.DataFrame:
@@ -143,7 +144,7 @@ class Score:
         """
         groups = self.per_group(column)
         index = pd.Index(list(groups)).set_names(find_columns(self._columns_to_group_by, column))
-        return pd.DataFrame([block.to_row() for block in groups.values()], index=index)
+        return pd.DataFrame([summary.to_row() for summary in groups.values()], index=index)
 
     @cached_property
     def source_label(self) -> Reference | None:
@@ -153,23 +154,23 @@ class Score:
             for name, suite in self._scope.suites.items()
             if suite.source_labels is not None
         }
-        ours, copied = self._evidence, self._scope.evidence(copies)
+        ours, copied = self._sample, self._scope.sample(copies)
         if ours is None or copied is None:
             return None
-        block, counts = measure(copied), (ours.weighted_by_setting, copied.weighted_by_setting)
+        summary, counts = summarize(copied), (ours.weighted_by_setting, copied.weighted_by_setting)
         p_values = resampling.p_values(*counts, *self._resampling)
         return Reference(
-            accuracy=block.accuracy,
-            macro_f1=block.macro_f1,
-            approved_memory_failure=block.approved_memory_failure,
+            accuracy=summary.accuracy,
+            macro_f1=summary.macro_f1,
+            approved_memory_failure=summary.approved_memory_failure,
             p_value=p_values.get("macro_f1"),
             shown_to_differ=resampling.shown_to_differ(p_values["macro_f1"], *counts) if p_values else None,
-            net_benefit=block.net_benefit,
+            net_benefit=summary.net_benefit,
             p_values=p_values,
         )
 
-    def _main_blocks(self) -> dict[str, Block]:
-        """The whole scope's block, and those of its suites or else of its tracks."""
+    def _main_summaries(self) -> dict[str, Summary]:
+        """The whole scope's summary, and those of its suites or else of its tracks."""
         whole = {self.track: self.overall} if self.overall else {}
         return whole | (self.per_suite if self._scope.is_overall else self.per_track)
 
@@ -177,8 +178,8 @@ class Score:
     def notes(self) -> list[str]:
         """Where the scope is too small for its figures, or is not all answered."""
         notes = [] if self.overall else [self._why_no_overall()]
-        for scope, block in self._main_blocks().items():
-            if why := block.caveat():
+        for scope, summary in self._main_summaries().items():
+            if why := summary.caveat():
                 notes.append(f"{self.suite if scope == ALL else scope}: {why}.")
         return notes
 
@@ -195,11 +196,11 @@ class Score:
             (predicted less measured); the task, track, target and its configuration; the matched source and its
             outcome; `setting_id`; and the submission's other columns. For the suite 'all', `suite` too.
         """
-        return details_of(self._parts, name_suites=self._scope.is_overall)
+        return details_of(self._subsets, name_suites=self._scope.is_overall)
 
     def mistakes(self) -> list[Mistake]:
         """The commonest mistakes, approved failures first."""
-        return main_mistakes(self._parts, self._evidence.setting) if self._evidence else []
+        return main_mistakes(self._subsets, self._sample.setting) if self._sample else []
 
     def plot(self) -> "Figure":
         """Draw the score for a paper.
@@ -210,8 +211,8 @@ class Score:
         """
         from rlvrambench.scoring.figure import draw  # matplotlib, which nothing else needs
 
-        evidence, block = self._whole()
-        return draw(self.name, self._scope, self._parts, evidence, block)
+        sample, summary = self._whole()
+        return draw(self.name, self._scope, self._subsets, sample, summary)
 
     def to_dict(self, by: str | Sequence[str] | None = None) -> dict[str, Any]:
         """The score as JSON.
@@ -222,11 +223,11 @@ class Score:
         Returns:
             What `score --format json` prints.
         """
-        blocks = {"per_suite": self.per_suite} if self._scope.is_overall else {}
-        blocks |= {"per_track": self.per_track, "per_task": self.per_task}
+        summaries = {"per_suite": self.per_suite} if self._scope.is_overall else {}
+        summaries |= {"per_track": self.per_track, "per_task": self.per_task}
         if by is not None:
             groups = self.per_group(by)
-            blocks["per_group"] = dict(zip(group_names(groups), groups.values(), strict=True))
+            summaries["per_group"] = dict(zip(group_names(groups), groups.values(), strict=True))
         return {
             "format_version": FORMAT_VERSION,
             "signature": self.signature,
@@ -236,18 +237,18 @@ class Score:
             "warnings": self.warnings,
             "overall": self.overall and self.overall.to_dict(),
             "source_label": self.source_label and asdict(self.source_label),
-            **{key: {name: block.to_dict() for name, block in group.items()} for key, group in blocks.items()},
+            **{key: {name: summary.to_dict() for name, summary in group.items()} for key, group in summaries.items()},
         }
 
     def _tables(self) -> list[pd.DataFrame]:
         rows = {}
-        for scope, block in self._main_blocks().items():
-            row: dict[str, Any] = {"queries": block.queries}
+        for scope, summary in self._main_summaries().items():
+            row: dict[str, Any] = {"queries": summary.queries}
             for name in LABEL_SCORES:
-                value, interval = getattr(block, name), block.interval(name)
+                value, interval = getattr(summary, name), summary.interval(name)
                 ends = " ({:z.2f} to {:z.2f})".format(*interval) if interval else ""
                 row[name] = "-" if value is None else f"{value:z.4f}{ends}"
-            rows[scope] = row | {"approved_memory_failure": block.approved_memory_failure}
+            rows[scope] = row | {"approved_memory_failure": summary.approved_memory_failure}
         return [pd.DataFrame.from_dict(rows, orient="index"), *([self.confusion] if self.overall else [])]
 
     def __repr__(self) -> str:

@@ -16,8 +16,8 @@ from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.ranking.lookup import answers_to
 from rlvrambench.scoring import counts as formulas
 from rlvrambench.scoring import resampling
-from rlvrambench.scoring.evidence import load_scope
 from rlvrambench.scoring.metrics import LABEL_SCORES, LOSSES
+from rlvrambench.scoring.scope import load_scope
 
 CORE = load_suite("core")
 TRIALS, RESAMPLES = 2000, 1000
@@ -25,19 +25,19 @@ SCOPES = ("core", "scale", "hardware", "frontier", "all")
 
 
 @cache
-def evidence(name, suite):
+def sample(name, suite):
     scope = load_scope(suite)
-    return scope.evidence(answers_to(name, scope))
+    return scope.sample(answers_to(name, scope))
 
 
 def baseline(name, suite="core"):
-    return evidence(name, suite).weighted_by_setting
+    return sample(name, suite).weighted_by_setting
 
 
 def errors(metric, suite):
     """By baseline that has this error: its totals for each setting."""
-    values = {name: LOSSES[metric].by_query(evidence(name, suite)) for name in BUILT_INS}
-    return {name: evidence(name, suite).totals(found) for name, found in values.items() if found is not None}
+    values = {name: LOSSES[metric].by_query(sample(name, suite)) for name in BUILT_INS}
+    return {name: sample(name, suite).totals(found) for name, found in values.items() if found is not None}
 
 
 def scores(counts):

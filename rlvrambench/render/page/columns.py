@@ -8,9 +8,9 @@ from rlvrambench.ranking.board import Standing
 from rlvrambench.ranking.entries import STRONGEST_CLAIM_FIRST, LabelUse
 from rlvrambench.render.board import mark
 from rlvrambench.render.document import span
-from rlvrambench.scoring.block import Block
 from rlvrambench.scoring.metrics import METRICS, SORTS, TESTED, Metric
 from rlvrambench.scoring.resampling import ALPHA, MIN_DIFFERING, MIN_SETTINGS
+from rlvrambench.scoring.summary import Summary
 from rlvrambench.states import ABOVE, DEFAULT_MARGIN_MIB, FAILURE, STATES, WITHIN
 from rlvrambench.text import plural
 
@@ -62,9 +62,9 @@ class Column:
     note: str = ""
 
 
-def support(block: Block, label: int) -> int:
-    """How many of a block's queries were observed to have a label, given as its place in STATES."""
-    return int(block.per_class[STATES[label]]["support"])
+def support(summary: Summary, label: int) -> int:
+    """How many of a summary's queries were observed to have a label, given as its place in STATES."""
+    return int(summary.per_class[STATES[label]]["support"])
 
 
 def p_key(is_overall: bool) -> str:
@@ -107,7 +107,7 @@ def _means_something(name: str, rows: list[Standing]) -> bool:
     return has_its_labels and any(getattr(row.score, name) is not None for row in rows)
 
 
-def _note(name: str, scope: Block, is_overall: bool) -> str:
+def _note(name: str, scope: Summary, is_overall: bool) -> str:
     if name in _COUNTS_OF:
         return f"count, of {support(scope, _COUNTS_OF[name]):,}"
     if name in _OF_FAILING_SETTINGS:

@@ -1,0 +1,114 @@
+"""All the figures of one scope."""
+
+import math
+from types import SimpleNamespace
+from typing import Any
+
+from rlvrambench.scoring import counts, resampling
+from rlvrambench.scoring.metrics import LOSSES, METRICS, TESTED
+from rlvrambench.scoring.resampling import Interval
+from rlvrambench.scoring.sample import Sample
+from rlvrambench.states import STATES
+from rlvrambench.text import plural
+
+_FEW_SETTINGS = 3
+_HEADLINE = ("correct", "accuracy", "macro_f1")  # these lead the JSON
+
+# Scripts and spreadsheets find a table's columns by their place, so these never move.
+COLUMNS = (
+    *("queries", "settings", *_HEADLINE, "approved", "approved_memory_failure", "approved_above_margin"),
+    *("rejected_within_margin", "approved_memory_failure_settings", "approved_memory_failure_bound", "peak_queries"),
+    *("peak_mae_mib", "peak_bias_mib", "peak_worst_under_mib", "failure_worst_under_mib", "brier"),
+    *("usable_before_first_failure", "accuracy_low", "accuracy_high", "macro_f1_low", "macro_f1_high"),
+    *("peak_mae_mib_low", "peak_mae_mib_high", "brier_low", "brier_high"),
+    *("net_benefit", "net_benefit_low", "net_benefit_high"),
+)
+
+
+class Summary(SimpleNamespace):
+    """The figures of one scope, under their JSON names: those below, and one for each of `METRICS`.
+
+    Attributes:
+        queries: How many queries the scope has.
+        settings: How many independent settings they are.
+        intervals: 95% intervals by metric; None without resamples, or with too few settings.
+        per_class: By label: precision, recall, f1, support and settings.
+        confusion: Counts of queries, as confusion[observed][predicted].
+    """
+
+    queries: int
+    settings: int
+    accuracy: float
+    macro_f1: float
+    net_benefit: float | None
+    intervals: dict[str, Interval] | None
+    per_class: dict[str, dict[str, Any]]
+    confusion: dict[str, dict[str, int]]
+
+    def interval(self, metric: str) -> Interval | None:
+        """A metric's 95% interval, if it has one."""
+        return (self.intervals or {}).get(metric)
+
+    def caveat(self) -> str:
+        """Why the scope is too small for some of its figures; or nothing."""
+        if self.settings < resampling.MIN_SETTINGS:
+            return f"no interval from {plural(self.settings, 'setting')}; it takes {resampling.MIN_SETTINGS}"
+        return ", ".join(
+            f"{state} rests on {plural(figures['settings'], 'setting')}"
+            for state, figures in self.per_class.items()
+            if 0 < figures["settings"] < _FEW_SETTINGS
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary as JSON."""
+        ends = {name: list(interval) for name, interval in (self.intervals or {}).items()}
+        return {**vars(self), "intervals": ends or None}
+
+    def to_row(self) -> dict[str, Any]:
+        """The summary as one row of a table: `COLUMNS`, then each later metric and its interval's ends."""
+        row = dict.fromkeys(COLUMNS) | {"queries": self.queries, "settings": self.settings}
+        for name in METRICS:
+            row[name] = getattr(self, name)
+            if name in TESTED:
+                row[f"{name}_low"], row[f"{name}_high"] = self.interval(name) or (None, None)
+        return row
+
+
+def summarize(sample: Sample, resamples: int = 0, seed: int = 0) -> Summary:
+    """Every figure of a scope. Without resamples it has no intervals."""
+    figures = {name: metric.compute(sample) for name, metric in METRICS.items()}
+    headline = {name: figures.pop(name) for name in _HEADLINE}
+    cells = sample.confusion.tolist()
+    return Summary(
+        queries=len(sample.observed),
+        settings=len(sample.by_setting),
+        **headline,
+        intervals=_intervals(sample, resamples, seed),
+        per_class=_per_class(sample),
+        confusion={state: dict(zip(STATES, cells[code], strict=True)) for code, state in enumerate(STATES)},
+        **figures,
+    )
+
+
+def _intervals(sample: Sample, resamples: int, seed: int) -> dict[str, Interval] | None:
+    intervals = resampling.intervals(sample.weighted_by_setting, resamples, seed)
+    if not intervals:
+        return None
+    for name, loss in LOSSES.items():
+        if (errors := loss.by_query(sample)) is not None:
+            interval = resampling.loss_interval(sample.totals(errors), loss.most, resamples, seed)
+            intervals |= {name: interval} if interval else {}
+    return intervals
+
+
+def _per_class(sample: Sample) -> dict[str, dict[str, Any]]:
+    formulas = {"precision": counts.precision, "recall": counts.recall, "f1": counts.f1}
+    rates = {name: formula(sample.weighted_confusion).tolist() for name, formula in formulas.items()}
+    return {
+        state: {
+            **{name: None if math.isnan(values[code]) else values[code] for name, values in rates.items()},
+            "support": int(sample.confusion[code].sum()),
+            "settings": int(sample.settings_by_label[code]),
+        }
+        for code, state in enumerate(STATES)
+    }
