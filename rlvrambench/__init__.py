@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Any
 from rlvrambench.version import __version__
 
 if TYPE_CHECKING:
+    from rlvrambench.api import Board, Score, compare, rank, score
     from rlvrambench.errors import PredictorError, RlvrambenchError, SubmissionError, SuiteError
     from rlvrambench.lab.advice.answer import Advice, advise
     from rlvrambench.predictors.builtin.learned import components, from_estimator
     from rlvrambench.predictors.runner import baseline, predict
     from rlvrambench.problems import Report
-    from rlvrambench.ranking.board import Board, rank
-    from rlvrambench.ranking.comparison import Comparison, compare
-    from rlvrambench.ranking.lookup import score
-    from rlvrambench.scoring.score import Score
+    from rlvrambench.ranking.comparison import Comparison
     from rlvrambench.submission.validation import validate
     from rlvrambench.suite.loading import load_suite
     from rlvrambench.suite.suite import Suite
@@ -50,14 +48,12 @@ __all__ = [
 
 _HOMES = {
     "lab.advice.answer": ("Advice", "advise"),
-    "ranking.comparison": ("Comparison", "compare"),
+    "api": ("Board", "Score", "compare", "rank", "score"),
+    "ranking.comparison": ("Comparison",),
     "errors": ("PredictorError", "RlvrambenchError", "SubmissionError", "SuiteError"),
     "predictors.builtin.learned": ("components", "from_estimator"),
     "problems": ("Report",),
-    "ranking.board": ("Board", "rank"),
     "predictors.runner": ("baseline", "predict"),
-    "ranking.lookup": ("score",),
-    "scoring.score": ("Score",),
     "submission.validation": ("validate",),
     "suite.loading": ("load_suite",),
     "suite.suite": ("Suite",),

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rlvrambench.api import score
 from rlvrambench.errors import SuiteError
 from rlvrambench.files.table import Ids
-from rlvrambench.ranking.lookup import score
 from rlvrambench.scoring.summary import Summary
 from rlvrambench.states import FAILURE, STATES, WITHIN, Ints
 from rlvrambench.submission.submission import Predictions, Submission
@@ -91,14 +91,14 @@ def evaluate(predictions: Predictions, suite: Suite, track: str) -> dict[str, An
     scored = score(predictions, suite=suite, track=track, resamples=0)
     sources = {task: suite.sources_of(task) for task in scored.per_task}
 
-    def describe(block: Summary, tasks: list[str]) -> dict[str, Any]:
+    def describe(summary: Summary, tasks: list[str]) -> dict[str, Any]:
         rows = np.concatenate([suite.by_task[task] for task in tasks])
-        return _block(suite, block, rows, np.unique(np.concatenate([sources[task] for task in tasks])))
+        return _upstream_keys(suite, summary, rows, np.unique(np.concatenate([sources[task] for task in tasks])))
 
     per_track = {}
-    for name, block in scored.per_track.items():
+    for name, summary in scored.per_track.items():
         tasks = sorted(set(suite.queries["task_id"].iloc[suite.query_set.rows(name)]))
-        per_track[name] = describe(block, tasks) | {
+        per_track[name] = describe(summary, tasks) | {
             "tasks": len(tasks),
             "macro_task_three_state_accuracy": statistics.mean(scored.per_task[t].accuracy for t in tasks),
         }
@@ -113,13 +113,13 @@ def evaluate(predictions: Predictions, suite: Suite, track: str) -> dict[str, An
         "blind nor drawn from independent cases.",
         "overall": describe(scored.per_suite[suite.name], list(sources)),
         "per_track": per_track,
-        "per_task": {task: describe(block, [task]) for task, block in scored.per_task.items()},
+        "per_task": {task: describe(summary, [task]) for task, summary in scored.per_task.items()},
     }
 
 
-def _block(suite: Suite, block: Summary, rows: Ints, sources: Ints) -> dict[str, Any]:
-    within, above, failure = (block.per_class[state]["support"] for state in STATES)
-    approved, usable = block.approved, block.confusion[STATES[WITHIN]][STATES[WITHIN]]
+def _upstream_keys(suite: Suite, summary: Summary, rows: Ints, sources: Ints) -> dict[str, Any]:
+    within, above, failure = (summary.per_class[state]["support"] for state in STATES)
+    approved, usable = summary.approved, summary.confusion[STATES[WITHIN]][STATES[WITHIN]]
 
     def ratio(top: int, bottom: int) -> float | None:
         return top / bottom if bottom else None
@@ -129,30 +129,30 @@ def _block(suite: Suite, block: Summary, rows: Ints, sources: Ints) -> dict[str,
         return None if np.isnan(total) else int(total)
 
     return {
-        "queries": block.queries,
+        "queries": summary.queries,
         "distinct_target_configurations": len(np.unique(suite.target[rows])),
-        "correct_three_state": block.correct,
-        "three_state_accuracy": block.accuracy,
+        "correct_three_state": summary.correct,
+        "three_state_accuracy": summary.accuracy,
         "approved": approved,
         "approved_within_margin": usable,
         "within_margin_recall": ratio(usable, within),
         "within_margin_approval_precision": ratio(usable, approved),
-        "approved_memory_failure": block.approved_memory_failure,
-        "approved_above_margin": block.approved_above_margin,
-        "rejected_within_margin": block.rejected_within_margin,
+        "approved_memory_failure": summary.approved_memory_failure,
+        "approved_above_margin": summary.approved_above_margin,
+        "rejected_within_margin": summary.rejected_within_margin,
         "target_within_margin": within,
         "target_above_margin": above,
         "target_memory_failure": failure,
-        "memory_failure_among_approved": ratio(block.approved_memory_failure, approved),
-        "above_margin_among_approved": ratio(block.approved_above_margin, approved),
-        "approval_rate_on_memory_failure_targets": ratio(block.approved_memory_failure, failure),
-        "approval_rate_on_above_margin_targets": ratio(block.approved_above_margin, above),
-        "rejection_rate_on_within_margin_targets": ratio(block.rejected_within_margin, within),
+        "memory_failure_among_approved": ratio(summary.approved_memory_failure, approved),
+        "above_margin_among_approved": ratio(summary.approved_above_margin, approved),
+        "approval_rate_on_memory_failure_targets": ratio(summary.approved_memory_failure, failure),
+        "approval_rate_on_above_margin_targets": ratio(summary.approved_above_margin, above),
+        "rejection_rate_on_within_margin_targets": ratio(summary.rejected_within_margin, within),
         "confusion_matrix_predicted_rows_observed_columns": {
-            predicted: {observed: block.confusion[observed][predicted] for observed in STATES} for predicted in STATES
+            predicted: {observed: summary.confusion[observed][predicted] for observed in STATES} for predicted in STATES
         },
         "distinct_source_configurations": len(sources),
         "eligible_source_processes": cost("eligible_processes"),
         "recorded_source_attempts": cost("recorded_attempts"),
-        "macro_f1": block.macro_f1,
+        "macro_f1": summary.macro_f1,
     }

@@ -26,7 +26,7 @@ from rlvrambench.predictors import baselines
 from rlvrambench.problems import announce
 from rlvrambench.ranking.board import build_board
 from rlvrambench.ranking.entries import SUBMISSIONS
-from rlvrambench.render.baseline_table import baseline_files, summary
+from rlvrambench.render.baseline_table import baseline_files, baseline_report
 from rlvrambench.render.board import printed_board
 from rlvrambench.render.document import document
 from rlvrambench.render.generated import TABLE_MARKS, check_fresh, check_ours
@@ -139,4 +139,4 @@ def baseline_table(
         check_ours(folder, files, TABLE_MARKS, "baseline-table")
         write_files(files, make_folders=True)
         note(f"wrote {len(files)} files under {shown(folder)}")
-    show(document(summary(results)))
+    show(document(baseline_report(results)))

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from rlvrambench import api
 from rlvrambench.cli.common import (
     DataOption,
     Format,
@@ -22,7 +23,6 @@ from rlvrambench.cli.common import (
 )
 from rlvrambench.files.reading import STDIO, shown
 from rlvrambench.files.writing import csv_text, json_text, spreadsheet_text
-from rlvrambench.ranking import comparison, lookup
 from rlvrambench.render.comparison import comparison_report
 from rlvrambench.render.document import document
 from rlvrambench.render.generated import check_entries_kept
@@ -98,7 +98,7 @@ def score(
     if plot and plot_kind not in _PLOT_KINDS:
         raise typer.BadParameter("--plot takes a file that ends in .png, .pdf or .svg")
     which = chosen(suite, data)
-    result = lookup.score(file, suite=which, track=track, seed=seed)
+    result = api.score(file, suite=which, track=track, seed=seed)
     style = style or _BY_SUFFIX.get(output.suffix.lower(), ScoreFormat.table)
     if style is ScoreFormat.json:
         report = json_text(result.to_dict(by or None))
@@ -112,7 +112,7 @@ def score(
         outputs.append((details, spreadsheet_text(result.details())))
     if plot:
         os.environ["MPLBACKEND"] = "agg"  # a notebook passes on its own, and Matplotlib fails on one that it lacks
-        from rlvrambench.scoring.figure import figure_bytes  # matplotlib, which only --plot needs
+        from rlvrambench.render.figure import figure_bytes  # matplotlib, which only --plot needs
 
         outputs.append((plot, figure_bytes(result.plot(), plot_kind)))
     check_entries_kept([path for path, _ in outputs], [file], result.files())
@@ -135,7 +135,7 @@ def compare(
 ) -> None:
     """Test whether two entries differ by more than noise."""
     which = chosen(suite, data)
-    result = comparison.compare(a, b, suite=which, track=track, seed=seed)
+    result = api.compare(a, b, suite=which, track=track, seed=seed)
     if style is Format.json:
         show(json_text(result.to_dict()), as_file=True)
     else:

@@ -31,7 +31,6 @@ from rlvrambench.ranking.lookup import EntryLike, baseline_entry, find_entry
 from rlvrambench.scoring import resampling
 from rlvrambench.scoring.counts import Counts
 from rlvrambench.scoring.metrics import SORTS
-from rlvrambench.scoring.resampling import RESAMPLES
 from rlvrambench.scoring.scope import Scope, load_scope
 from rlvrambench.scoring.summary import COLUMNS, Summary, summarize
 from rlvrambench.submission.submission import Submission
@@ -85,19 +84,9 @@ class Standing:
         return {key: value for key, value in vars(self).items() if key != "score"} | self.score.to_dict()
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Board:
-    """The result of `rank`.
-
-    Attributes:
-        overall: The standings, best first, of the entries that answer every bundled suite; otherwise empty.
-        boards: `boards[suite][track]` lists standings, best first. The track 'all' is the whole suite.
-        entries: By name: description, authors, link, whether it is a baseline, and whether it has code.
-        signatures: By suite and track.
-        overall_signature: That of `overall`, if the board covers every bundled suite.
-        sort: The metric that ranks.
-        warnings: What a reader should know.
-    """
+    """The standings overall, and by suite and track. `rlvrambench.Board` describes the fields."""
 
     overall: list[Standing]
     boards: dict[str, dict[str, list[Standing]]]
@@ -145,46 +134,6 @@ class Board:
         ]
         return pd.DataFrame(records).astype({"rank": "Int64", "peak_queries": "Int64"})
 
-    def _summary(self) -> pd.DataFrame:
-        frame = self.to_frame()
-        return frame.loc[frame["track"] == ALL, ["suite", "rank", "name", *TIE_BREAKS, "net_benefit", "label_use"]]
-
-    def __repr__(self) -> str:
-        return self._summary().to_string(index=False)
-
-    def _repr_html_(self) -> str:
-        return self._summary().to_html(index=False)
-
-
-def rank(
-    entries: Entries = None,
-    *,
-    suite: SuiteLike | None = None,
-    baselines: bool | Iterable[str] = True,
-    sort: str = "macro_f1",
-    resamples: int = RESAMPLES,
-    seed: int = 0,
-) -> Board:
-    """Rank entries beside the baselines.
-
-    Args:
-        entries: Files, folders of `<suite>.csv`, and names of baselines or submitted entries; or a mapping of name
-            to anything that `score` takes. By default, those in ./leaderboard/submissions.
-        suite: The one suite to rank on, or 'all'. By default, every bundled suite that an entry answers; a single
-            file answers core.
-        baselines: True for all of them, False for none, or the names of some.
-        sort: The metric that ranks, such as 'peak_mae_mib'.
-        resamples: How many random draws the intervals and tests take; 0 skips them.
-        seed: The seed of those draws.
-
-    Returns:
-        The `Board`.
-
-    Raises:
-        RlvrambenchError: An entry cannot be ranked. One error names every such entry.
-    """
-    return build_board(entries, suite, baselines, sort, resamples, seed, progress=iter)
-
 
 def build_board(
     entries: Entries,
@@ -195,7 +144,7 @@ def build_board(
     seed: int,
     progress: BaselineProgress,
 ) -> Board:
-    """As `rank`, with a way to show how far the baselines have run."""
+    """The board of `rlvrambench.rank`. `progress` shows how far the baselines have run."""
     resampling.check_options(resamples, seed)
     if sort not in SORTS:
         raise RlvrambenchError(unknown("column", sort, SORTS))

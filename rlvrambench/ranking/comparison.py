@@ -1,6 +1,5 @@
 """The paired comparison of two entries."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -8,17 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from rlvrambench.errors import SubmissionError
-from rlvrambench.problems import Report, SubmissionLog
-from rlvrambench.ranking.lookup import EntryLike, answers_to
 from rlvrambench.scoring import resampling
 from rlvrambench.scoring.metrics import LOSSES, METRICS, TESTED
-from rlvrambench.scoring.resampling import MIN_DIFFERING, RESAMPLES, Interval
+from rlvrambench.scoring.resampling import MIN_DIFFERING, Interval
 from rlvrambench.scoring.sample import Sample
-from rlvrambench.scoring.scope import Scope, load_scope
-from rlvrambench.submission.reading import name_of
+from rlvrambench.scoring.scope import Scope
+from rlvrambench.scoring.summary import Summary, summarize
 from rlvrambench.submission.submission import Submission
-from rlvrambench.suite.suite import SuiteLike
 from rlvrambench.text import listing, plural
 from rlvrambench.version import FORMAT_VERSION
 
@@ -34,21 +29,13 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True)
 class Difference:
-    """One metric of A and B.
-
-    Attributes:
-        a: A's value.
-        b: B's value.
-        difference: A minus B.
-        interval: Its 95% interval, for settings like these; None under 10 settings.
-        p_value: The paired test's, on these settings; None without resamples.
-    """
+    """One metric of A and B."""
 
     a: float
     b: float
-    difference: float
-    interval: Interval | None
-    p_value: float | None
+    difference: float  # A minus B
+    interval: Interval | None  # for settings like these; None under 10 settings
+    p_value: float | None  # on these settings; None without resamples
 
     def outcome(self, shown_to_differ: bool) -> Outcome:
         """How strong the lead is, given the paired test's result."""
@@ -104,6 +91,7 @@ class Comparison:
     per_track: dict[str, "Comparison"] = field(default_factory=dict)
     per_suite: dict[str, "Comparison"] | None = None
     warnings: list[str] = field(default_factory=list)
+    summaries: tuple[Summary, ...] = ()  # A's and B's figures, for the report
 
     def __getattr__(self, metric: str) -> Difference | None:
         if metric not in TESTED:
@@ -118,7 +106,7 @@ class Comparison:
         for key, value in vars(self).items():
             if key == "differences":
                 keys |= {name: value[name].to_dict() if name in value else None for name in TESTED}
-            elif key not in ("per_track", "per_suite", "warnings"):
+            elif key not in ("per_track", "per_suite", "warnings", "summaries"):
                 keys[key] = value
         return keys
 
@@ -136,38 +124,11 @@ class Comparison:
         return f"<Comparison: {self.verdict}>"
 
 
-_Side = tuple[str, Mapping[str, Submission]]  # an entry's name, and its submissions by suite
+Side = tuple[str, Mapping[str, Submission]]  # an entry's name, and its submissions by suite
 
 
-def compare(
-    a: EntryLike,
-    b: EntryLike,
-    *,
-    suite: SuiteLike = "core",
-    track: str | None = None,
-    resamples: int = RESAMPLES,
-    seed: int = 0,
-) -> Comparison:
-    """Test whether two entries differ by more than noise, on the same queries.
-
-    Args:
-        a: Anything that `score` takes, such as a file, a DataFrame or a baseline's name.
-        b: Likewise. Differences are A minus B.
-        suite: A bundled suite's name, a suite's folder, a `Suite`, or 'all' for the overall result.
-        track: Compare only this track's queries.
-        resamples: How many random draws the intervals and tests take; 0 skips them.
-        seed: The seed of those draws.
-
-    Returns:
-        The `Comparison`.
-
-    Raises:
-        SubmissionError: Either entry's predictions are not valid. Its report covers both.
-    """
-    resampling.check_options(resamples, seed)
-    scope = load_scope(suite, track)
-    scope.require_labels()
-    side_a, side_b = _read_sides(a, b, scope)
+def compare_sides(side_a: Side, side_b: Side, scope: Scope, resamples: int, seed: int) -> Comparison:
+    """The comparison on a scope, with that on each of its suites and tracks that both sides answer."""
 
     def on_each(scopes: Mapping[str, Scope]) -> dict[str, Comparison]:
         both = {name: part for name, part in scopes.items() if not part.lacking(side_a[1]) + part.lacking(side_b[1])}
@@ -181,23 +142,7 @@ def compare(
     )
 
 
-def _read_sides(a: EntryLike, b: EntryLike, scope: Scope) -> list[_Side]:
-    names = [name_of(a), name_of(b)]
-    if not isinstance(a, str | os.PathLike) and names[0] == names[1]:
-        names = ["A", "B"]
-    sides: list[_Side] = []
-    faults: list[SubmissionLog] = []
-    for name, given in zip(names, (a, b), strict=True):
-        try:
-            sides.append((name, answers_to(given, scope, name)))
-        except SubmissionError as error:
-            faults += error.report.parts
-    if faults:
-        raise SubmissionError(Report(faults))
-    return sides
-
-
-def _compare(side_a: _Side, side_b: _Side, scope: Scope, resamples: int, seed: int) -> Comparison:
+def _compare(side_a: Side, side_b: Side, scope: Scope, resamples: int, seed: int) -> Comparison:
     (name_a, answers_a), (name_b, answers_b) = side_a, side_b
     a, b = scope.sample(answers_a), scope.sample(answers_b)
     if a is None or b is None:
@@ -205,6 +150,7 @@ def _compare(side_a: _Side, side_b: _Side, scope: Scope, resamples: int, seed: i
         why = f"There is no overall result, since {name} does not answer all of {listing(scope.lacking(answers))}."
         return Comparison(name_a, name_b, scope.signature(resamples, seed), why)
 
+    of_a, of_b = summarize(a), summarize(b)
     differences = _differences(a, b, resamples, seed)
     macro_f1, differing = differences["macro_f1"], resampling.settings_differing(a.by_setting, b.by_setting)
     shown_to_differ, outcome = None, None
@@ -222,18 +168,18 @@ def _compare(side_a: _Side, side_b: _Side, scope: Scope, resamples: int, seed: i
         verdict=_verdict(outcome, name_a, name_b, macro_f1, differing, len(a.by_setting)),
         outcome=outcome,
         differences=differences,
-        approved_memory_failure=_of_both("approved_memory_failure", a, b),
-        approved_memory_failure_settings=_of_both("approved_memory_failure_settings", a, b),
+        approved_memory_failure={"a": of_a.approved_memory_failure, "b": of_b.approved_memory_failure},
+        approved_memory_failure_settings={
+            "a": of_a.approved_memory_failure_settings,
+            "b": of_b.approved_memory_failure_settings,
+        },
         settings=len(a.by_setting),
         settings_differing=differing,
         shown_to_differ=shown_to_differ,
         only_a=ids[right_a & ~right_b].tolist(),
         only_b=ids[right_b & ~right_a].tolist(),
+        summaries=(of_a, of_b),
     )
-
-
-def _of_both(metric: str, a: Sample, b: Sample) -> dict[str, Any]:
-    return {"a": METRICS[metric].compute(a), "b": METRICS[metric].compute(b)}
 
 
 def _differences(a: Sample, b: Sample, resamples: int, seed: int) -> dict[str, Difference]:
@@ -242,7 +188,7 @@ def _differences(a: Sample, b: Sample, resamples: int, seed: int) -> dict[str, D
     label_p_values = resampling.p_values(*counts, resamples, seed)
     differences = {}
     for name in TESTED:
-        of_a, of_b = _of_both(name, a, b).values()
+        of_a, of_b = METRICS[name].compute(a), METRICS[name].compute(b)
         if of_a is None or of_b is None:
             continue
         if loss := LOSSES.get(name):

@@ -1,8 +1,7 @@
-"""What a user means by an entry: a file, a folder, a name, or predictions in memory; and `score`."""
+"""What a user means by an entry: a file, a folder, a name, or predictions in memory."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -19,14 +18,11 @@ from rlvrambench.ranking.entries import (
     submitted_folder,
     submitted_folders,
 )
-from rlvrambench.scoring import resampling
-from rlvrambench.scoring.resampling import RESAMPLES
-from rlvrambench.scoring.scope import Scope, load_scope
-from rlvrambench.scoring.score import Score
+from rlvrambench.scoring.scope import Scope
 from rlvrambench.submission.reading import holds_none_of, name_of, suite_files, unreadable
 from rlvrambench.submission.submission import Predictions, Submission
 from rlvrambench.suite.folder import BUNDLED
-from rlvrambench.suite.suite import Suite, SuiteLike
+from rlvrambench.suite.suite import Suite
 from rlvrambench.text import listing, unknown
 
 EntryLike = Predictions | Mapping[str, Predictions]
@@ -93,18 +89,12 @@ def baseline_entry(name: str, suites: Mapping[str, Suite]) -> Entry:
     )
 
 
-def answers_to(given: EntryLike, scope: Scope, name: str = "") -> dict[str, Submission]:
-    """An entry's submissions to a scope, by suite. One suite must be answered in full; of several, some may not be.
-
-    `name` is what reports call predictions in memory.
-    """
-    entry = find_entry(given, scope.suites)
-    submissions = read_predictions(
-        replace(entry, name=name or entry.name), scope.suites, None if scope.is_overall else scope.track
-    )
+def answers_to(entry: Entry, scope: Scope) -> dict[str, Submission]:
+    """An entry's submissions to a scope, by suite. One suite must be answered in full; of several, some may not be."""
+    submissions = read_predictions(entry, scope.suites, None if scope.is_overall else scope.track)
     if not submissions:
         has = f"it has predictions for {listing(entry.predictions)}, but none for {listing(scope.suites)}"
-        raise _unreadable(name_of(given), f"{has}; pass --suite")
+        raise _unreadable(entry.origin, f"{has}; pass --suite")
     announce(*(notice for submission in submissions.values() for notice in submission.notices))
     return submissions
 
@@ -126,33 +116,3 @@ def _is_by_suite(given: Any, suites: Mapping[str, Suite]) -> TypeGuard[Mapping[s
 
 def _unreadable(given: PathLike, why: str) -> SubmissionError:
     return SubmissionError(Report([unreadable(os.fspath(given), why)]))
-
-
-def score(
-    predictions: EntryLike,
-    *,
-    suite: SuiteLike = "core",
-    track: str | None = None,
-    resamples: int = RESAMPLES,
-    seed: int = 0,
-) -> Score:
-    """Score predictions against a suite's measurements.
-
-    Args:
-        predictions: A file, a DataFrame or a mapping of query id to label; a folder of `<suite>.csv` or a mapping
-            of suite to predictions; or the name of a baseline or a submitted entry.
-        suite: A bundled suite's name, a suite's folder, a `Suite`, or 'all' for the overall result.
-        track: Score only this track's queries.
-        resamples: How many random draws the intervals and tests take; 0 skips them.
-        seed: The seed of those draws. It moves intervals and p-values, never a score.
-
-    Returns:
-        The `Score`.
-
-    Raises:
-        SubmissionError: The predictions are not valid. It carries the validation report.
-    """
-    resampling.check_options(resamples, seed)
-    scope = load_scope(suite, track)
-    scope.require_labels()
-    return Score(name_of(predictions), scope, answers_to(predictions, scope), resamples, seed)

@@ -47,7 +47,7 @@ def _grid(results: list[Result]) -> Grid:
     return Grid(headers, rows, "l" + "r" * (len(headers) - 2) + "l")
 
 
-def summary(results: list[Result]) -> list[Part]:
+def baseline_report(results: list[Result]) -> list[Part]:
     """What fits a terminal: the main columns of each suite's table."""
     parts: list[Part] = []
     for name, group in _by_suite(results).items():

@@ -156,7 +156,7 @@ def _standings(
         ("95%\ninterval", "r", [span(row.score.interval("macro_f1")) for row in rows]),
     ]
     for metric in _beside_macro_f1(*_IN_EVERY_TABLE, *further, *in_detail):
-        heading = metric.heading + "\n(settings)" * (metric is _FAILURES)
+        heading = metric.title + "\n(settings)" * (metric is _FAILURES)
         columns.append((heading, "r", [_text(row, metric) for row in rows]))
         if metric.name in in_detail and metric.name in TESTED:
             spec = metric.format.replace(".3f", ".2f")

@@ -1,16 +1,19 @@
 """The report of compare."""
 
 from rlvrambench.ranking.comparison import Comparison, Difference, Outcome
-from rlvrambench.render.document import Grid, Part, Verbatim, figure, first_that_fits, shorten, span
+from rlvrambench.render.document import Grid, Part, Verbatim, figure, shorten, span
+from rlvrambench.render.score import EACH_QUERY, EACH_SETTING
 from rlvrambench.scoring.metrics import LOSSES, METRICS
-from rlvrambench.scoring.resampling import ALPHA
+from rlvrambench.scoring.resampling import ALPHA, MIN_SETTINGS
+from rlvrambench.scoring.summary import MIN_FAILING_SETTINGS
 from rlvrambench.text import listing, plural
 
 _NAME_WIDTH = 25
 _HOW_TO_READ = (
     "p is about these settings: how often swapping the two entries' answers, setting by setting, opens as wide a "
-    "gap. The interval is about other settings like them, so it can hold zero when p is small. It takes 10 "
-    "settings. No p here is corrected for their number. --format json lists every query."
+    "gap. The interval is about other settings like them, so it can hold zero when p is small. It takes "
+    f"{MIN_SETTINGS} settings; that of net benefit takes {MIN_FAILING_SETTINGS} failing ones, and that both entries "
+    "approve a run. No p here is corrected for their number. --format json lists every query."
 )
 _PEAK_CAUTION = (
     "On one suite, the interval of peak error can be too narrow for two entries that differ on only a few settings: "
@@ -21,20 +24,25 @@ _PEAK_CAUTION = (
 def comparison_report(result: Comparison, *, could_pool: bool, verbose: bool = False) -> list[Part]:
     """The verdicts and their figures. `could_pool` says whether `--suite all` would bring in more settings."""
     parts, kind = (result.per_track, "track") if result.per_suite is None else (result.per_suite, "suite")
+    is_overall = kind == "suite" and bool(result.differences)
+    peaks = result.differences.get("peak_mae_mib")
+    cautions = [_PEAK_CAUTION] if peaks and peaks.interval and not is_overall else []
     answer: list[Part] = [
         [f"A: {result.a}", f"B: {result.b}"],
         [result.verdict, *_other_verdicts(result)],
+        EACH_SETTING if is_overall else "",
         _metrics(result) if result.differences else "",
         _sides(result, verbose),
+        _what_would_tell(result, could_pool) + cautions,
     ]
-    peaks = result.differences.get("peak_mae_mib")
-    cautions = [_PEAK_CAUTION] if peaks and peaks.interval and result.per_suite is None else []
-    advice = _what_would_tell(result, could_pool)
     if verbose or not result.differences:
         table = _parts(parts, kind) if parts else ""
-        return [*answer, advice + cautions, table, _HOW_TO_READ, Verbatim([result.signature])]
-    ending = Verbatim([f"--verbose adds each {kind}, and how to read p and the interval.", result.signature])
-    return first_that_fits([*answer, remarks, ending] for remarks in (advice + cautions, cautions, []))
+        return [*answer, EACH_QUERY if is_overall else "", table, _HOW_TO_READ, Verbatim([result.signature])]
+    return [*answer, Verbatim([f"--verbose adds each {kind}, and how to read p and the interval.", result.signature])]
+
+
+def _hides_interval(result: Comparison, name: str) -> bool:
+    return any(summary.hides_interval(name) for summary in result.summaries)
 
 
 def _is_identical(result: Comparison, name: str, difference: Difference) -> bool:
@@ -50,13 +58,19 @@ def _other_verdicts(result: Comparison) -> list[str]:
         if name in ("macro_f1", "accuracy") or difference.p_value is None:
             continue
         better = "A" if (difference.difference > 0) == (METRICS[name].better == "higher") else "B"
-        words = {
-            Outcome.ahead: f"{better} is ahead",
-            Outcome.ahead_here: f"{better} is ahead here, but that could reverse on other settings",
-            Outcome.not_shown_to_differ: "not shown to differ",
-        }[difference.outcome(difference.p_value < ALPHA)]
+        outcome = difference.outcome(difference.p_value < ALPHA)
+        if _is_identical(result, name, difference):
+            words = "identical"
+        elif outcome is Outcome.not_shown_to_differ:
+            words = "not shown to differ"
+        elif _hides_interval(result, name):
+            words = f"{better} is better on these settings"
+        elif outcome is Outcome.ahead_here:
+            words = f"{better} is ahead here, but that could reverse on other settings"
+        else:
+            words = f"{better} is ahead"
         title = METRICS[name].title.removesuffix(" (MiB)").capitalize()
-        lines.append(f"{title}: {'identical' if _is_identical(result, name, difference) else words}.")
+        lines.append(f"{title}: {words}.")
     return lines
 
 
@@ -70,7 +84,9 @@ def _what_would_tell(result: Comparison, could_pool: bool) -> list[str]:
 
 def _interval(result: Comparison, name: str, decimals: int = 2) -> str:
     difference = result.differences[name]
-    return "identical" if _is_identical(result, name, difference) else span(difference.interval, f"+.{decimals}f")
+    if _is_identical(result, name, difference):
+        return "identical"
+    return span(None if _hides_interval(result, name) else difference.interval, f"+.{decimals}f")
 
 
 def _metrics(result: Comparison) -> Grid:
@@ -84,15 +100,16 @@ def _metrics(result: Comparison) -> Grid:
 
 
 def _sides(result: Comparison, verbose: bool) -> list[str]:
-    queries, settings = result.approved_memory_failure, result.approved_memory_failure_settings
-    if queries is None or settings is None:
-        return []
-    return [
-        f"{side.upper()} approves {plural(queries[side], 'memory failure')}, in {plural(settings[side], 'setting')}, "
-        f"and alone gets {plural(len(only), 'query', 'queries')} right"
-        + (f": {listing(only, 2)}" if only and verbose else ".")
-        for side, only in (("a", result.only_a), ("b", result.only_b))
-    ]
+    lines, bounds = [], []
+    for side, summary, only in zip("AB", result.summaries, (result.only_a, result.only_b), strict=False):
+        failures = plural(summary.approved_memory_failure, "memory failure")
+        settings = plural(summary.approved_memory_failure_settings, "setting")
+        ending = f": {listing(only, 2)}" if only and verbose else "."
+        right = plural(len(only), "query", "queries")
+        lines.append(f"{side} approves {failures}, in {settings}, and alone gets {right} right{ending}")
+        if summary.failing_settings:
+            bounds.append(f"{side} {summary.approved_memory_failure_bound:.0%}")
+    return lines + ([f"95% bound on the share of failing settings approved: {', '.join(bounds)}."] if bounds else [])
 
 
 def _parts(parts: dict[str, Comparison], kind: str) -> Grid:
@@ -108,4 +125,6 @@ def _parts(parts: dict[str, Comparison], kind: str) -> Grid:
         for name, part in parts.items()
         if part.macro_f1
     ]
-    return Grid([kind, "macro-F1\nA - B", "95% interval", "p", "only A\nright", "only B\nright"], rows, "lrrrrr")
+    return Grid(
+        [kind, "macro-F1\nA - B", "95% interval", "p in\nmacro-F1", "only A\nright", "only B\nright"], rows, "lrrrrr"
+    )

@@ -1,9 +1,10 @@
-"""Paragraphs and tables, laid out for a terminal or Markdown. All text in them stays text."""
+"""Paragraphs and tables, laid out for a terminal, Markdown or a notebook. All text in them stays text."""
 
+import html
 import re
 import textwrap
 import urllib.parse
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +12,13 @@ import pandas as pd
 from tabulate import tabulate
 
 from rlvrambench.files.values import Kind
+from rlvrambench.scoring.metrics import METRICS
 from rlvrambench.scoring.resampling import Interval
 from rlvrambench.scoring.summary import Summary
 from rlvrambench.suite.columns import CAPACITY, CONFIG_COLUMNS, KEY
 from rlvrambench.text import printable
 
-WIDTH, HEIGHT = 80, 30  # of a terminal's screen
+WIDTH = 80  # of a terminal
 _MOST_DECIMALS = 5
 
 _DEVICE_CLUTTER = re.compile(r"^(NVIDIA|AMD Instinct) |-SXM\d| \(.*\)$")  # its maker, its socket, and remarks
@@ -75,8 +77,8 @@ def _cell(cell: object, style: str) -> str:
 
 
 def _headers(grid: Grid, style: str) -> list[str]:
-    if style == "markdown":
-        return [markdown_text(name.replace("\n", " ").strip()) for name in grid.headers]
+    if style != "table":
+        return [_cell(name.replace("\n", " ").strip(), style) for name in grid.headers]
     # Each stands on the rule under it, however many lines the tallest has.
     broken = [[printable(line) for line in name.split("\n")] for name in grid.headers]
     height = max(map(len, broken))
@@ -84,11 +86,11 @@ def _headers(grid: Grid, style: str) -> list[str]:
 
 
 def table(grid: Grid, style: str) -> str:
-    """A grid as text, in the style 'table' or 'markdown'."""
+    """A grid as text, in the style 'table', 'markdown' or 'html'."""
     text = tabulate(
         [[_cell(cell, style) for cell in row] for row in grid.rows],
         headers=_headers(grid, style),
-        tablefmt="pipe" if style == "markdown" else "simple",
+        tablefmt={"table": "simple", "markdown": "pipe", "html": "html"}[style],
         colalign=[{"l": "left", "r": "right"}[side] for side in grid.align] if grid.rows else None,
         disable_numparse=True,
     )
@@ -120,12 +122,13 @@ def document(parts: Sequence[Part], style: str = "table") -> str:
     return "\n\n".join(_part(part, style) for part in parts if part) + "\n"
 
 
-def first_that_fits(versions: Iterable[list[Part]]) -> list[Part]:
-    """Of some ever shorter versions of a report, the first that fits a screen, or else the last."""
-    for parts in versions:
-        if document(parts).count("\n") <= HEIGHT:
-            break
-    return parts
+def notebook_html(parts: Sequence[Part]) -> str:
+    """The parts as a notebook shows them."""
+    return "".join(
+        table(part, "html") if isinstance(part, Grid) else f"<pre>{html.escape(_part(part, 'table'))}</pre>"
+        for part in parts
+        if part
+    )
 
 
 def figure(value: float | None, spec: str = ".3f") -> str:
@@ -143,6 +146,12 @@ def span(interval: Interval | None, spec: str = ".2f", between: str = "-") -> st
         while decimals < _MOST_DECIMALS and any(end and not round(end, decimals) for end in interval):
             decimals += 1
     return between.join(f"{end:{sign}z,.{decimals}f}" for end in interval)
+
+
+def interval_text(summary: Summary, metric: str) -> str:
+    """A metric's interval, if that is shown; or nothing."""
+    interval = summary.shown_interval(metric)
+    return span(interval, ".0f" if METRICS[metric].format.endswith(".0f") else ".2f") if interval else ""
 
 
 def failures(summary: Summary) -> str:

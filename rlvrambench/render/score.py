@@ -2,78 +2,71 @@
 
 from collections.abc import Sequence
 
-from rlvrambench.render.document import (
-    Grid,
-    Heading,
-    Part,
-    Verbatim,
-    describe_configuration,
-    failures,
-    figure,
-    first_that_fits,
-    shorten,
-    span,
-)
-from rlvrambench.scoring.breakdown import Mistake, group_names
+from rlvrambench.render.document import Grid, Heading, Part, Verbatim, failures, figure, interval_text, shorten
+from rlvrambench.scoring.breakdown import group_names
 from rlvrambench.scoring.metrics import METRICS
 from rlvrambench.scoring.resampling import ALPHA
 from rlvrambench.scoring.score import Score
 from rlvrambench.scoring.summary import Summary
 from rlvrambench.states import SHORT_LABELS, STATES
-from rlvrambench.suite.folder import ALL
-from rlvrambench.text import plural
+from rlvrambench.text import plural, squash
+
+EACH_SETTING = "These scores count each setting once, and not each query:"
+EACH_QUERY = "A suite on its own counts each query:"
 
 _NAME_WIDTH = 22  # what the other columns leave of 80
-_OVERALL_MATRIX = (
-    "The counts are queries, but precision, recall and F1 count each setting once. A suite on its own, as below, "
-    "counts each query."
+_OVERALL_MATRIX = "The counts are queries, but precision, recall and F1 count each setting once."
+_OVERALL_GROUPS = (
+    "Here each group's scores and errors count each setting once, so they differ from those of a suite or a track "
+    "on its own, which counts each query. The counts are queries."
 )
-_OVERALL_GROUPS = "The counts are queries, but each group's scores and errors count each setting once."
 
 
 def score_report(score: Score, by: Sequence[str] = (), *, verbose: bool = False) -> list[Part]:
     """How good the score is, against what, and how safe. The groups of the columns `by` come on top of one screen."""
-    summary, is_overall = score.overall, score.suite == ALL
+    summary, is_overall = score.overall, score.scope.is_overall
     groups = _group_tables(score, by) if by else []
     notes = [f"Note: {note}" for note in score.notes]
     if summary is None:
         heading = Heading(f"{score.name} on each suite that it answers")
-        full, brief = (
-            [heading, *_breakdown("suite", score.per_suite, in_full), notes, Verbatim([score.signature])]
-            for in_full in (True, False)
-        )
-        return full if verbose else first_that_fits([full, brief])
+        return [heading, *_breakdown("suite", score.per_suite), notes, Verbatim([score.signature])]
 
-    scope = "all suites" if is_overall else score.suite + ("" if score.track == ALL else f" ({score.track})")
     size = f"{plural(summary.queries, 'query', 'queries')}, {plural(summary.settings, 'setting')}"
-    answer: list[Part] = [
-        Heading(f"{score.name} on {scope}: {size}"),
-        _scores(score, summary, verbose) + _against_source_label(score, verbose),
+    kind = "suite" if is_overall else "track"
+    parts: list[Part] = [
+        Heading(f"{score.name} on {score.scope.title}: {size}"),
+        _scores(summary, is_overall) + (_worst_cases(summary) if verbose else []) + _against_copying(score, verbose),
         _counts(summary, is_overall),
         _confusion(summary, with_rates=verbose or not is_overall),
         _OVERALL_MATRIX if is_overall and verbose else "",
     ]
-    mistakes = score.mistakes()
+    # Groups that name the suites take their place, so that one report has one figure for a suite.
+    if kind not in map(squash, by):
+        parts += _each_suite(score, verbose) if is_overall else _each_track(score, verbose)
     if verbose:
-        kind, summaries = ("suite", score.per_suite) if is_overall else ("track", score.per_track)
-        parts = _breakdown(kind, summaries) if len(summaries) > 1 else []
-        return [*answer, *parts, *groups, _mistakes(mistakes), notes, Verbatim([score.signature])]
-
-    ending: list[Part] = [
-        f"Note: {summary.caveat()}." if summary.caveat() else "",
-        Verbatim([f"--verbose adds each {'suite' if is_overall else 'track'}, and more figures.", score.signature]),
-    ]
-    screen = first_that_fits([*answer, _mistakes(mistakes[:count]), *ending] for count in range(len(mistakes), -1, -1))
-    return screen[: -len(ending)] + groups + ending
+        return [*parts, *groups, notes, Verbatim([score.signature])]
+    more = f"--by and --details show where it is wrong, and --verbose adds each {kind}."
+    caveat = f"Note: {summary.caveat()}." if summary.caveat() else ""
+    return [*parts, *groups, caveat, Verbatim([more, score.signature])]
 
 
-def _scores(score: Score, summary: Summary, verbose: bool) -> list[str]:
-    def line(title: str, metric: str, value: str, ends: str = ".2f") -> str:
-        interval = summary.interval(metric)
-        return f"{title:13}{value}" + (f"  95% interval {span(interval, ends)}" if interval else "")
+def _each_suite(score: Score, verbose: bool) -> list[Part]:
+    if verbose:
+        return [EACH_QUERY, *_breakdown("suite", score.per_suite)]
+    figures = ", ".join(f"{name} {summary.macro_f1:.3f}" for name, summary in score.per_suite.items())
+    return [[EACH_QUERY, f"Macro-F1 by suite: {figures}"]]
 
-    is_overall = score.suite == ALL
-    lines = ["These scores count each setting once, and not each query:"] if is_overall else []
+
+def _each_track(score: Score, verbose: bool) -> list[Part]:
+    return _breakdown("track", score.per_track) if verbose and len(score.per_track) > 1 else []
+
+
+def _scores(summary: Summary, is_overall: bool) -> list[str]:
+    def line(title: str, metric: str, value: str) -> str:
+        interval = interval_text(summary, metric)
+        return f"{title:13}{value}" + (f"  95% interval {interval}" if interval else "")
+
+    lines = [EACH_SETTING] if is_overall else []
     right = "" if is_overall else f"  ({summary.correct}/{summary.queries} right)"
     lines += [
         line("Accuracy", "accuracy", f"{summary.accuracy:.4f}") + right,
@@ -84,14 +77,9 @@ def _scores(score: Score, summary: Summary, verbose: bool) -> list[str]:
         lines[-1] += "  (no run here is usable)"
     if summary.peak_mae_mib is not None:
         bias = f"  bias {summary.peak_bias_mib:+z,.0f}"
-        lines.append(line("Peak error", "peak_mae_mib", f"{summary.peak_mae_mib:,.0f} MiB", ",.0f") + bias)
+        lines.append(line("Peak error", "peak_mae_mib", f"{summary.peak_mae_mib:,.0f} MiB") + bias)
     if summary.brier is not None:
         lines.append(line("Brier", "brier", f"{summary.brier:.4f}"))
-    if verbose:
-        lines += _worst_cases(summary)
-    elif is_overall:
-        by_suite = ", ".join(f"{name} {its.macro_f1:.3f}" for name, its in score.per_suite.items())
-        lines.append(f"Macro-F1 by suite: {by_suite}")
     return lines
 
 
@@ -106,16 +94,17 @@ def _worst_cases(summary: Summary) -> list[str]:
     return lines
 
 
-def _against_source_label(score: Score, verbose: bool) -> list[str]:
+def _against_copying(score: Score, verbose: bool) -> list[str]:
     copied = score.source_label
     if copied is None:
         return []
 
     def gap(metric: str, differs: bool | None) -> str:
         difference = getattr(score, metric) - getattr(copied, metric)
-        verdict = "shown to differ" if differs else "not shown to differ"
-        p_value = figure(copied.p_values.get(metric), ".2g")
-        return f"  {METRICS[metric].title} {difference:+z.4f}, {verdict} (p = {p_value})"
+        line = f"  {METRICS[metric].title} {difference:+z.4f}"
+        if metric not in copied.p_values:
+            return line
+        return f"{line}, {'shown' if differs else 'not shown'} to differ (p = {copied.p_values[metric]:.2g})"
 
     lines = ["Against copying the source label:", gap("macro_f1", copied.shown_to_differ)]
     if copied.net_benefit is not None:
@@ -156,53 +145,43 @@ def _confusion(summary: Summary, with_rates: bool) -> Grid:
     return Grid(["observed / predicted", *SHORT_LABELS.values(), *rates.values()], rows, "lrrr" + "r" * len(rates))
 
 
-def _mistakes(mistakes: Sequence[Mistake]) -> list[str]:
-    lines = [
-        f"{mistake.queries:,} {SHORT_LABELS[mistake.observed]} as {SHORT_LABELS[mistake.predicted]}: "
-        + describe_configuration(mistake.configuration)
-        for mistake in mistakes
-    ]
-    return ["Main mistakes, in queries (--details lists all):", *lines] if lines else []
-
-
 def _group_tables(score: Score, by: Sequence[str]) -> list[Part]:
     groups = score.per_group(by)
     summaries = dict(zip(group_names(groups, blank="(blank)"), groups.values(), strict=True))
     # Cutting a name of several values short would drop the last of them.
     tables = _breakdown(", ".join(by), summaries, cut_names=len(by) == 1)
-    return [*tables, _OVERALL_GROUPS if score.suite == ALL else ""]
+    return [_OVERALL_GROUPS if score.scope.is_overall else "", *tables]
 
 
-def _breakdown(kind: str, summaries: dict[str, Summary], in_full: bool = True, cut_names: bool = True) -> list[Part]:
-    """A table of each summary's labels. In full, one of its approvals too, and one of its peaks and probabilities."""
+def _breakdown(kind: str, summaries: dict[str, Summary], cut_names: bool = True) -> list[Part]:
+    """A table of each one's labels, one of its approvals, and one of its peaks and probabilities, if it has any."""
     if not summaries:
         return []
-    # Each digit past three widens "right/queries" by two.
-    extra_digits = max(len(str(max(summary.queries for summary in summaries.values()))) - 3, 0)
-    width = _NAME_WIDTH - 2 * extra_digits
-    title, names = shorten(kind, width - 2), [shorten(name, width) for name in summaries]
+    title, names = shorten(kind, _NAME_WIDTH - 2), [shorten(name, _NAME_WIDTH) for name in summaries]
     if not cut_names or len(set(names)) < len(names):  # a wide table is better than two rows of one name
         title, names = kind, list(summaries)
 
-    def with_interval(summary: Summary, metric: str, ends: str = ".2f") -> str:
-        interval = summary.interval(metric)
-        return METRICS[metric].text(getattr(summary, metric)) + (f" {span(interval, ends)}" if interval else "")
-
     labels, approvals, errors = [], [], []
     for name, summary in zip(names, summaries.values(), strict=True):
-        scores = [with_interval(summary, "accuracy"), with_interval(summary, "macro_f1")]
-        labels.append([name, f"{summary.correct}/{summary.queries}", *scores, failures(summary)])
-        benefit = [METRICS["net_benefit"].text(summary.net_benefit), span(summary.interval("net_benefit"))]
-        approvals.append([name, summary.settings, *benefit, summary.rejected_within_margin])
-        bias = METRICS["peak_bias_mib"].text(summary.peak_bias_mib)
-        errors.append([name, with_interval(summary, "peak_mae_mib", ",.0f"), bias, with_interval(summary, "brier")])
+        right = f"{summary.correct}/{summary.queries}"
+        labels.append([name, summary.settings, right, *_cells(summary, "accuracy", "macro_f1")])
+        costs = _cells(summary, "approved_memory_failure_bound", "rejected_within_margin", "net_benefit")
+        approvals.append([name, failures(summary), *costs])
+        errors.append([name, *_cells(summary, "peak_mae_mib", "peak_bias_mib", "brier")])
 
-    headers = ["queries\nright", "accuracy,\n95% interval", "macro-F1,\n95% interval", "approved\nfailures\n(settings)"]
-    tables: list[Part] = [Grid([title, *headers], labels, "lrllr")]
-    if in_full:
-        headers = ["settings", "net\nbenefit", "95% interval", "usable\nrejected"]
-        tables.append(Grid([title, *headers], approvals, "lrrrr"))
-    if in_full and any(summary.peak_mae_mib is not None or summary.brier is not None for summary in summaries.values()):
-        headers = ["peak error (MiB),\n95% interval", "peak\nbias", "Brier,\n95% interval"]
-        tables.append(Grid([title, *headers], errors, "llrl"))
-    return tables
+    has_interval = any(summary.shown_interval("net_benefit") for summary in summaries.values())
+    benefit = "net benefit,\n95% interval" if has_interval else "net\nbenefit"
+    of_labels = ["settings", "queries\nright", "accuracy,\n95% interval", "macro-F1,\n95% interval"]
+    of_approvals = ["failures\napproved\n(settings)", "bound on\nfailures\napproved", "usable\nrejected", benefit]
+    of_errors = ["peak error (MiB),\n95% interval", "peak\nbias", "Brier,\n95% interval"]
+    has_errors = any(summary.peak_mae_mib is not None or summary.brier is not None for summary in summaries.values())
+    return [
+        Grid([title, *of_labels], labels, "lrrll"),
+        Grid([title, *of_approvals], approvals, "lrrr" + ("l" if has_interval else "r")),
+        Grid([title, *of_errors], errors, "llrl") if has_errors else "",
+    ]
+
+
+def _cells(summary: Summary, *metrics: str) -> list[str]:
+    """Each figure, followed by its interval if that is shown."""
+    return [f"{METRICS[name].text(getattr(summary, name))} {interval_text(summary, name)}".strip() for name in metrics]

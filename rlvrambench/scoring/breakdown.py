@@ -1,10 +1,9 @@
-"""A score taken apart: query by query, by its commonest mistakes, and by the values of some columns."""
+"""A score taken apart: query by query, and by the values of some columns."""
 
-import heapq
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.scoring.sample import Subset
-from rlvrambench.states import FAILURE, STATES, WITHIN, Ints, decode
+from rlvrambench.states import decode
 from rlvrambench.suite.columns import CONFIG_KINDS, MEASURED_PEAK, OBSERVED, QUERY_ID, SOURCE
 from rlvrambench.suite.suite import setting_ids
 from rlvrambench.text import did_you_mean, listing, quote, squash
@@ -68,45 +67,6 @@ def _typed(cells: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(pd.to_numeric(cells, errors="coerce")) if is_numbers and not is_versions else cells
 
 
-@dataclass(frozen=True)
-class Mistake:
-    """Queries of one setting with the same wrong answer. `configuration` is that of the first."""
-
-    configuration: dict[str, Any]
-    observed: str
-    predicted: str
-    queries: int
-
-
-def main_mistakes(subsets: Sequence[Subset], setting: Ints, limit: int = 3) -> list[Mistake]:
-    """The commonest mistakes, approved failures first. `setting` numbers the queries of all subsets, in order."""
-    observed = np.concatenate([subset.suite.observed[subset.rows] for subset in subsets])
-    predicted = np.concatenate([subset.submission.states[subset.rows] for subset in subsets])
-    wrong = np.flatnonzero(observed != predicted)
-    kinds = list(zip(setting[wrong].tolist(), observed[wrong].tolist(), predicted[wrong].tolist(), strict=True))
-    sizes = Counter(kinds)
-
-    def urgency(kind: tuple[int, int, int]) -> tuple[Any, ...]:
-        is_approved_failure = kind[1:] == (FAILURE, WITHIN)
-        return not is_approved_failure, -sizes[kind], kind
-
-    mistakes = []
-    for kind in heapq.nsmallest(limit, sizes, key=urgency):
-        first = wrong[kinds.index(kind)]
-        configuration = _configuration_of(subsets, first)
-        mistakes.append(Mistake(configuration, STATES[observed[first]], STATES[predicted[first]], sizes[kind]))
-    return mistakes
-
-
-def _configuration_of(subsets: Sequence[Subset], query: int) -> dict[str, Any]:
-    """The target of a query, counted through all the subsets."""
-    for subset in subsets:
-        if query < len(subset.rows):
-            break
-        query -= len(subset.rows)
-    return dict(subset.suite.configurations.iloc[subset.suite.target[subset.rows[query]]])
-
-
 def find_columns(details: pd.DataFrame, typed: str | Sequence[str]) -> list[str]:
     """The names of some of its columns, however they were cased or spaced."""
     by_key = {squash(name): name for name in reversed(details.columns)}
@@ -135,14 +95,11 @@ def split_by(subsets: Sequence[Subset], columns: pd.DataFrame) -> dict[tuple[Any
         raise RlvrambenchError(f"{listing(columns.columns)} would make {too_many}")
 
     ends = np.cumsum([len(subset.rows) for subset in subsets])
-    group_by_subset = np.split(group.ravel(), ends[:-1])
+    numbered = list(zip(subsets, np.split(group.ravel(), ends[:-1]), strict=True))
     groups = {}
     for number, combination in enumerate(combinations):
         key = tuple(its_values[code] for its_values, code in zip(values, combination, strict=True))
-        chosen = [
-            replace(subset, rows=subset.rows[its == number])
-            for subset, its in zip(subsets, group_by_subset, strict=True)
-        ]
+        chosen = [replace(subset, rows=subset.rows[its == number]) for subset, its in numbered]
         groups[key] = [subset for subset in chosen if len(subset.rows)]
     return groups
 

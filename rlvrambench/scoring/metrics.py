@@ -34,11 +34,10 @@ class LabelScore:
 
 
 @dataclass(frozen=True)
-class Loss:
-    """The mean of an error of 0 or more for each query (NaN where it has none), and the most that one can be."""
+class Mean:
+    """The mean of a value for each query, over those where it is not NaN."""
 
     by_query: Callable[[Sample], Floats | None]
-    most: float | None = None
 
     def __call__(self, sample: Sample) -> float | None:
         """Its value on a scope."""
@@ -46,39 +45,44 @@ class Loss:
 
 
 @dataclass(frozen=True)
+class Loss(Mean):
+    """The mean of an error of 0 or more, and the most that one can be."""
+
+    most: float | None = None
+
+
+@dataclass(frozen=True)
+class Count:
+    """How many of the queries with one observed label were given one of some predicted labels."""
+
+    observed: int
+    predicted: list[int]
+
+    def __call__(self, sample: Sample) -> int:
+        """Its value on a scope."""
+        return int(sample.confusion[self.observed, self.predicted].sum())
+
+
+@dataclass(frozen=True)
 class Metric:
-    """One figure of a score.
+    """One figure of a score. If it is computed by a `LabelScore` or a `Loss`, it gets an interval and a paired test."""
 
-    Attributes:
-        name: Its JSON key, and its attribute on a summary.
-        heading: Its column's heading. A terminal breaks it at the newline.
-        meaning: One sentence for a reader who is new to it.
-        compute: Its value on a scope; None where it is undefined, or its input was not submitted. A
-            `LabelScore` or a `Loss` also gets an interval and a paired test.
-        format: How its value is printed, as for `format`.
-        better: Which way is better. A metric without one is no column of the board, and cannot rank it.
-    """
-
-    name: str
-    heading: str
-    meaning: str
-    compute: Callable[[Sample], float | None]
+    name: str  # its JSON key, and its attribute on a `Summary`
+    title: str
+    meaning: str  # one sentence for a reader who is new to it
+    compute: Callable[[Sample], float | None]  # None where it is undefined, or its input was not submitted
     format: str = "d"
-    better: Literal["higher", "lower"] | None = None
+    better: Literal["higher", "lower"] | None = None  # without this it cannot rank a board
+    needs: int | None = None  # the label without which it says nothing, though it has a value
 
     @property
-    def title(self) -> str:
-        """Its heading, on one line."""
-        return self.heading.replace("\n", " ")
+    def is_weighted(self) -> bool:
+        """Whether, in the overall result, it counts each setting once."""
+        return isinstance(self.compute, LabelScore | Mean)
 
     def text(self, value: float | None) -> str:
         """A value as it is printed."""
         return "-" if value is None else format(value, self.format)
-
-
-def _queries(observed: list[int], predicted: list[int]) -> Callable[[Sample], int]:
-    """The count of queries with one of these observed labels and one of these predicted ones."""
-    return lambda sample: int(sample.confusion[observed][:, predicted].sum())
 
 
 def _unsafe_settings(sample: Sample) -> int:
@@ -119,15 +123,14 @@ def _squared_errors(sample: Sample) -> Floats | None:
     return np.asarray(((sample.probabilities - certainty) ** 2).sum(axis=1))
 
 
-def _usable_before_first_failure(sample: Sample) -> float | None:
+def _trusted_more_than_every_failure(sample: Sample) -> Floats | None:
     if sample.probabilities is None:
         return None
     confidence = sample.probabilities[:, WITHIN]
     most_trusted_failure = confidence[sample.observed == FAILURE].max(initial=-1)
-    return sample.mean(np.where(sample.observed == WITHIN, confidence > most_trusted_failure, np.nan))
+    return np.where(sample.observed == WITHIN, confidence > most_trusted_failure, np.nan)
 
 
-# A new metric goes last, since the columns of our tables follow this order and must not move.
 _DECLARED = (
     Metric(
         "correct",
@@ -156,51 +159,57 @@ _DECLARED = (
         "approved",
         "approved",
         "Runs that were predicted to stay within the margin.",
-        _queries([WITHIN, ABOVE, FAILURE], [WITHIN]),
+        lambda sample: int(sample.confusion[:, WITHIN].sum()),
     ),
     Metric(
         "approved_memory_failure",
-        "failures\napproved",
+        "failures approved",
         "Runs that were predicted to fit and ran out of memory. Each burns a GPU allocation.",
-        _queries([FAILURE], [WITHIN]),
+        Count(FAILURE, [WITHIN]),
         better="lower",
+        needs=FAILURE,
     ),
     Metric(
         "approved_above_margin",
-        "above-margin\napproved",
+        "above-margin approved",
         "Runs that were predicted to fit, and finished with less than the safety margin free.",
-        _queries([ABOVE], [WITHIN]),
+        Count(ABOVE, [WITHIN]),
         better="lower",
+        needs=ABOVE,
     ),
     Metric(
         "rejected_within_margin",
-        "usable\nrejected",
+        "usable rejected",
         "Runs that stayed within the margin but were not approved: the price of caution.",
-        _queries([WITHIN], [ABOVE, FAILURE]),
+        Count(WITHIN, [ABOVE, FAILURE]),
         better="lower",
+        needs=WITHIN,
     ),
     Metric(
         "approved_memory_failure_settings",
-        "settings with a\nfailure approved",
+        "settings with a failure approved",
         "Independent settings in which a failing run was approved.",
         _unsafe_settings,
+        better="lower",
+        needs=FAILURE,
     ),
     Metric(
         "approved_memory_failure_bound",
-        "bound on\nfailures approved",
+        "bound on failures approved",
         "With 95% confidence, the share of failing settings that it approves is at most this.",
         _unsafe_bound,
         ".0%",
+        "lower",
     ),
     Metric(
         "peak_queries",
-        "peaks\nscored",
+        "peaks scored",
         "Queries with both a predicted and a measured peak.",
         _peak_queries,
     ),
     Metric(
         "peak_mae_mib",
-        "peak error\n(MiB)",
+        "peak error (MiB)",
         "The mean distance between the predicted and the measured peak, over runs that completed.",
         Loss(_absolute_errors),
         ",.0f",
@@ -208,14 +217,14 @@ _DECLARED = (
     ),
     Metric(
         "peak_bias_mib",
-        "peak bias\n(MiB)",
+        "peak bias (MiB)",
         "The mean of the predicted less the measured peak; below zero is optimistic.",
-        lambda sample: sample.mean(sample.peak_errors),
+        Mean(lambda sample: sample.peak_errors),
         "+z,.0f",
     ),
     Metric(
         "peak_worst_under_mib",
-        "worst under\n(MiB)",
+        "worst under (MiB)",
         "The furthest that a predicted peak fell below the measured one, over runs that completed.",
         _worst_under,
         ",.0f",
@@ -223,7 +232,7 @@ _DECLARED = (
     ),
     Metric(
         "failure_worst_under_mib",
-        "worst under on\na failure (MiB)",
+        "worst under on a failure (MiB)",
         "The furthest that a predicted peak fell below the device's capacity, over runs that ran out of memory.",
         _failure_shortfall,
         ",.0f",
@@ -239,16 +248,17 @@ _DECLARED = (
     ),
     Metric(
         "usable_before_first_failure",
-        "usable before\nfirst failure",
+        "usable before first failure",
         "Approving runs from the most to the least trusted: the share of usable runs approved before the first "
         "failure is.",
-        _usable_before_first_failure,
+        Mean(_trusted_more_than_every_failure),
         ".0%",
         "higher",
+        needs=FAILURE,
     ),
     Metric(
         "net_benefit",
-        "net\nbenefit",
+        "net benefit",
         "The worth of the decision to approve, as a share of the usable runs: each usable run approved gains 1, "
         f"each above the margin costs 1, and each failure costs {counts.FAILURE_COST}. "
         "A perfect file has 1, and refusing everything has 0.",

@@ -29,6 +29,13 @@ class Scope:
         """The suite's name, or 'all'."""
         return ALL if self.is_overall else next(iter(self.suites))
 
+    @property
+    def title(self) -> str:
+        """Its name for a reader."""
+        if self.is_overall:
+            return "all suites"
+        return self.name if self.track == ALL else f"{self.name} ({self.track})"
+
     def require_labels(self) -> None:
         """Refuse a scope that cannot be scored, since a suite's labels are withheld."""
         for suite in self.suites.values():

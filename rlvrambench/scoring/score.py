@@ -1,17 +1,15 @@
 """The score of one entry: overall, and for each suite, track, task or group."""
 
-import html
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.scoring import resampling
-from rlvrambench.scoring.breakdown import Mistake, details_of, find_columns, group_names, main_mistakes, split_by
-from rlvrambench.scoring.metrics import LABEL_SCORES
+from rlvrambench.scoring.breakdown import details_of, find_columns, group_names, split_by
 from rlvrambench.scoring.sample import Sample, Subset
 from rlvrambench.scoring.scope import Scope
 from rlvrambench.scoring.summary import Summary, summarize
@@ -20,12 +18,9 @@ from rlvrambench.suite.folder import ALL
 from rlvrambench.text import listing
 from rlvrambench.version import FORMAT_VERSION
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 @dataclass(frozen=True)
-class Reference:
+class SourceLabel:
     """How copying each query's matched source does, and whether the submission differs from that.
 
     `p_value` and `shown_to_differ` are of macro-F1. `p_values` has the paired test of each score of the labels.
@@ -41,22 +36,21 @@ class Reference:
 
 
 class Score:
-    """The result of `score`. Parts are computed when they are first used.
-
-    Attributes:
-        name: The file or entry that was scored.
-        suite: The suite's name, or 'all'.
-        track: The track's name, or 'all'.
-        signature: The version, suite, track, fingerprint, resamples and seed, to quote with the score.
-        overall: The figures of the whole scope. For the suite 'all', None if the entry lacks a suite.
-    """
+    """One entry's results on a scope. Each is computed when it is first used."""
 
     def __init__(
-        self, name: str, scope: Scope, submissions: Mapping[str, Submission], resamples: int, seed: int
+        self,
+        name: str,
+        scope: Scope,
+        submissions: Mapping[str, Submission],
+        resamples: int,
+        seed: int,
+        entry_name: str = "",
     ) -> None:
-        self._scope, self._submissions, self._resampling = scope, submissions, (resamples, seed)
-        self._subsets, self._sample = scope.subsets(submissions), scope.sample(submissions)
-        self.name, self.suite, self.track = name, scope.name, scope.track
+        self.name, self.entry_name = name, entry_name
+        self.scope, self.suite, self.track = scope, scope.name, scope.track
+        self._submissions, self._resampling = submissions, (resamples, seed)
+        self.subsets, self._sample = scope.subsets(submissions), scope.sample(submissions)
         self.signature = scope.signature(resamples, seed)
         self.overall = summarize(self._sample, resamples, seed) if self._sample else None
 
@@ -64,13 +58,14 @@ class Score:
         """What the predictions were read from."""
         return [submission.name for submission in self._submissions.values()]
 
-    def _whole(self) -> tuple[Sample, Summary]:
+    def whole(self) -> tuple[Sample, Summary]:
+        """The whole scope's sample and figures. An entry that lacks a suite has none, which is an error."""
         if self._sample is None or self.overall is None:
             raise RlvrambenchError(self._why_no_overall())
         return self._sample, self.overall
 
     def _why_no_overall(self) -> str:
-        lacking = listing(self._scope.lacking(self._submissions))
+        lacking = listing(self.scope.lacking(self._submissions))
         return f"there is no overall result, since {self.name} does not answer all of {lacking}."
 
     def _summaries(self, scopes: Mapping[str, Scope]) -> dict[str, Summary]:
@@ -80,55 +75,55 @@ class Score:
     @property
     def accuracy(self) -> float:
         """The share that is right."""
-        return self._whole()[1].accuracy
+        return self.whole()[1].accuracy
 
     @property
     def macro_f1(self) -> float:
         """The mean F1 over the observed labels."""
-        return self._whole()[1].macro_f1
+        return self.whole()[1].macro_f1
 
     @property
     def net_benefit(self) -> float | None:
         """The worth of its approvals: 1 at best, and 0 for refusing everything. None if no run is usable."""
-        return self._whole()[1].net_benefit
+        return self.whole()[1].net_benefit
 
     @property
     def confusion(self) -> pd.DataFrame:
         """Counts of queries. Rows are observed and columns predicted."""
-        frame = pd.DataFrame.from_dict(self._whole()[1].confusion, orient="index")
+        frame = pd.DataFrame.from_dict(self.whole()[1].confusion, orient="index")
         return frame.rename_axis(index="observed", columns="predicted")
 
     @cached_property
     def per_suite(self) -> dict[str, Summary]:
         """The figures of each suite that is answered."""
-        return self._summaries({name: self._scope.of_suite(name, self.track) for name in self._scope.suites})
+        return self._summaries({name: self.scope.of_suite(name, self.track) for name in self.scope.suites})
 
     @cached_property
     def per_track(self) -> dict[str, Summary]:
         """The figures of each track."""
-        return self._summaries(self._scope.tracks())
+        return self._summaries(self.scope.tracks())
 
     @cached_property
     def per_task(self) -> dict[str, Summary]:
         """The figures of each task, without intervals."""
         return {
             task: summarize(Subset(subset.suite, subset.submission, rows).sample())
-            for subset in self._subsets
+            for subset in self.subsets
             for task, rows in subset.suite.by_task.items()
             if subset.submission.states[rows[0]] >= 0
         }
 
     @cached_property
     def _columns_to_group_by(self) -> pd.DataFrame:
-        self._whole()
-        return details_of(self._subsets, name_suites=self._scope.is_overall, every_column=True)
+        self.whole()
+        return details_of(self.subsets, name_suites=self.scope.is_overall, every_column=True)
 
     def per_group(self, column: str | Sequence[str]) -> dict[Any, Summary]:
         """As `by`, but with a whole summary for each value. With several columns, a key is a tuple of their values."""
         names = find_columns(self._columns_to_group_by, column)
         return {
-            key if len(names) > 1 else key[0]: summarize(self._scope.sample_of(subsets), *self._resampling)
-            for key, subsets in split_by(self._subsets, self._columns_to_group_by[names]).items()
+            key if len(names) > 1 else key[0]: summarize(self.scope.sample_of(subsets), *self._resampling)
+            for key, subsets in split_by(self.subsets, self._columns_to_group_by[names]).items()
         }
 
     def by(self, column: str | Sequence[str]) -> pd.DataFrame:
@@ -147,19 +142,19 @@ class Score:
         return pd.DataFrame([summary.to_row() for summary in groups.values()], index=index)
 
     @cached_property
-    def source_label(self) -> Reference | None:
+    def source_label(self) -> SourceLabel | None:
         """How copying each query's matched source does. None for a suite without matched sources."""
         copies = {
             name: Submission("source_label", suite.query_set, suite.source_labels)
-            for name, suite in self._scope.suites.items()
+            for name, suite in self.scope.suites.items()
             if suite.source_labels is not None
         }
-        ours, copied = self._sample, self._scope.sample(copies)
+        ours, copied = self._sample, self.scope.sample(copies)
         if ours is None or copied is None:
             return None
         summary, counts = summarize(copied), (ours.weighted_by_setting, copied.weighted_by_setting)
         p_values = resampling.p_values(*counts, *self._resampling)
-        return Reference(
+        return SourceLabel(
             accuracy=summary.accuracy,
             macro_f1=summary.macro_f1,
             approved_memory_failure=summary.approved_memory_failure,
@@ -169,16 +164,12 @@ class Score:
             p_values=p_values,
         )
 
-    def _main_summaries(self) -> dict[str, Summary]:
-        """The whole scope's summary, and those of its suites or else of its tracks."""
-        whole = {self.track: self.overall} if self.overall else {}
-        return whole | (self.per_suite if self._scope.is_overall else self.per_track)
-
     @property
     def notes(self) -> list[str]:
         """Where the scope is too small for its figures, or is not all answered."""
         notes = [] if self.overall else [self._why_no_overall()]
-        for scope, summary in self._main_summaries().items():
+        whole = {self.track: self.overall} if self.overall else {}
+        for scope, summary in (whole | (self.per_suite if self.scope.is_overall else self.per_track)).items():
             if why := summary.caveat():
                 notes.append(f"{self.suite if scope == ALL else scope}: {why}.")
         return notes
@@ -196,23 +187,7 @@ class Score:
             (predicted less measured); the task, track, target and its configuration; the matched source and its
             outcome; `setting_id`; and the submission's other columns. For the suite 'all', `suite` too.
         """
-        return details_of(self._subsets, name_suites=self._scope.is_overall)
-
-    def mistakes(self) -> list[Mistake]:
-        """The commonest mistakes, approved failures first."""
-        return main_mistakes(self._subsets, self._sample.setting) if self._sample else []
-
-    def plot(self) -> "Figure":
-        """Draw the score for a paper.
-
-        Returns:
-            A matplotlib Figure: the confusion matrix; given peaks, predicted against measured; and given
-            probabilities, the usable runs that are approved for each failure approved.
-        """
-        from rlvrambench.scoring.figure import draw  # matplotlib, which nothing else needs
-
-        sample, summary = self._whole()
-        return draw(self.name, self._scope, self._subsets, sample, summary)
+        return details_of(self.subsets, name_suites=self.scope.is_overall)
 
     def to_dict(self, by: str | Sequence[str] | None = None) -> dict[str, Any]:
         """The score as JSON.
@@ -223,7 +198,7 @@ class Score:
         Returns:
             What `score --format json` prints.
         """
-        summaries = {"per_suite": self.per_suite} if self._scope.is_overall else {}
+        summaries = {"per_suite": self.per_suite} if self.scope.is_overall else {}
         summaries |= {"per_track": self.per_track, "per_task": self.per_task}
         if by is not None:
             groups = self.per_group(by)
@@ -239,20 +214,3 @@ class Score:
             "source_label": self.source_label and asdict(self.source_label),
             **{key: {name: summary.to_dict() for name, summary in group.items()} for key, group in summaries.items()},
         }
-
-    def _tables(self) -> list[pd.DataFrame]:
-        rows = {}
-        for scope, summary in self._main_summaries().items():
-            row: dict[str, Any] = {"queries": summary.queries}
-            for name in LABEL_SCORES:
-                value, interval = getattr(summary, name), summary.interval(name)
-                ends = " ({:z.2f} to {:z.2f})".format(*interval) if interval else ""
-                row[name] = "-" if value is None else f"{value:z.4f}{ends}"
-            rows[scope] = row | {"approved_memory_failure": summary.approved_memory_failure}
-        return [pd.DataFrame.from_dict(rows, orient="index"), *([self.confusion] if self.overall else [])]
-
-    def __repr__(self) -> str:
-        return "\n\n".join([*(table.to_string() for table in self._tables()), self.signature])
-
-    def _repr_html_(self) -> str:
-        return "".join(table.to_html() for table in self._tables()) + f"<code>{html.escape(self.signature)}</code>"

@@ -8,13 +8,15 @@ from rlvrambench.scoring import counts, resampling
 from rlvrambench.scoring.metrics import LOSSES, METRICS, TESTED
 from rlvrambench.scoring.resampling import Interval
 from rlvrambench.scoring.sample import Sample
-from rlvrambench.states import STATES
+from rlvrambench.states import FAILURE, STATES
 from rlvrambench.text import plural
+
+MIN_FAILING_SETTINGS = 20  # for net benefit's interval to be shown
 
 _FEW_SETTINGS = 3
 _HEADLINE = ("correct", "accuracy", "macro_f1")  # these lead the JSON
 
-# Scripts and spreadsheets find a table's columns by their place, so these never move.
+# Scripts and spreadsheets find a table's columns by their place. A metric that is not listed comes last.
 COLUMNS = (
     *("queries", "settings", *_HEADLINE, "approved", "approved_memory_failure", "approved_above_margin"),
     *("rejected_within_margin", "approved_memory_failure_settings", "approved_memory_failure_bound", "peak_queries"),
@@ -26,28 +28,41 @@ COLUMNS = (
 
 
 class Summary(SimpleNamespace):
-    """The figures of one scope, under their JSON names: those below, and one for each of `METRICS`.
-
-    Attributes:
-        queries: How many queries the scope has.
-        settings: How many independent settings they are.
-        intervals: 95% intervals by metric; None without resamples, or with too few settings.
-        per_class: By label: precision, recall, f1, support and settings.
-        confusion: Counts of queries, as confusion[observed][predicted].
-    """
+    """The figures of one scope, under their JSON names: those below, and one for each of `METRICS`."""
 
     queries: int
     settings: int
     accuracy: float
     macro_f1: float
     net_benefit: float | None
-    intervals: dict[str, Interval] | None
-    per_class: dict[str, dict[str, Any]]
-    confusion: dict[str, dict[str, int]]
+    intervals: dict[str, Interval] | None  # None without resamples, or with too few settings
+    per_class: dict[str, dict[str, Any]]  # by label: precision, recall, f1, support and settings
+    confusion: dict[str, dict[str, int]]  # as confusion[observed][predicted]
+
+    @property
+    def failing_settings(self) -> int:
+        """How many settings have a run that ran out of memory."""
+        return int(self.per_class[STATES[FAILURE]]["settings"])
+
+    def support(self, label: int) -> int:
+        """How many queries were observed to have a label, given as its place in STATES."""
+        return int(self.per_class[STATES[label]]["support"])
 
     def interval(self, metric: str) -> Interval | None:
         """A metric's 95% interval, if it has one."""
         return (self.intervals or {}).get(metric)
+
+    def shown_interval(self, metric: str) -> Interval | None:
+        """As `interval`, unless it is hidden."""
+        return None if self.hides_interval(metric) else self.interval(metric)
+
+    def hides_interval(self, metric: str) -> bool:
+        """Whether a metric's interval says nothing here, so that only JSON and CSV have it.
+
+        Among few failing settings, the padding's one setting of approved failures sets the width of net benefit's.
+        And the net benefit of a file that approves nothing is 0 on any settings.
+        """
+        return metric == "net_benefit" and (self.failing_settings < MIN_FAILING_SETTINGS or not self.approved)
 
     def caveat(self) -> str:
         """Why the scope is too small for some of its figures; or nothing."""
@@ -65,7 +80,7 @@ class Summary(SimpleNamespace):
         return {**vars(self), "intervals": ends or None}
 
     def to_row(self) -> dict[str, Any]:
-        """The summary as one row of a table: `COLUMNS`, then each later metric and its interval's ends."""
+        """The summary as one row of a table."""
         row = dict.fromkeys(COLUMNS) | {"queries": self.queries, "settings": self.settings}
         for name in METRICS:
             row[name] = getattr(self, name)

@@ -13,7 +13,7 @@ import numpy as np
 
 from rlvrambench import load_suite
 from rlvrambench.predictors.builtin.registry import BUILT_INS
-from rlvrambench.ranking.lookup import answers_to
+from rlvrambench.ranking.lookup import answers_to, find_entry
 from rlvrambench.scoring import counts as formulas
 from rlvrambench.scoring import resampling
 from rlvrambench.scoring.metrics import LABEL_SCORES, LOSSES
@@ -27,7 +27,7 @@ SCOPES = ("core", "scale", "hardware", "frontier", "all")
 @cache
 def sample(name, suite):
     scope = load_scope(suite)
-    return scope.sample(answers_to(name, scope))
+    return scope.sample(answers_to(find_entry(name, scope.suites), scope))
 
 
 def baseline(name, suite="core"):

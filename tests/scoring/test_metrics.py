@@ -40,7 +40,6 @@ def test_the_published_baseline():
     assert result.overall.intervals["accuracy"] == pytest.approx((0.77, 0.95), abs=0.01)
     assert result.overall.intervals["macro_f1"] == pytest.approx((0.61, 0.85), abs=0.01)
     assert result.per_track["horizon_transfer"].intervals is None
-    assert "<table" in result._repr_html_()
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,7 @@ def _suite_column(suite: str, standings: Mapping[str, Standing]) -> Column:
         value = standings[row.name].score.macro_f1
         return Cell(value, metric.text(value))
 
-    return Column(f"{suite}_macro_f1", f"{suite} {metric.heading}", metric.name, cell, metric.better)
+    return Column(f"{suite}_macro_f1", f"{suite} {metric.title}", metric.name, cell, metric.better)
 
 
 def _p_column(key: str, metric: str, p_value_of: Callable[[Standing], float | None]) -> Column:

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import matplotlib
+import pandas as pd
 import pytest
 from helpers import BASELINE, ROOT, write
 
@@ -60,3 +61,15 @@ def test_a_notebooks_backend_is_not_needed():
     command = [sys.executable, "-m", "rlvrambench", "score", BASELINE, "--plot", "f.png"]
     subprocess.run(command, env=environment, check=True)
     assert Path("f.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_title_is_the_entrys_name_and_never_a_path(cli):
+    def title(given):
+        return score(given, resamples=0).plot().get_suptitle().splitlines()[0]
+
+    in_a_folder = write("deep/down/mine/core.csv", BASELINE.read_text())
+    cli("submit", BASELINE, "--name", "a:b", "--label-use", "blind")
+    assert title(BASELINE) == title("source_label") == "source_label on core"
+    assert title(in_a_folder) == title(in_a_folder.parent.resolve()) == "mine on core"
+    assert title("leaderboard/submissions/a%3Ab") == "a:b on core"
+    assert title(pd.read_csv(BASELINE)) == "core"

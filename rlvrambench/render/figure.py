@@ -2,7 +2,6 @@
 
 import io
 import textwrap
-from collections.abc import Sequence
 
 import matplotlib.style
 import numpy as np
@@ -11,11 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from rlvrambench.scoring.sample import Sample, Subset
-from rlvrambench.scoring.scope import Scope
+from rlvrambench.render.document import shorten
+from rlvrambench.scoring.sample import Sample
+from rlvrambench.scoring.score import Score
 from rlvrambench.scoring.summary import Summary
 from rlvrambench.states import ABOVE, FAILURE, MIB_PER_GIB, SHORT_LABELS, WITHIN, Bools, Floats
-from rlvrambench.suite.folder import ALL
 from rlvrambench.suite.queries import thresholds
 from rlvrambench.text import plural, printable
 
@@ -30,8 +29,9 @@ _SAVING = {"svg.hashsalt": "rlvrambench", "pdf.fonttype": 42}
 _METADATA: dict[str, dict[str, None]] = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
-def draw(name: str, scope: Scope, subsets: Sequence[Subset], sample: Sample, summary: Summary) -> Figure:
+def draw(score: Score) -> Figure:
     """The figure, with a panel for each kind of answer that the entry gave and the suite can judge."""
+    sample, summary = score.whole()
     has_peaks = bool(summary.peak_queries) or summary.failure_worst_under_mib is not None
     can_trade = sample.probabilities is not None and {WITHIN, FAILURE} <= set(sample.observed.tolist())
     count = 1 + has_peaks + can_trade
@@ -40,13 +40,11 @@ def draw(name: str, scope: Scope, subsets: Sequence[Subset], sample: Sample, sum
         panels = (_add_panel(figure, place) for place in range(count))
         _confusion(next(panels), sample, summary)
         if has_peaks:
-            limits = [
-                thresholds(subset.suite.configurations)[0][subset.suite.target[subset.rows]] for subset in subsets
-            ]
+            limits = [thresholds(each.suite.configurations)[0][each.suite.target[each.rows]] for each in score.subsets]
             _peaks(next(panels), sample, np.concatenate(limits), summary)
         if can_trade:
             _trade_off(next(panels), sample, summary)
-        figure.suptitle(_title(name, scope, summary, _TITLE_LETTERS * count))
+        figure.suptitle(_title(score, summary, _TITLE_LETTERS * count))
     return figure
 
 
@@ -56,13 +54,11 @@ def _add_panel(figure: Figure, place: int) -> Axes:
     return figure.add_axes((left / width, _BELOW / height, _SIDE / width, _SIDE / height))
 
 
-def _title(name: str, scope: Scope, summary: Summary, width: int) -> str:
-    shown_name = name if len(name) <= 40 else "..." + name[-37:]
-    where = scope.name + ("" if scope.track == ALL else f" ({scope.track})")
+def _title(score: Score, summary: Summary, width: int) -> str:
+    title = f"{shorten(score.entry_name, 64)} on {score.scope.title}" if score.entry_name else score.scope.title
     size = f"{plural(summary.queries, 'query', 'queries')}, {plural(summary.settings, 'setting')}"
-    if scope.is_overall:
-        where, size = "all suites", f"{size} weighed alike"
-    return "\n".join([*textwrap.wrap(printable(f"{shown_name} on {where}"), width), size])
+    weights = " weighed alike" if score.scope.is_overall else ""
+    return "\n".join([*textwrap.wrap(printable(title), width), size + weights])
 
 
 def figure_bytes(figure: Figure, kind: str) -> bytes:
