@@ -87,7 +87,6 @@ def leaderboard(
     to_rank = own_suite or (which if entries else None)
     shown_progress = partial(_running_baselines, own_suite.name) if own_suite else iter
     board = build_board(entries or None, to_rank, not no_baselines, sort, RESAMPLES, seed, shown_progress)
-    announce(*board.warnings)
     if folder and check:
         check_fresh(board_files(board, folder), "rlvrambench leaderboard")
         show(f"{shown(folder)} is up to date\n")
@@ -128,8 +127,7 @@ def baseline_table(
     if which[0] not in BUNDLED and not check:
         folder = folder_for_labs_results(output, _BASELINES, suites[0].name)
     results, skipped = baselines.rerun(progress(baselines.all_jobs(suites), "baselines"))
-    for reason in skipped:
-        note(f"left out: {reason}")
+    announce(*(f"left out: {reason}" for reason in skipped))
     files = baseline_files(results, folder) if folder else {}
     if folder and check:
         check_fresh(files, "rlvrambench baseline-table")

@@ -15,6 +15,7 @@ import pandas as pd
 from rlvrambench.errors import RlvrambenchError, SuiteError
 from rlvrambench.files.reading import PathLike, shown
 from rlvrambench.predictors.builtin.registry import BUILT_INS
+from rlvrambench.problems import announce
 from rlvrambench.ranking.entries import (
     SUBMISSIONS,
     Entry,
@@ -167,6 +168,8 @@ def build_board(
     has_overall = whole.is_overall and len(suites) == len(whole.suites)
     if has_overall and (incomplete := [entry.name for entry, its in submissions.items() if whole.lacking(its)]):
         warnings.append(f"no overall result, which takes all of {listing(whole.suites)}: {listing(incomplete)}")
+    warnings = [*_warnings_about(submissions, whole.suites), *warnings, *left_out]
+    announce(*warnings)
     scopes = {
         name: {track: whole.of_suite(name, track) for track in (ALL, *each.query_set.by_track)}
         for name, each in suites.items()
@@ -182,7 +185,7 @@ def build_board(
         },
         overall_signature=whole.signature(resamples, seed) if has_overall else None,
         sort=sort,
-        warnings=[*_warnings_about(submissions, whole.suites), *warnings, *left_out],
+        warnings=warnings,
         suites=suites,
         submissions={entry.name: its for entry, its in submissions.items()},
     )

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeGuard
 
 from rlvrambench.errors import RlvrambenchError, SubmissionError
 from rlvrambench.files.reading import STDIO, PathLike, shown
@@ -19,7 +18,7 @@ from rlvrambench.ranking.entries import (
     submitted_folders,
 )
 from rlvrambench.scoring.scope import Scope
-from rlvrambench.submission.reading import holds_none_of, name_of, suite_files, unreadable
+from rlvrambench.submission.reading import by_suite, holds_none_of, name_of, unreadable
 from rlvrambench.submission.submission import Predictions, Submission
 from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.suite.suite import Suite
@@ -33,44 +32,47 @@ def find_entry(given: EntryLike, suites: Mapping[str, Suite]) -> Entry:
 
     A file comes before anything else of its name, then a folder of predictions, a baseline, and a submitted entry.
     """
-    first = next(iter(suites))
+    first, found = next(iter(suites)), by_suite(given, suites)
+    strangers = [name for name in found or () if name not in (*suites, *BUNDLED)]
     if not isinstance(given, str | os.PathLike):
-        predictions: dict[str, Any] = dict(given) if _is_by_suite(given, suites) else {first: given}
-        return Entry(name_of(given), predictions, name_of(given))
+        if strangers:
+            raise RlvrambenchError(unknown("suite", strangers[0], dict.fromkeys([*suites, *BUNDLED])))
+        return Entry(name_of(given), found or {first: given}, name_of(given))
 
     path = Path(given)
+    answered = {name: found[name] for name in suites if found and name in found}
+    is_stored = found is not None and os.path.lexists(path / METADATA)
     is_name = isinstance(given, str) and path.name == given and given != STDIO
-    if path.is_dir() and ((path / METADATA).exists() or _answers_in(path, suites)):
+    if is_stored or answered:
         if is_name and given in BUILT_INS:
             announce(f"{given} was taken as the folder of that name, not as the baseline")
-        return entry_in(path, suites)
-    if is_name and (path.is_dir() or not os.path.lexists(path)):
-        if given in BUILT_INS:
-            return baseline_entry(str(given), suites)
-        if folder := submitted_folder(str(given)):
-            check_not_a_link(folder)
-            return read_entry(folder)
-        if not path.suffix and not path.is_dir():
-            names = [*BUILT_INS, *(folder.name for folder in submitted_folders())]
-            raise _unreadable(
-                given, f"there is no such file, and it is an {unknown('baseline or entry', str(given), names)}"
-            )
-    if path.is_dir():
-        return entry_in(path, suites)
+        if is_stored:
+            return read_entry(path)
+        if strangers:
+            files = listing(f"{name}.csv" for name in strangers)
+            announce(f"{shown(path)}: left out {files}, since no suite here has that name")
+        return Entry(path.resolve().name, answered, path.as_posix())
+
+    if is_name and (found is not None or not os.path.lexists(path)) and (entry := _named(path.name, suites)):
+        return entry
+    if found is not None:
+        raise _unreadable(path, holds_none_of(suites))
+    if is_name and not path.suffix and not os.path.lexists(path):
+        names = [*BUILT_INS, *(folder.name for folder in submitted_folders())]
+        raise _unreadable(
+            given, f"there is no such file, and it is an {unknown('baseline or entry', path.name, names)}"
+        )
     return Entry(path.stem, {first: os.fspath(given)}, path.as_posix())
 
 
-def entry_in(folder: Path, suites: Mapping[str, Suite]) -> Entry:
-    """A stored entry, or a loose folder of <suite>.csv."""
-    if os.path.lexists(folder / METADATA):
+def _named(name: str, suites: Mapping[str, Suite]) -> Entry | None:
+    """The baseline or the submitted entry of this name, if there is one."""
+    if name in BUILT_INS:
+        return baseline_entry(name, suites)
+    if folder := submitted_folder(name):
+        check_not_a_link(folder)
         return read_entry(folder)
-    files = _answers_in(folder, suites)
-    if not files:
-        raise _unreadable(folder, holds_none_of(suites))
-    known = {name.casefold() for name in (*suites, *BUNDLED)}
-    if left_out := [path.name for name, path in suite_files(folder).items() if name.casefold() not in known]:
-        announce(f"{shown(folder)}: left out {listing(left_out)}, since no suite here has that name")
-    return Entry(folder.resolve().name, files, folder.as_posix())
+    return None
 
 
 def baseline_entry(name: str, suites: Mapping[str, Suite]) -> Entry:
@@ -97,21 +99,6 @@ def answers_to(entry: Entry, scope: Scope) -> dict[str, Submission]:
         raise _unreadable(entry.origin, f"{has}; pass --suite")
     announce(*(notice for submission in submissions.values() for notice in submission.notices))
     return submissions
-
-
-def _answers_in(folder: Path, suites: Mapping[str, Suite]) -> dict[str, Predictions]:
-    found = {name.casefold(): file for name, file in suite_files(folder).items()}
-    return {name: found[name.casefold()] for name in suites if name.casefold() in found}
-
-
-def _is_by_suite(given: Any, suites: Mapping[str, Suite]) -> TypeGuard[Mapping[str, Predictions]]:
-    """Whether a mapping is of suite to predictions, and not of query id to label."""
-    known = [*dict.fromkeys([*suites, *BUNDLED])]
-    if not isinstance(given, Mapping) or len(given) > 2 * len(known) or not any(key in known for key in given):
-        return False
-    if unknown_keys := [key for key in given if key not in known]:
-        raise RlvrambenchError(unknown("suite", str(unknown_keys[0]), known))
-    return True
 
 
 def _unreadable(given: PathLike, why: str) -> SubmissionError:

@@ -61,6 +61,8 @@ def _details(subset: Subset, name_suite: bool, every_column: bool) -> pd.DataFra
 
 def _typed(cells: NDArray[Any]) -> NDArray[Any]:
     """A column of plain numbers as numbers. Any other stays as typed, as must codes like 007, or 1.1 beside 1.10."""
+    if cells.dtype != object:
+        return cells
     distinct = set(cells)
     is_numbers = all(_PLAIN_NUMBER.fullmatch(cell) for cell in distinct)
     is_versions = any("." in cell and f"{cell}0" in distinct for cell in distinct)

@@ -1,14 +1,20 @@
 """Checking a submission's labels, peaks and probabilities."""
 
+from itertools import permutations
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.table import Table, trim
-from rlvrambench.files.values import Kind, is_blank, parse_column, require_filled
+from rlvrambench.files.values import LARGEST, Kind, is_blank, parse_column, require_filled
 from rlvrambench.states import STATES, Bools, Floats, Ints, encode, explain_label, state_of_peak
 from rlvrambench.suite.columns import PREDICTED, PREDICTED_PEAK, PROBABILITIES, QUERY_ID
 from rlvrambench.suite.queries import Queries, load_thresholds
 from rlvrambench.text import listing, plural, quote
+
+Numbers = dict[str, NDArray[Any]]  # those columns of a DataFrame that hold numbers, by name
 
 _LEAST_PEAK_MIB = 1024  # a GPU's context and the smallest model take more
 _GPU_SIZES_GIB = (4, 200)
@@ -30,22 +36,28 @@ def check_labels(table: Table) -> Ints:
     return states
 
 
-def _filled(table: Table, column: str) -> bool:
+def _filled(table: Table, numbers: Numbers, column: str) -> bool:
     """Whether a column is in use. R writes NA in one that is not; NaN is a sum gone wrong, and is reported."""
-    return any(not is_blank(cell) or trim(cell).casefold() == "nan" for cell in set(table.columns.get(column, ())))
+    cells = set(table.columns.get(column, ()))
+    return column in numbers or any(not is_blank(cell) or trim(cell).casefold() == "nan" for cell in cells)
 
 
-def _numbers(table: Table, column: str, kind: Kind) -> Floats:
+def _values(table: Table, numbers: Numbers, column: str, kind: Kind) -> Floats:
+    """A column's values. A DataFrame's numbers are typed out only if one is out of range, to report it as a file's."""
+    if column in numbers:
+        values = numbers[column].astype(np.float64)
+        if ((values >= 0) & (values <= (1 if kind is Kind.SHARE else LARGEST))).all():
+            return np.abs(values)  # never a negative zero
+        table.columns[column] = [str(value) for value in numbers[column].tolist()]
     require_filled(table, column, "; fill it on every row, or leave the column out", "missing_number")
     return parse_column(table, column, kind)
 
 
-def check_peaks(table: Table) -> Floats | None:
+def check_peaks(table: Table, numbers: Numbers) -> Floats | None:
     """The peaks, if any. In another unit they are an error where labels follow from them, and else a warning."""
-    if not _filled(table, PREDICTED_PEAK):
+    if not _filled(table, numbers, PREDICTED_PEAK):
         return None
-    peaks = _numbers(table, PREDICTED_PEAK, Kind.MIB)
-    log, cells = table.log, table.columns[PREDICTED_PEAK]
+    peaks, log = _values(table, numbers, PREDICTED_PEAK, Kind.MIB), table.log
     has_labels = PREDICTED in table.columns
     too_low = np.flatnonzero(odd_peaks(peaks)).tolist()
     doubtful = too_low or np.flatnonzero(peaks > _MOST_PEAK_MIB).tolist()
@@ -55,7 +67,9 @@ def check_peaks(table: Table) -> Floats | None:
         else:
             log.add("peak_unit", None, why)
     elif too_low and not has_labels:  # each would become an approval
-        log.add_rows("peak_unit", too_low, cells, table.lines, lambda row: explain_odd_peak(peaks[row]))
+        log.add_rows(
+            "peak_unit", too_low, [str(peak) for peak in peaks], table.lines, lambda row: explain_odd_peak(peaks[row])
+        )
     elif doubtful:
         message = f"{explain_odd_peak(peaks[doubtful[0]])} ({plural(len(doubtful), 'row')} in all)"
         log.warn("peak_unit", table.lines[doubtful[0]], message, everywhere=True)
@@ -114,14 +128,14 @@ def _check_no_misnamed_labels(table: Table) -> None:
             raise RlvrambenchError(f"{quote(name)} holds labels. Name it {PREDICTED}, or leave it out")
 
 
-def check_probabilities(table: Table) -> Floats | None:
+def check_probabilities(table: Table, numbers: Numbers) -> Floats | None:
     """(rows, 3), if the table has probabilities."""
-    absent = [column for column in PROBABILITIES if not _filled(table, column)]
+    absent = [column for column in PROBABILITIES if not _filled(table, numbers, column)]
     if absent:
         if len(absent) < len(PROBABILITIES):
             table.log.add("missing_column", None, f"no {listing(absent)}: give all three probabilities or none")
         return None
-    values = np.column_stack([_numbers(table, column, Kind.SHARE) for column in PROBABILITIES])
+    values = np.column_stack([_values(table, numbers, column, Kind.SHARE) for column in PROBABILITIES])
     sums = values.sum(axis=1)
     table.log.add_rows(
         "bad_probabilities",
@@ -131,3 +145,25 @@ def check_probabilities(table: Table) -> Floats | None:
         lambda row: f"the probabilities sum to {sums[row]:g}, not 1",
     )
     return values
+
+
+def wrong_order(states: Ints, probabilities: Floats) -> str | None:
+    """Why the three columns seem to be mixed up, as scikit-learn's are, which follow the alphabet; or None.
+
+    They do if on most rows the label is not the likeliest. Two rare labels' columns can be swapped on few rows, so
+    they also do if that is so for several labels, and another order would put every row right.
+    """
+    is_likeliest = probabilities >= probabilities.max(axis=1, keepdims=True)
+
+    def unlikely_in(order: tuple[int, ...]) -> Bools:
+        return np.asarray(~is_likeliest[np.arange(len(states)), np.array(order)[states]])
+
+    as_given, *others = permutations(range(len(STATES)))
+    unlikely = unlikely_in(as_given)
+    has_a_better_order = len(set(states[unlikely])) > 1 and any(not unlikely_in(order).any() for order in others)
+    if unlikely.mean() <= 0.5 and not has_a_better_order:
+        return None
+    return (
+        f"on {unlikely.sum():,} of {plural(len(states), 'row')} the label is not the likeliest of the three; "
+        f"check that {listing(PROBABILITIES)} are not in the wrong order"
+    )

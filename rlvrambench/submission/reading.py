@@ -3,7 +3,7 @@
 import bisect
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rlvrambench.errors import SubmissionError
-from rlvrambench.files.csv_reader import read_wanted, table_from_frame
-from rlvrambench.files.header import Wanted
-from rlvrambench.files.reading import STDIO, Unreadable, read_bytes
+from rlvrambench.files.csv_reader import read_wanted
+from rlvrambench.files.header import Wanted, place_columns
+from rlvrambench.files.reading import STDIO, Unreadable, is_folder, read_bytes
 from rlvrambench.files.table import TAKES, Table, check_unique, trim
 from rlvrambench.problems import EXAMPLES, Log, Report, SubmissionLog
 from rlvrambench.states import STATES, Bools, Ints
-from rlvrambench.submission.answers import check_labels, check_peaks, check_probabilities, labels_from_peaks
+from rlvrambench.submission.answers import (
+    Numbers,
+    check_labels,
+    check_peaks,
+    check_probabilities,
+    labels_from_peaks,
+    wrong_order,
+)
 from rlvrambench.submission.submission import Predictions, Submission
 from rlvrambench.suite.columns import PREDICTED, PREDICTED_PEAK, PROBABILITIES, QUERY_ID
 from rlvrambench.suite.folder import ALL, BUNDLED
@@ -35,6 +42,22 @@ _WANTED = Wanted(
     extra=True,
     stand_ins={PREDICTED: PREDICTED_PEAK},
 )
+
+
+class _PredictionsLog(Log):
+    """Keeps back the doubt that a quote swallowed some rows, which is worth a warning only if a row is absent."""
+
+    doubt: tuple[int | None, str] | None = None
+
+    def warn(self, code: str, line: int | None, message: str, *, everywhere: bool = False) -> None:
+        if code == "quoted_rows":
+            self.doubt = line, message
+        else:
+            super().warn(code, line, message, everywhere=everywhere)
+
+    def note_absent_rows(self) -> None:
+        if self.doubt:
+            super().warn("quoted_rows", *self.doubt, everywhere=True)
 
 
 def load_submission(source: Predictions, queries: Queries, track: str | None = ALL) -> Submission:
@@ -58,6 +81,22 @@ def suite_files(folder: Path) -> dict[str, Path]:
     return {path.stem: path for path in files if not path.name.startswith(".")}
 
 
+def by_suite(given: object, suites: Collection[str]) -> dict[str, Predictions] | None:
+    """The predictions of a folder of <suite>.csv, or of a mapping of suites. None if `given` answers one suite.
+
+    A name that is one of `suites` or a bundled suite's, in any case, gets that spelling. Any other stays as it is.
+    """
+    known = {name.casefold(): name for name in (*BUNDLED, *suites)}
+    named: Mapping[Any, Predictions]
+    if isinstance(given, str | os.PathLike) and is_folder(given):
+        named = suite_files(Path(given))
+    elif isinstance(given, Mapping) and len(given) <= 2 * len(known) and any(name in given for name in known.values()):
+        named = given  # a longer one is of query ids, even if one of those is a suite's name
+    else:
+        return None
+    return {known.get(str(name).casefold(), str(name)): predictions for name, predictions in named.items()}
+
+
 def unreadable(name: str, why: str) -> SubmissionLog:
     """The report on a path or a name that leads to no predictions."""
     log = Log(name)
@@ -74,57 +113,80 @@ def check(
     source: Predictions, queries: Queries, track: str | None, name: str = ""
 ) -> tuple[Submission | None, SubmissionLog]:
     """Read predictions for `track` or, with None, for every track of which they hold any row."""
-    log = Log(name or name_of(source), "line" if isinstance(source, str | os.PathLike) else "row")
+    log = _PredictionsLog(name or name_of(source), "line" if isinstance(source, str | os.PathLike) else "row")
     report_part = SubmissionLog(log)
-    table = _open(source, log)
+    table, numbers = _open(source, log)
     if table is None:
         return None, report_part
     report_part.n_rows = len(table.lines) + log.counts["wide_row"] + log.counts["unclosed_quote"]
     places = queries.index.find(table.columns[QUERY_ID])
     wanted = _wanted_queries(queries, track, places)
     if not _is_another_suite(table, places, queries):
-        table, places = _drop_other_tracks(table, places, wanted)
+        keep = (places < 0) | wanted[places]
+        if not keep.all():
+            log.warn("other_tracks", None, f"left out {plural(int((~keep).sum()), 'row')} of other tracks")
+            table, places = table.select(np.flatnonzero(keep).tolist()), places[keep]
+            numbers = {name: values[keep] for name, values in numbers.items()}
         _check_ids(table, places, queries, wanted)
-    if not log.counts["missing_id"] and (track is not None or wanted.all()):
-        log.withdraw("quoted_rows")  # every query has its row, so no quote swallowed one
+    if log.counts["missing_id"] or (track is None and not wanted.all()):
+        log.note_absent_rows()
     given = check_labels(table) if PREDICTED in table.columns else None
-    peaks, probabilities = check_peaks(table), check_probabilities(table)
+    peaks, probabilities = check_peaks(table, numbers), check_probabilities(table, numbers)
     states = labels_from_peaks(table, peaks, places, queries) if given is None else given
     report_part.labels = Counter({state: int((states == code).sum()) for code, state in enumerate(STATES)})
     if log.counts:
         return None, report_part
+    if probabilities is not None and (why := wrong_order(states, probabilities)):
+        log.warn("probability_order", None, why, everywhere=True)
 
     def by_query(values: NDArray[Any], filler: object) -> NDArray[Any]:
         spread = np.full((len(queries.ids), *values.shape[1:]), filler, dtype=values.dtype)
         spread[places] = values
         return spread
 
-    others = {name: cells for name, cells in table.columns.items() if name not in ANSWER_COLUMNS}
+    others = {
+        name: by_query(numbers[name], 0) if name in numbers else by_query(np.array(cells, dtype=object), "")
+        for name, cells in table.columns.items()
+        if name not in ANSWER_COLUMNS
+    }
     submission = Submission(
         name=log.file,
         queries=queries,
         states=by_query(states, -1),
         peaks=None if peaks is None else by_query(peaks, np.nan),
         probabilities=None if probabilities is None else by_query(probabilities, np.nan),
-        others={name: by_query(np.array(cells, dtype=object), "") for name, cells in others.items()},
+        others=others,
         notices=log.notices,
     )
     return submission, report_part
 
 
-def _open(source: Predictions, log: Log) -> Table | None:
+def _open(source: Predictions, log: Log) -> tuple[Table | None, Numbers]:
+    """The cells as text and, of a DataFrame, the columns that are all numbers. Those have blank cells in the table."""
     if isinstance(source, str | os.PathLike):
         try:
-            return read_wanted(read_bytes(source, LIMIT_MIB), log, _WANTED)
+            return read_wanted(read_bytes(source, LIMIT_MIB), log, _WANTED), {}
         except Unreadable as error:
             log.add(error.code, None, error.why + ("" if error.code == "too_large" else f"; {TAKES}"))
-            return None
+            return None, {}
     frame = _as_frame(source)
     if frame is None:
         takes = "a path, a pandas or polars DataFrame, or a mapping of query id to label"
         log.add("not_csv", None, f"expected {takes}, not {type_name(source)}")
-        return None
-    return table_from_frame(frame, log, _WANTED)
+        return None, {}
+    places = place_columns([str(name) for name in frame.columns], None, _WANTED, log)
+    if places is None:
+        return None, {}
+
+    cells, numbers = {}, {}
+    for name, place in places.items():
+        column = frame.iloc[:, place]
+        typed = column.infer_objects()
+        if name not in _WANTED.required and typed.dtype.kind in "fiu" and not typed.hasnans:
+            cells[name], numbers[name] = [""] * len(frame), np.array(typed.tolist())
+        else:
+            cells[name] = [str(cell) for cell in column.tolist()]
+    return Table(log, cells, list(range(1, len(frame) + 1))), numbers
 
 
 def from_polars(given: Any) -> Any:
@@ -184,15 +246,6 @@ def _is_another_suite(table: Table, places: Ints, queries: Queries) -> bool:
             table.log.add("wrong_suite", table.lines[0], message)
             return True
     return False
-
-
-def _drop_other_tracks(table: Table, places: Ints, wanted: Bools) -> tuple[Table, Ints]:
-    """The table and its places without the rows of queries that are not wanted, with a warning."""
-    keep = (places < 0) | wanted[places]
-    if keep.all():
-        return table, places
-    table.log.warn("other_tracks", None, f"left out {plural(int((~keep).sum()), 'row')} of other tracks")
-    return table.select(np.flatnonzero(keep).tolist()), places[keep]
 
 
 def _check_ids(table: Table, places: Ints, queries: Queries, wanted: Bools) -> None:

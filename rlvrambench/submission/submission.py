@@ -17,25 +17,15 @@ Predictions = PathLike | pd.DataFrame | Mapping[Any, Any]
 
 @dataclass(frozen=True, eq=False)
 class Submission:
-    """Valid predictions, one per query of the suite.
+    """Valid predictions, one for each query of the suite."""
 
-    Attributes:
-        name: The file, or the kind of object, that they came from.
-        queries: The suite's queries.
-        states: Each label's place in STATES; -1 marks a query out of scope.
-        peaks: MiB, if given.
-        probabilities: Shaped (queries, 3), if given.
-        others: The cells of any further columns, by name.
-        notices: Warnings that every command shows.
-    """
-
-    name: str
+    name: str  # the file, or the kind of object, that they came from
     queries: Queries
-    states: Ints
+    states: Ints  # each label's place in STATES; -1 marks a query out of scope
     peaks: Floats | None = None
-    probabilities: Floats | None = None
-    others: dict[str, NDArray[Any]] = field(default_factory=dict)
-    notices: Sequence[str] = ()
+    probabilities: Floats | None = None  # shaped (queries, 3)
+    others: dict[str, NDArray[Any]] = field(default_factory=dict)  # any further columns, by name
+    notices: Sequence[str] = ()  # the warnings that every command shows
 
     def covers(self, track: str) -> bool:
         """Whether every query of a track, or of ALL, is answered."""

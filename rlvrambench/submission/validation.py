@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.reading import is_folder, shown
+from rlvrambench.files.reading import shown
 from rlvrambench.problems import Report, SubmissionLog, announce
-from rlvrambench.submission.reading import check, holds_none_of, name_of, suite_files, unreadable
+from rlvrambench.submission.reading import by_suite, check, holds_none_of, name_of, unreadable
 from rlvrambench.submission.submission import Predictions, Submission
 from rlvrambench.suite.folder import ALL, BUNDLED, check_no_track_of_all, is_all
 from rlvrambench.suite.queries import Queries, load_queries
@@ -42,54 +42,37 @@ def check_all(
     """The submissions that are valid, and the report on all of them."""
     if not predictions:
         raise RlvrambenchError("there are no predictions to validate")
-    checked: list[_Checked] = []
     loaded: dict[SuiteLike, dict[str, Queries]] = {}  # each suite is read once, however many files there are
+    checked: list[_Checked] = []
     for number, given in enumerate(predictions, 1):
         numbered = len(predictions) > 1 and not isinstance(given, str | os.PathLike)
-        name = name_of(given) + (f" {number}" if numbered else "")
-        by_suite = _by_suite(given)
-        by_default = "core" if by_suite is None or track else ALL
+        by_default = "core" if track or by_suite(given, ()) is None else ALL
         which = by_default if suite is None else suite
         if which not in loaded:
             loaded[which] = _queries_of(which, track)
-        checked += _check_one(given, by_suite, name, loaded[which], track)
+        checked += _check_one(given, name_of(given) + (f" {number}" if numbered else ""), loaded[which], track)
     by_name = {log.log.file: (valid, log) for valid, log in checked}  # a file may have been named twice
     return [valid for valid, _ in by_name.values() if valid], Report([log for _, log in by_name.values()], strict)
 
 
-def _check_one(
-    given: Predictions,
-    by_suite: dict[str, Predictions] | None,
-    name: str,
-    suites: dict[str, Queries],
-    track: str | None,
-) -> list[_Checked]:
-    if by_suite is None:
+def _check_one(given: Predictions, name: str, suites: dict[str, Queries], track: str | None) -> list[_Checked]:
+    found = by_suite(given, suites)
+    if found is None:
         # Among several suites, a file says by its name which one it answers.
         queries = suites.get(Path(name).stem.casefold(), next(iter(suites.values())))
         return [check(given, queries, queries.track(track), name)]
 
-    answered = [key for key in suites if key in by_suite]
-    if not answered:
-        return [(None, unreadable(name, holds_none_of(queries.suite for queries in suites.values())))]
-    if unchecked := [key for key in by_suite if key not in suites]:
+    if found.keys().isdisjoint(suites):
+        return [(None, unreadable(name, holds_none_of(suites)))]
+    if unchecked := [key for key in found if key not in suites]:
         announce(f"{shown(name)}: left out {listing(unchecked)}, since only {listing(suites)} can be checked here")
-    if lacking := [key for key in suites if key not in by_suite]:
+    if lacking := [key for key in suites if key not in found]:
         announce(f"{shown(name)} has no predictions for {listing(lacking)}, so it gets no overall result")
-    in_memory = isinstance(given, Mapping)
     return [
-        check(by_suite[key], suites[key], suites[key].track(track), f"{name} ({key})" if in_memory else "")
-        for key in answered
+        check(found[key], queries, queries.track(track), f"{name} ({key})" if isinstance(given, Mapping) else "")
+        for key, queries in suites.items()
+        if key in found
     ]
-
-
-def _by_suite(given: Predictions) -> dict[str, Predictions] | None:
-    """The predictions of a folder or of a mapping of suites, by suite in lower case. None for those of one suite."""
-    if isinstance(given, str | os.PathLike) and is_folder(given):
-        return {name.casefold(): path for name, path in suite_files(Path(given)).items()}
-    if isinstance(given, Mapping) and any(name in given for name in BUNDLED):
-        return {str(name).casefold(): predictions for name, predictions in given.items()}
-    return None
 
 
 def _queries_of(suite: SuiteLike, track: str | None) -> dict[str, Queries]:
@@ -97,4 +80,4 @@ def _queries_of(suite: SuiteLike, track: str | None) -> dict[str, Queries]:
         check_no_track_of_all(track)
         return {name: load_queries(name) for name in BUNDLED}
     queries = suite.query_set if isinstance(suite, Suite) else load_queries(suite)
-    return {queries.suite.casefold(): queries}
+    return {queries.suite: queries}

@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import random
 import shutil
 from pathlib import Path
@@ -269,3 +270,48 @@ def test_a_few_peaks_in_bytes_are_refusals_with_a_warning():
     result = score(FRAME[["query_id"]].assign(predicted_peak_mib=[30000] * 399 + [3e10]), resamples=0)
     assert result.overall.approved == 399
     assert "row 400" in result.warnings[0]
+
+
+PROBABILITIES = [f"p_{label}" for label in (W, A, F)]
+LIKELY = pd.read_csv(ROOT / "baselines/core/stage_model.csv")
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_probabilities_in_another_order_are_scored_with_a_warning(order):
+    frame = LIKELY.rename(
+        columns={name: PROBABILITIES[place] for name, place in zip(PROBABILITIES, order, strict=True)}
+    )
+    is_swapped = order != (0, 1, 2)
+    assert [warning.code for warning in validate(frame).combined.warnings] == ["probability_order"] * is_swapped
+    result = score(frame, resamples=0)
+    assert (result.overall.correct, "wrong order" in result.warnings[0]) == (396, is_swapped)
+
+
+def test_every_command_warns_of_swapped_probabilities(cli):
+    write("p.csv", LIKELY.rename(columns=dict(zip(PROBABILITIES, sorted(PROBABILITIES), strict=True))).to_csv())
+    for command in ("score p.csv", "compare p.csv logistic", "leaderboard p.csv --no-baselines"):
+        assert "wrong order" in cli(*command.split()).err
+    assert "wrong order" in cli("submit", "p.csv", "--name", "mine", "--label-use", "blind").err
+
+
+def test_cautious_labels_and_ties_are_not_taken_for_another_order():
+    cautious = LIKELY.assign(predicted_state=LIKELY.predicted_state.mask(LIKELY.p_within_margin.between(0.5, 0.999), A))
+    assert (cautious.predicted_state != LIKELY.predicted_state).any()
+    for frame in (cautious, LIKELY.assign(**dict.fromkeys(PROBABILITIES, 1 / 3))):
+        assert validate(frame, strict=True).ready
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame.copy, pd.DataFrame.convert_dtypes, lambda f: f.astype(object)])
+def test_a_frames_numbers_are_never_parsed(monkeypatch, convert):
+    monkeypatch.delattr("rlvrambench.submission.answers.parse_column")
+    given = LIKELY.assign(seed=2**60 + 1, loss=np.where(LIKELY.index % 2, np.inf, 0.1 + 0.2))
+    details = score(convert(given), track="model_transfer", resamples=0).details().set_index("query_id")
+    columns = ["predicted_peak_mib", *PROBABILITIES, "seed", "loss"]
+    expected = given.set_index("query_id").loc[details.index, columns]
+    pd.testing.assert_frame_equal(details[columns], expected, check_exact=True)
+
+
+@pytest.mark.parametrize(("bad", "code"), [(-1, "bad_number"), (np.inf, "bad_number"), (np.nan, "missing_number")])
+def test_a_frames_bad_number_is_reported_with_its_row(bad, code):
+    (problem,) = validate(FRAME.assign(predicted_peak_mib=[9000] * 399 + [bad])).combined.issues_sample
+    assert (problem.code, problem.line) == (code, 400)
