@@ -14,23 +14,22 @@ from rlvrambench.cli.common import (
     SeedOption,
     chosen,
     chosen_or_all,
-    folder_for_labs_results,
     note,
     output_folder,
     progress,
     show,
 )
+from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import PathLike, shown
-from rlvrambench.files.writing import write_files
 from rlvrambench.predictors import baselines
 from rlvrambench.problems import announce
 from rlvrambench.ranking.board import build_board
 from rlvrambench.ranking.entries import SUBMISSIONS
+from rlvrambench.ranking.outputs import check_entries_kept, check_fresh, holds_bundled_results, write_results
 from rlvrambench.render.baseline_table import baseline_files, baseline_report
 from rlvrambench.render.board import printed_board
 from rlvrambench.render.document import document
-from rlvrambench.render.generated import TABLE_MARKS, check_fresh, check_ours
-from rlvrambench.render.site import board_files, write_board
+from rlvrambench.render.site import board_files
 from rlvrambench.scoring.metrics import SORTS
 from rlvrambench.scoring.resampling import RESAMPLES
 from rlvrambench.scoring.scope import Scope, load_scope
@@ -81,21 +80,24 @@ def leaderboard(
     if not entries and not folder:
         folder = SUBMISSIONS.parent
     if own_suite and folder and not check:
-        folder = folder_for_labs_results(output, folder, own_suite.name)
+        folder = _folder_for_labs_results(output, folder, own_suite.name)
 
     # The board of the submissions covers every bundled suite, so there --suite only picks what is printed.
     to_rank = own_suite or (which if entries else None)
     shown_progress = partial(_running_baselines, own_suite.name) if own_suite else iter
     board = build_board(entries or None, to_rank, not no_baselines, sort, RESAMPLES, seed, shown_progress)
+    files = board_files(board, folder) if folder else {}
     if folder and check:
-        check_fresh(board_files(board, folder), "rlvrambench leaderboard")
+        check_fresh(files, "rlvrambench leaderboard")
         show(f"{shown(folder)} is up to date\n")
         return
 
     text = printed_board(board, to_print, style, every_suite=which == ALL and not track)
     if folder:
-        written = write_board(board, folder, entries or [])
-        note(f"wrote {listing(path.name for path in written)} in {shown(folder)}")
+        read = [submission.name for by_suite in board.submissions.values() for submission in by_suite.values()]
+        check_entries_kept(files, entries or [], read)
+        write_results(files, folder, "leaderboard")
+        note(f"wrote {listing(path.name for path in files)} in {shown(folder)}")
     show(text, as_file=style is not BoardFormat.table)
 
 
@@ -125,7 +127,7 @@ def baseline_table(
     for each in suites:
         each.require_labels()
     if which[0] not in BUNDLED and not check:
-        folder = folder_for_labs_results(output, _BASELINES, suites[0].name)
+        folder = _folder_for_labs_results(output, _BASELINES, suites[0].name)
     results, skipped = baselines.rerun(progress(baselines.all_jobs(suites), "baselines"))
     announce(*(f"left out: {reason}" for reason in skipped))
     files = baseline_files(results, folder) if folder else {}
@@ -134,7 +136,18 @@ def baseline_table(
         show(f"{shown(folder)} is up to date\n")
         return
     if folder:
-        check_ours(folder, files, TABLE_MARKS, "baseline-table")
-        write_files(files, make_folders=True)
+        write_results(files, folder, "baseline-table")
         note(f"wrote {len(files)} files under {shown(folder)}")
     show(document(baseline_report(results)))
+
+
+def _folder_for_labs_results(output: Path | None, default: Path, lab_suite: str) -> Path | None:
+    """Where the board or the table of a lab's suite goes. It never replaces that of the bundled suites."""
+    folder = output or default
+    if not holds_bundled_results(folder, lab_suite):
+        return folder
+    why = f"{shown(folder)} holds the results of the bundled suites"
+    if output:
+        raise RlvrambenchError(f"{why}; choose another folder for those of yours")
+    note(f"no files are written, since {why}; pass --output DIR to keep yours")
+    return None

@@ -10,11 +10,9 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from rlvrambench.errors import RlvrambenchError
 from rlvrambench.files.reading import STDIO, PathLike, shown
 from rlvrambench.files.writing import check_outputs, file_bytes, write_files
 from rlvrambench.problems import LOGGER
-from rlvrambench.render.generated import holds_bundled_results
 from rlvrambench.suite.folder import ALL, BUNDLED, locate, suite_paths
 
 T = TypeVar("T")
@@ -57,18 +55,6 @@ def chosen_or_all(suite: str | None, data: Path | None) -> list[PathLike]:
 def suite_inputs(which: PathLike) -> list[Path]:
     """The files of the chosen suites, which no output may overwrite."""
     return [path for each in (BUNDLED if which == ALL else [which]) for path in suite_paths(locate(each))]
-
-
-def folder_for_labs_results(output: Path | None, default: Path, lab_suite: str) -> Path | None:
-    """Where the board or the table of a lab's suite goes. It never replaces that of the bundled suites."""
-    folder = output or default
-    if not holds_bundled_results(folder, lab_suite):
-        return folder
-    why = f"{shown(folder)} holds the results of the bundled suites"
-    if output:
-        raise RlvrambenchError(f"{why}; choose another folder for those of yours")
-    note(f"no files are written, since {why}; pass --output DIR to keep yours")
-    return None
 
 
 def output_folder(path: Path) -> Path:

@@ -23,9 +23,9 @@ from rlvrambench.cli.common import (
 )
 from rlvrambench.files.reading import STDIO, shown
 from rlvrambench.files.writing import csv_text, json_text, spreadsheet_text
+from rlvrambench.ranking.outputs import check_entries_kept
 from rlvrambench.render.comparison import comparison_report
 from rlvrambench.render.document import document
-from rlvrambench.render.generated import check_entries_kept
 from rlvrambench.render.score import score_report
 from rlvrambench.submission import validation
 from rlvrambench.suite.columns import PREDICTED, QUERY_ID

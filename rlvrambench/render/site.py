@@ -2,7 +2,6 @@
 
 import base64
 import re
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,13 +9,11 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rlvrambench.files.reading import PathLike
-from rlvrambench.files.writing import json_text, spreadsheet_text, write_files
+from rlvrambench.files.writing import json_text, spreadsheet_text
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.ranking.board import Board
 from rlvrambench.render.board import mark_note, readme_text
 from rlvrambench.render.document import shorten, span
-from rlvrambench.render.generated import BOARD_MARKS, check_entries_kept, check_ours
 from rlvrambench.render.page.columns import TERMS, p_key, p_text, support
 from rlvrambench.render.page.views import View, line_of, main_view, views_of
 from rlvrambench.scoring.metrics import METRICS
@@ -42,16 +39,6 @@ def board_files(board: Board, folder: Path) -> dict[Path, str]:
         folder / "index.html": page_text(board, views),
         folder / "macro_f1.svg": picture_text(board, views),
     }
-
-
-def write_board(board: Board, folder: Path, given: Sequence[PathLike]) -> list[Path]:
-    """Write its files, unless one would replace a user's own or change an entry, such as those that were `given`."""
-    files = board_files(board, folder)
-    read = [submission.name for by_suite in board.submissions.values() for submission in by_suite.values()]
-    check_entries_kept(files, given, read)
-    check_ours(folder, files, BOARD_MARKS, "leaderboard")
-    write_files(files, make_folders=True)
-    return list(files)
 
 
 def page_text(board: Board, views: list[View]) -> str:

@@ -61,7 +61,7 @@ def test_our_own_files_are_replaced(cli, command):
 def test_a_linked_board_file_keeps_its_target(cli):
     cli(*COMMANDS["leaderboard"])
     Path("out/index.html").symlink_to(Path("out/index.html").rename("target.html").resolve())
-    assert "index.html (a link)" in cli(*COMMANDS["leaderboard"], code=1).err
+    assert "did not write out/index.html" in cli(*COMMANDS["leaderboard"], code=1).err
 
 
 @pytest.mark.parametrize("name", ["lab", "core"])
@@ -90,3 +90,12 @@ def test_a_labs_tasks_are_built_once_for_all_baselines(cli, monkeypatch):
     monkeypatch.setattr(Suite, "tasks", lambda suite, track=None: calls.append(suite.name) or tasks(suite, track))
     assert "baselines on lab" in cli("leaderboard", "--data", LAB).err
     assert calls == ["lab"]
+
+
+@needs_posix
+def test_no_baseline_is_written_through_a_linked_folder(cli):
+    Path("out").mkdir()
+    Path("elsewhere").mkdir()
+    Path("out/lab").symlink_to(Path("elsewhere").resolve())
+    assert "did not write out/lab" in cli(*COMMANDS["baseline-table"], code=1).err
+    assert everything() == {}

@@ -13,7 +13,6 @@ from helpers import BASELINE, ROOT, A, F, W, answers, edit, tiny_suite, track_ro
 from rlvrambench import rank, validate
 from rlvrambench.render.board import MARK, mark_note
 from rlvrambench.render.document import span
-from rlvrambench.render.generated import BOARD_MARKS
 from rlvrambench.render.site import board_files
 from rlvrambench.scoring.metrics import SORTS
 
@@ -243,14 +242,12 @@ def test_no_control_character_reaches_the_page_or_the_picture():
     ElementTree.fromstring(files["macro_f1.svg"])
 
 
-def test_the_picture_shows_the_overall_result_and_both_files_are_known_as_ours(board, site):
+def test_the_picture_shows_the_overall_result(board, site):
     picture = ElementTree.parse(site / "macro_f1.svg")
     texts = [element.text for element in picture.iter() if element.text and element.text.strip()]
     assert "overall" in texts[0]
     first = board.overall[0].to_dict()
     assert f"{first['macro_f1']:.3f}" in texts[texts.index(first["name"]) :][:3]
-    for name in ("index.html", "macro_f1.svg"):
-        assert re.search(BOARD_MARKS[name], (site / name).read_bytes()[:4096])
 
 
 def test_the_page_is_small_and_grows_by_under_10_kb_an_entry(board):

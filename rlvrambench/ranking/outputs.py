@@ -1,4 +1,4 @@
-"""Generated files: whether they are stale, and which a command may replace. A user's own it never may."""
+"""The files that results are written to: whether they are stale, and which of them a command may replace."""
 
 import math
 import os
@@ -8,12 +8,13 @@ from itertools import zip_longest
 from pathlib import Path
 
 from rlvrambench.errors import RlvrambenchError
+from rlvrambench.files.folders import check_ours
 from rlvrambench.files.reading import STDIO, PathLike, read_text, shown
-from rlvrambench.files.writing import check_outputs
+from rlvrambench.files.writing import check_outputs, write_files
 from rlvrambench.ranking.entries import METADATA
 from rlvrambench.submission.reading import suite_files
 from rlvrambench.suite.folder import BUNDLED
-from rlvrambench.text import listing, quote
+from rlvrambench.text import quote
 
 _DECIMAL = re.compile(r"(-?\d+\.\d+(?:e[+-]?\d+)?|\b\d+e-\d+\b)")
 _IGNORED = re.compile(r"<svg.*?</svg>|rlvrambench:[\w.+]+(?=\|)", re.DOTALL)  # pictures, and our version
@@ -21,16 +22,18 @@ _SHOWN = 3
 _START_BYTES = 4096
 
 # What each file has near its start. A pattern may be widened, but must go on matching every release's files.
-BOARD_MARKS = {
-    "README.md": rb"\A# Leaderboard\s+Written by rlvrambench leaderboard",
-    "leaderboard.csv": rb"\Asuite,track,name,rank,label_use,predictions_sha256,",
-    "leaderboard.json": rb'\A\{\s+"format_version": \d+,\s+"sort": "\w+",\s+"confusion_layout"',
-    "index.html": rb"<title>rlvrambench leaderboard</title>",
-    "macro_f1.svg": rb"(?s)<title>Macro-F1 .*>approves no failure<",
-}
-TABLE_MARKS = {
-    "README.md": rb"\A# Baselines\s+Written by rlvrambench baseline-table",
-    "table.csv": rb"\Asuite,name,queries,correct,accuracy,macro_f1,",
+_MARKS = {
+    "leaderboard": {
+        "README.md": rb"\A# Leaderboard\s+Written by rlvrambench leaderboard",
+        "leaderboard.csv": rb"\Asuite,track,name,rank,label_use,predictions_sha256,",
+        "leaderboard.json": rb'\A\{\s+"format_version": \d+,\s+"sort": "\w+",\s+"confusion_layout"',
+        "index.html": rb"<title>rlvrambench leaderboard</title>",
+        "macro_f1.svg": rb"(?s)<title>Macro-F1 .*>approves no failure<",
+    },
+    "baseline-table": {
+        "README.md": rb"\A# Baselines\s+Written by rlvrambench baseline-table",
+        "table.csv": rb"\Asuite,name,queries,correct,accuracy,macro_f1,",
+    },
 }
 
 
@@ -68,26 +71,26 @@ def check_fresh(expected: Mapping[Path, str], command: str) -> None:
 
 
 def _starts_with(path: Path, mark: bytes) -> bool:
-    if path.is_symlink() or not path.is_file():
+    if not path.is_file():
         return False
     with path.open("rb") as file:
         return re.search(mark, file.read(_START_BYTES)) is not None
 
 
-def check_ours(folder: Path, paths: Iterable[Path], marks: Mapping[str, bytes], command: str) -> None:
-    """Refuse to replace any of these files in `folder` unless the command wrote it."""
+def write_results(files: Mapping[Path, str], folder: Path, command: str) -> None:
+    """Write the files of 'leaderboard' or 'baseline-table' under `folder`, unless one would replace a user's own."""
+    marks = _MARKS[command]
     has_our_table = any(_starts_with(folder / name, mark) for name, mark in marks.items())
 
     def is_ours(path: Path) -> bool:
         if path.parent == folder:
             return _starts_with(path, marks[path.name])
         # A baseline's predictions look like anyone's, so the table beside them speaks for them.
-        return has_our_table and not path.parent.is_symlink() and _starts_with(path, rb"\Aquery_id,predicted_state")
+        return has_our_table and _starts_with(path, rb"\Aquery_id,predicted_state")
 
-    taken = [path for path in paths if os.path.lexists(path) or (path.parent != folder and path.parent.is_symlink())]
-    if theirs := [shown(path) + (" (a link)" if path.is_symlink() else "") for path in taken if not is_ours(path)]:
-        fix = "Move that away, or choose another folder with --output"
-        raise RlvrambenchError(f"nothing was written: {command} did not write {listing(theirs)}. {fix}")
+    linked_folders = sorted({path.parent for path in files if path.parent != folder and path.parent.is_symlink()})
+    check_ours([*linked_folders, *files], is_ours, command)
+    write_files(files, make_folders=True)
 
 
 def check_entries_kept(outputs: Iterable[Path], given: Sequence[PathLike], read: Sequence[PathLike]) -> None:

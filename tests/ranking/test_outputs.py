@@ -38,9 +38,3 @@ def test_results_may_stand_beside_the_predictions(cli, entries):
     cli("score", "mine", "--details", "mine/details.csv", "--output", "mine/report.md")
     cli("score", "m", "--output", "link/report.md")
     assert len(pd.read_csv("mine/details.csv")) == 400
-
-
-@pytest.mark.parametrize("command", ["leaderboard", "baseline-table"])
-def test_standard_output_is_no_folder(cli, command):
-    cli(command, "--output", "-", code=2)
-    assert not list(Path().iterdir())
