@@ -14,12 +14,15 @@ from rlvrambench.ranking.board import Entries, build_board
 from rlvrambench.ranking.comparison import Comparison, Side, compare_sides
 from rlvrambench.ranking.entries import Entry
 from rlvrambench.ranking.lookup import EntryLike, answers_to, find_entry
+from rlvrambench.render.board import board_report, printed_board
 from rlvrambench.render.document import document, notebook_html
 from rlvrambench.render.score import score_report
+from rlvrambench.render.standings import check_metrics
 from rlvrambench.scoring import score as scores
 from rlvrambench.scoring.resampling import RESAMPLES, check_options
 from rlvrambench.scoring.scope import Scope, load_scope
 from rlvrambench.submission.reading import name_of
+from rlvrambench.suite.folder import ALL
 from rlvrambench.suite.suite import SuiteLike
 
 if TYPE_CHECKING:
@@ -61,15 +64,31 @@ class Board(boards.Board):
     Attributes:
         overall: The standings, best first, of the entries that answer every bundled suite; otherwise empty.
         boards: `boards[suite][track]` lists standings, best first. The track 'all' is the whole suite.
-        entries: By name: description, authors, link, whether it is a baseline, and whether it has code.
+        entries: By name: description, authors, link, baseline, has_code and outside_data.
         signatures: By suite and track.
         overall_signature: That of `overall`, if the board covers every bundled suite.
         sort: The metric that ranks.
         warnings: What a reader should know.
     """
 
+    def to_latex(self, metrics: str | Iterable[str] | None = None) -> str:
+        """The table of a paper, with one row for each entry.
+
+        Args:
+            metrics: The figures to show, by their JSON names. By default macro-F1, net benefit, failures approved,
+                peak error if any entry has it, and the metric that ranks. The first has its interval.
+
+        Returns:
+            A `tabular` that needs booktabs. A board of several suites has the overall figures, and the first of
+            them on each suite.
+        """
+        return printed_board(self, None, ALL, check_metrics(metrics), "latex")
+
     def __repr__(self) -> str:
-        return self.to_frame().to_string()
+        return document(board_report(self)).rstrip()
+
+    def _repr_html_(self) -> str:
+        return notebook_html(board_report(self))
 
 
 def score(

@@ -30,6 +30,7 @@ from rlvrambench.render.baseline_table import baseline_files, baseline_report
 from rlvrambench.render.board import printed_board
 from rlvrambench.render.document import document
 from rlvrambench.render.site import board_files
+from rlvrambench.render.standings import check_metrics
 from rlvrambench.scoring.metrics import SORTS
 from rlvrambench.scoring.resampling import RESAMPLES
 from rlvrambench.scoring.scope import Scope, load_scope
@@ -64,6 +65,10 @@ def leaderboard(
     output: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: leaderboard; none with ENTRY]")] = None,
     style: Annotated[BoardFormat, typer.Option("--format", case_sensitive=False)] = BoardFormat.table,
     sort: Annotated[str, typer.Option(metavar="COLUMN", help=f"{', '.join(SORTS)}.")] = "macro_f1",
+    metrics: Annotated[
+        list[str] | None,
+        typer.Option("--metric", metavar="NAME", help="A figure to print, such as any of --sort. Repeatable."),
+    ] = None,
     no_baselines: Annotated[bool, typer.Option("--no-baselines", help="Rank the entries alone.")] = False,
     seed: SeedOption = 0,
     check: CheckOption = False,
@@ -71,6 +76,7 @@ def leaderboard(
     """Rank the entries, or your files, beside the baselines."""
     if check and entries and not output:
         raise typer.BadParameter("with paths, --check needs --output")
+    metrics = check_metrics(metrics)
     which = chosen(suite, data) if suite or data else None
     to_print = _scope_to_print(which, track)
     to_print.require_labels()
@@ -92,7 +98,7 @@ def leaderboard(
         show(f"{shown(folder)} is up to date\n")
         return
 
-    text = printed_board(board, to_print, style, every_suite=which == ALL and not track)
+    text = printed_board(board, None if to_print.is_overall else to_print.name, to_print.track, metrics, style)
     if folder:
         read = [submission.name for by_suite in board.submissions.values() for submission in by_suite.values()]
         check_entries_kept(files, entries or [], read)

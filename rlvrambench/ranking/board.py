@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import permutations
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -31,9 +31,10 @@ from rlvrambench.ranking.entries import (
 from rlvrambench.ranking.lookup import EntryLike, baseline_entry, find_entry
 from rlvrambench.scoring import resampling
 from rlvrambench.scoring.counts import Counts
-from rlvrambench.scoring.metrics import SORTS
+from rlvrambench.scoring.metrics import LABEL_SCORES, SORTS, loss_totals
 from rlvrambench.scoring.scope import Scope, load_scope
 from rlvrambench.scoring.summary import COLUMNS, Summary, summarize
+from rlvrambench.states import Floats
 from rlvrambench.submission.submission import Submission
 from rlvrambench.suite.folder import ALL
 from rlvrambench.suite.suite import Suite, SuiteLike
@@ -46,43 +47,32 @@ _Submissions = dict[Entry, dict[str, Submission]]  # each entry's valid submissi
 
 TIE_BREAKS = ("macro_f1", "approved_memory_failure", "accuracy")
 
-# These columns of leaderboard.csv never move. Those of a later metric follow them.
-_FACTS = ("name", "rank", "label_use", "predictions_sha256", "p_value", "not_shown_to_differ", "p_value_holm")
-_COLUMNS = ("suite", "track", *_FACTS, *COLUMNS, "has_code")
+_CSV_COLUMNS = (
+    *("suite", "track", "name", "rank", "label_use", "predictions_sha256"),
+    *("p_value", "not_shown_to_differ", "p_value_holm", *COLUMNS, "has_code"),
+)
 
 
 @dataclass(frozen=True)
 class Standing:
-    """One entry on one board.
-
-    Attributes:
-        name: The entry's name.
-        rank: From 1, shared by equals. None for a pooled entry, or one without the figure that ranks the board.
-        label_use: What its author declared.
-        score: Its figures.
-        predictions_sha256: The start of a hash of its labels.
-        p_value: That of its macro-F1 against the leader's, uncorrected; None if there was no test.
-        not_shown_to_differ: Whether the test fails to tell it from the leader: by `p_value_holm` on the overall
-            board, and by `p_value` on any other.
-        p_value_holm: `p_value`, corrected by Holm's method for the number of entries tested on this board.
-        p_values: As `p_value`, for each score of the labels, such as 'net_benefit'.
-        has_code: Whether it is a baseline, or is stored with the code that made it.
-    """
+    """One entry on one board. Each p-value is against the leader, and there is none without a test."""
 
     name: str
-    rank: int | None
+    rank: int | None  # shared by equals; None for a pooled entry, or one without the figure that ranks
     label_use: str
     score: Summary
-    predictions_sha256: str
-    p_value: float | None = None
-    not_shown_to_differ: bool = False
-    p_value_holm: float | None = None
-    p_values: dict[str, float] = field(default_factory=dict)
+    predictions_sha256: str  # the start of a hash of its labels
+    p_value: float | None = None  # of macro-F1, uncorrected
+    not_shown_to_differ: bool = False  # by `p_value_holm` on the overall board, and by `p_value` on any other
+    p_value_holm: float | None = None  # `p_value`, corrected for the number of entries tested on this board
+    p_values: dict[str, float] = field(default_factory=dict)  # uncorrected, by each tested metric that both have
     has_code: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """The standing as JSON."""
-        return {key: value for key, value in vars(self).items() if key != "score"} | self.score.to_dict()
+        facts = {key: value for key, value in vars(self).items() if key != "score"}
+        of_labels = {name: p_value for name, p_value in self.p_values.items() if name in LABEL_SCORES}
+        return facts | {"p_values": of_labels} | self.score.to_dict()
 
 
 @dataclass(frozen=True)
@@ -124,12 +114,15 @@ class Board:
             A row for each `suite`, `track` and entry (`name`), with its `rank`, `label_use`, p-values, metrics, the
             ends of their intervals and `has_code`. The overall result comes last, as the suite 'all'.
         """
+        return self.standings().drop(columns="standing")
+
+    def standings(self) -> pd.DataFrame:
+        """The one table that every other is laid out from: `to_frame`, with each row's `standing`."""
         scopes = [(suite, track, rows) for suite, tracks in self.boards.items() for track, rows in tracks.items()]
         records = [
-            dict.fromkeys(_COLUMNS)
-            | {"suite": suite, "track": track}
-            | {key: getattr(row, key) for key in (*_FACTS, "has_code")}
+            {column: getattr(row, column, None) for column in _CSV_COLUMNS}
             | row.score.to_row()
+            | {"suite": suite, "track": track, "standing": row}
             for suite, track, rows in [*scopes, (ALL, ALL, self.overall)]
             for row in rows
         ]
@@ -283,6 +276,7 @@ def _about(entry: Entry) -> dict[str, Any]:
         "link": entry.link,
         "baseline": entry.baseline,
         "has_code": entry.has_code,
+        "outside_data": entry.outside_data,
     }
 
 
@@ -297,15 +291,22 @@ def _warnings_about(submissions: _Submissions, suites: Mapping[str, Suite]) -> I
                 yield f"{who} answers only part of {suite}, and is ranked only on {listing(submission.tracks())}"
 
 
+class _BySetting(NamedTuple):
+    """All that the paired tests need of an entry, which is far less than its sample."""
+
+    counts: Counts
+    losses: dict[str, Floats]
+
+
 def _standings(submissions: _Submissions, scope: Scope, sort: str, resamples: int, seed: int) -> list[Standing]:
     """Those of the entries that answer all of a scope: best first, and then those that cannot be ranked."""
-    rows, counts = [], {}
+    rows, by_setting = [], {}
     for entry, its in submissions.items():
         if sample := scope.sample(its):
             digest = hashlib.sha256(sample.predicted.astype("u1").tobytes()).hexdigest()[:12]
             label_use, summary = entry.label_use_on(list(scope.suites)), summarize(sample, resamples, seed)
             rows.append(Standing(entry.name, None, label_use, summary, digest, has_code=entry.has_code))
-            counts[entry.name] = sample.weighted_by_setting
+            by_setting[entry.name] = _BySetting(sample.weighted_by_setting, loss_totals(sample))
     rows.sort(key=lambda row: _sort_key(row.score, sort))
 
     ranked: list[Standing] = []
@@ -317,7 +318,7 @@ def _standings(submissions: _Submissions, scope: Scope, sort: str, resamples: in
         else:
             ranked.append(replace(row, rank=first_place.setdefault(_sort_key(row.score, sort), len(ranked) + 1)))
     if resamples:
-        ranked[1:] = _against_the_leader(ranked, counts, scope, resamples, seed)
+        ranked[1:] = _against_the_leader(ranked, by_setting, scope, resamples, seed)
     return ranked + unranked
 
 
@@ -328,15 +329,22 @@ def _sort_key(summary: Summary, sort: str) -> tuple[float, ...]:
 
 
 def _against_the_leader(
-    ranked: list[Standing], counts: Mapping[str, Counts], scope: Scope, resamples: int, seed: int
+    ranked: list[Standing], by_setting: Mapping[str, _BySetting], scope: Scope, resamples: int, seed: int
 ) -> list[Standing]:
-    """Every standing but the first, with its paired test against that one."""
-    pairs = [(counts[ranked[0].name], counts[row.name]) for row in ranked[1:]]
-    tests = [resampling.p_values(*pair, resamples, seed) for pair in pairs]
+    """Every standing but the first, with its paired tests against that one."""
+    if len(ranked) < 2:
+        return []
+    leader, *others = (by_setting[row.name] for row in ranked)
+    tests = [
+        resampling.p_values(leader.counts, other.counts, resamples, seed)
+        | resampling.loss_p_values(leader.losses, other.losses, resamples, seed)
+        for other in others
+    ]
     corrected = resampling.holm([p_values["macro_f1"] for p_values in tests])
     rows = []
-    for row, pair, p_values, holm in zip(ranked[1:], pairs, tests, corrected, strict=True):
-        differs = resampling.shown_to_differ(holm if scope.is_overall else p_values["macro_f1"], *pair)
+    for row, other, p_values, holm in zip(ranked[1:], others, tests, corrected, strict=True):
+        deciding = holm if scope.is_overall else p_values["macro_f1"]
+        differs = resampling.shown_to_differ(deciding, leader.counts, other.counts)
         tested = replace(row, p_value=p_values["macro_f1"], p_value_holm=holm, p_values=p_values)
         rows.append(replace(tested, not_shown_to_differ=not differs))
     return rows

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlvrambench.scoring import resampling
-from rlvrambench.scoring.metrics import LOSSES, METRICS, TESTED
+from rlvrambench.scoring.metrics import LOSSES, METRICS, TESTED, loss_totals
 from rlvrambench.scoring.resampling import MIN_DIFFERING, Interval
 from rlvrambench.scoring.sample import Sample
 from rlvrambench.scoring.scope import Scope
@@ -183,21 +183,18 @@ def _compare(side_a: Side, side_b: Side, scope: Scope, resamples: int, seed: int
 
 
 def _differences(a: Sample, b: Sample, resamples: int, seed: int) -> dict[str, Difference]:
-    counts = a.weighted_by_setting, b.weighted_by_setting
+    counts, losses = (a.weighted_by_setting, b.weighted_by_setting), (loss_totals(a), loss_totals(b))
     label_intervals = resampling.difference_intervals(*counts, resamples, seed)
-    label_p_values = resampling.p_values(*counts, resamples, seed)
+    p_values = resampling.p_values(*counts, resamples, seed) | resampling.loss_p_values(*losses, resamples, seed)
     differences = {}
     for name in TESTED:
         of_a, of_b = METRICS[name].compute(a), METRICS[name].compute(b)
         if of_a is None or of_b is None:
             continue
+        interval = label_intervals.get(name)
         if loss := LOSSES.get(name):
-            totals_a, totals_b = (side.totals(np.asarray(loss.by_query(side))) for side in (a, b))
-            interval = resampling.loss_difference_interval(totals_a, totals_b, loss.most, resamples, seed)
-            p_value = resampling.loss_p_value(totals_a, totals_b, resamples, seed)
-        else:
-            interval, p_value = label_intervals.get(name), label_p_values.get(name)
-        differences[name] = Difference(of_a, of_b, of_a - of_b, interval, p_value)
+            interval = resampling.loss_difference_interval(losses[0][name], losses[1][name], loss.most, resamples, seed)
+        differences[name] = Difference(of_a, of_b, of_a - of_b, interval, p_values.get(name))
     return differences
 
 

@@ -1,6 +1,7 @@
 """The files under leaderboard/, and filling the templates of its page and its picture."""
 
 import base64
+import json
 import re
 from functools import cache
 from pathlib import Path
@@ -9,13 +10,14 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rlvrambench.files.writing import json_text, spreadsheet_text
+from rlvrambench.files.writing import spreadsheet_text
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.ranking.board import Board
-from rlvrambench.render.board import mark_note, readme_text
+from rlvrambench.render.board import readme_text
 from rlvrambench.render.document import shorten, span
 from rlvrambench.render.page.columns import TERMS, p_key, p_text, support
 from rlvrambench.render.page.views import View, line_of, main_view, views_of
+from rlvrambench.render.standings import mark_note
 from rlvrambench.scoring.metrics import METRICS
 from rlvrambench.scoring.resampling import MIN_SETTINGS
 from rlvrambench.states import FAILURE, Floats
@@ -35,10 +37,21 @@ def board_files(board: Board, folder: Path) -> dict[Path, str]:
     return {
         folder / "README.md": readme_text(board),
         folder / "leaderboard.csv": spreadsheet_text(board.to_frame()),
-        folder / "leaderboard.json": json_text(board.to_dict()),
+        folder / "leaderboard.json": _json_by_row(board.to_dict()) + "\n",
         folder / "index.html": page_text(board, views),
         folder / "macro_f1.svg": picture_text(board, views),
     }
+
+
+def _json_by_row(value: object, indent: str = "") -> str:
+    """Indented JSON in which each item of a list has one line, so that a new entry changes few of them."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        items = [f"{inner}{json.dumps(key)}: {_json_by_row(item, inner)}" for key, item in value.items()]
+        return "{\n" + ",\n".join(items) + f"\n{indent}}}"
+    if isinstance(value, list) and value:
+        return "[\n" + ",\n".join(inner + json.dumps(item, allow_nan=False) for item in value) + f"\n{indent}]"
+    return json.dumps(value)
 
 
 def page_text(board: Board, views: list[View]) -> str:

@@ -274,3 +274,9 @@ SORTS = {metric.name: metric for metric in _DECLARED if metric.better}  # those 
 LABEL_SCORES = {name: m.compute for name, m in sorted(METRICS.items()) if isinstance(m.compute, LabelScore)}
 LOSSES = {name: m.compute for name, m in METRICS.items() if isinstance(m.compute, Loss)}
 TESTED = tuple(name for name in METRICS if name in LABEL_SCORES or name in LOSSES)
+
+
+def loss_totals(sample: Sample) -> dict[str, Floats]:
+    """By loss that the sample has: each setting's summed error and its weight, as `resampling` takes them."""
+    errors = {name: loss.by_query(sample) for name, loss in LOSSES.items()}
+    return {name: sample.totals(its) for name, its in errors.items() if its is not None and not np.isnan(its).all()}

@@ -7,7 +7,7 @@ The functions for label scores take confusion counts, shaped (settings, 3, 3). T
 (settings, 2): each setting's summed error, and its weight.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import lru_cache
 
@@ -170,14 +170,17 @@ def loss_difference_interval(a: Floats, b: Floats, most: float | None, resamples
     return _padded_interval(gaps, drawn_gaps, (-widest, widest), seed)
 
 
-def loss_p_value(a: Floats, b: Floats, resamples: int, seed: int) -> float | None:
-    """As `p_values`, by swapping the entries' errors."""
+def loss_p_values(a: Mapping[str, Floats], b: Mapping[str, Floats], resamples: int, seed: int) -> dict[str, float]:
+    """As `p_values`, by swapping the entries' errors, for each loss that both have totals of."""
     if not resamples:
-        return None
-    changes = b[:, [0]] - a[:, [0]]
-    changes = changes[np.abs(changes[:, 0]) > _NOISE]
-    shuffled_gaps = 2 * _swap_shifts(changes, resamples, seed)[:, 0]
-    return _share_as_extreme(shuffled_gaps, float(changes.sum()))
+        return {}
+    found = {}
+    for name in [name for name in a if name in b]:
+        changes = b[name][:, [0]] - a[name][:, [0]]
+        changes = changes[np.abs(changes[:, 0]) > _NOISE]
+        shuffled_gaps = 2 * _swap_shifts(changes, resamples, seed)[:, 0]
+        found[name] = _share_as_extreme(shuffled_gaps, float(changes.sum()))
+    return found
 
 
 def _beyond_the_worst(totals: Floats) -> float:

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from rlvrambench.scoring import counts, resampling
-from rlvrambench.scoring.metrics import LOSSES, METRICS, TESTED
+from rlvrambench.scoring.metrics import LOSSES, METRICS, TESTED, loss_totals
 from rlvrambench.scoring.resampling import Interval
 from rlvrambench.scoring.sample import Sample
 from rlvrambench.states import FAILURE, STATES
@@ -109,10 +109,9 @@ def _intervals(sample: Sample, resamples: int, seed: int) -> dict[str, Interval]
     intervals = resampling.intervals(sample.weighted_by_setting, resamples, seed)
     if not intervals:
         return None
-    for name, loss in LOSSES.items():
-        if (errors := loss.by_query(sample)) is not None:
-            interval = resampling.loss_interval(sample.totals(errors), loss.most, resamples, seed)
-            intervals |= {name: interval} if interval else {}
+    for name, totals in loss_totals(sample).items():
+        if interval := resampling.loss_interval(totals, LOSSES[name].most, resamples, seed):
+            intervals[name] = interval
     return intervals
 
 

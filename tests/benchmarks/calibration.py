@@ -16,7 +16,7 @@ from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.ranking.lookup import answers_to, find_entry
 from rlvrambench.scoring import counts as formulas
 from rlvrambench.scoring import resampling
-from rlvrambench.scoring.metrics import LABEL_SCORES, LOSSES
+from rlvrambench.scoring.metrics import LABEL_SCORES, LOSSES, loss_totals
 from rlvrambench.scoring.scope import load_scope
 
 CORE = load_suite("core")
@@ -36,8 +36,8 @@ def baseline(name, suite="core"):
 
 def errors(metric, suite):
     """By baseline that has this error: its totals for each setting."""
-    values = {name: LOSSES[metric].by_query(sample(name, suite)) for name in BUILT_INS}
-    return {name: sample(name, suite).totals(found) for name, found in values.items() if found is not None}
+    totals = {name: loss_totals(sample(name, suite)) for name in BUILT_INS}
+    return {name: its[metric] for name, its in totals.items() if metric in its}
 
 
 def scores(counts):
@@ -99,7 +99,7 @@ def labels_differ(a, b, resamples, seed):
 
 
 def errors_differ(a, b, resamples, seed):
-    return resampling.loss_p_value(a, b, resamples, seed) < resampling.ALPHA
+    return resampling.loss_p_values({"loss": a}, {"loss": b}, resamples, seed)["loss"] < resampling.ALPHA
 
 
 def false_alarms(a, b, trials, resamples=RESAMPLES, differ=labels_differ):

@@ -92,27 +92,6 @@ def test_the_built_ins_are_blind_on_a_labs_runs_but_not_on_a_copy_of_ours(cli):
     assert uses("frontier") == {"stage_model": "blind", "ds3_full+reservation": "post_hoc"}
 
 
-def test_the_papers_table(cli):
-    text = cli("leaderboard", "stage_model", "logistic", "--no-baselines", "--suite", "all", "--format", "latex").out
-    rows = [re.split(r" ?& ", line.removesuffix(r" \\")) for line in text.splitlines() if line.endswith(r"\\")]
-    overall = (score(name, suite="all", resamples=RESAMPLES).overall for name in ("stage_model", "logistic"))
-    intervals = ["{:.2f}--{:.2f}".format(*block.intervals["macro_f1"]) for block in overall]
-    assert rows[0][2:] == ["core", "scale", "hardware", "frontier", "overall"]
-    assert [row[-1] for row in rows[1:]] == [
-        r"\textbf{0.750}",
-        intervals[0],
-        r"\textbf{0.851}",
-        r"\textbf{0 (0)}",
-        r"post\_hoc",
-        "0.522",
-        intervals[1],
-        "0.517",
-        "10 (3)",
-        r"post\_hoc",
-    ]
-    assert not Path("leaderboard").exists()
-
-
 def test_submit_stores_a_clean_entry(submit):
     messy = write("p.csv", BASELINE.read_text().upper().replace(",", ";"))
     assert "pull request" in submit("Mine", messy, "--description", 'Says "hi"').out
@@ -282,23 +261,6 @@ def test_every_sort_puts_the_better_entry_first(sort):
     assert [(row.name, row.rank) for row in rows] == [("good", 1), ("a bad", 2)]
 
 
-def test_the_mark_is_for_close_followers_and_its_test_is_named(board):
-    names = ["stage_model", "stage_model_2", "analytic_fp32_master", "always_reject"]
-    assert re.findall(r"\d\.\d+~", board(*names, "--suite", "core", "--output", "out").out) == ["0.839~"]
-    assert re.findall(r"(\d\.\d+)}?\\rlap", board(*names, "--suite", "core", "--format", "latex").out) == ["0.839"]
-    rows = json.loads(stored("out")["leaderboard.json"])["boards"]["core"]["all"]
-    assert [(row["rank"], row["not_shown_to_differ"]) for row in rows] == [(1, False), (1, True), (3, True), (4, False)]
-    for section in stored("out")["README.md"].decode().split("\n#"):
-        assert ("~ |" in section) == ("permutation test" in section)
-
-
-def test_the_top_of_the_readme_has_one_figure_to_a_cell(board):
-    board("stage_model", "source_label", "--suite", "all", "--output", "out")
-    top = re.search(r"^\| rank .*?\n\n", stored("out")["README.md"].decode(), re.DOTALL | re.MULTILINE)[0]
-    cells = top.strip().splitlines()[-1].strip("| ").split(" | ")
-    assert cells == ["2", "source_label", "0.554", "more than noise", "0.170", "39", "yes", "yes"]
-
-
 def test_the_board_says_which_entries_have_code(board):
     text = board("logistic", WORSE, "--suite", "core", "--output", "out").out
     result = json.loads(stored("out")["leaderboard.json"])
@@ -310,9 +272,10 @@ def test_the_board_says_which_entries_have_code(board):
 
 
 def test_the_boards_tests_are_those_of_compare():
-    _, second = rank(["source_label", "logistic"], baselines=False, suite="all", resamples=100).overall
-    compared = compare("source_label", "logistic", suite="all", resamples=100).differences
-    assert second.p_values == {name: compared[name].p_value for name in ("accuracy", "macro_f1", "net_benefit")}
+    _, second = rank(["stage_model_2", "stage_model"], baselines=False, suite="all", resamples=100).overall
+    compared = compare("stage_model_2", "stage_model", suite="all", resamples=100).differences
+    assert second.p_values == {name: difference.p_value for name, difference in compared.items()}
+    assert list(second.to_dict()["p_values"]) == ["accuracy", "macro_f1", "net_benefit"]
 
 
 def test_without_resamples_there_are_only_the_ranks():

@@ -6,8 +6,8 @@ from operator import attrgetter
 
 from rlvrambench.ranking.board import Standing
 from rlvrambench.ranking.entries import STRONGEST_CLAIM_FIRST, LabelUse
-from rlvrambench.render.board import mark
 from rlvrambench.render.document import span
+from rlvrambench.render.standings import is_marked
 from rlvrambench.scoring.metrics import METRICS, SORTS, TESTED, Metric
 from rlvrambench.scoring.resampling import ALPHA, MIN_DIFFERING, MIN_SETTINGS
 from rlvrambench.scoring.summary import Summary
@@ -122,7 +122,7 @@ def _metric_column(metric: Metric, note: str, *, marked: bool) -> Column:
         interval = row.score.interval(metric.name) if metric.name in WITH_INTERVAL else None
         return Cell(
             value,
-            text=metric.text(value) + (mark(row) if marked else ""),
+            text=metric.text(value) + ("~" if marked and is_marked(row) else ""),
             aside=span(interval) if interval else "",
             unsafe=metric.name == "approved_memory_failure" and value > 0,
         )

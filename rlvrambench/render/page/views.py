@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from rlvrambench.ranking.board import Board, Standing
 from rlvrambench.ranking.entries import LabelUse
-from rlvrambench.render.board import OVERALL, mark
 from rlvrambench.render.document import shorten
 from rlvrambench.render.page.columns import WITH_INTERVAL, Cell, Column, SuiteStandings, columns_of
+from rlvrambench.render.standings import is_marked
 from rlvrambench.suite.folder import ALL, read_manifest
 from rlvrambench.text import printable
 
+OVERALL = "All suites together, with each setting counted once."
 _OVERALL_TITLE = "Overall"
 _LINE_LIMIT = 600
 _DECIMALS = 5  # a machine that rounds the last one the other way still passes `leaderboard --check`
@@ -84,7 +85,7 @@ class View:
     @property
     def close_followers(self) -> list[Standing]:
         """Those below first place that are not shown to differ from the leader."""
-        return [row for row in self.ranked if mark(row)]
+        return [row for row in self.ranked if is_marked(row)]
 
     @property
     def best_blind(self) -> Standing | None:
