@@ -66,6 +66,12 @@ def shown_p_value(row: Standing, metric: str, overall: bool) -> float | None:
     return row.p_value_holm if overall and metric == "macro_f1" else row.p_values.get(metric)
 
 
+def p_heading(metric: str, overall: bool) -> tuple[str, str]:
+    """The heading of those p-values, and whether they are corrected."""
+    correction = "corrected" if overall and metric == "macro_f1" else "uncorrected"
+    return f"p in {METRICS[metric].title.removesuffix(' (MiB)')}", correction
+
+
 def p_text(p_value: float | None) -> str:
     """A p-value as a table prints it."""
     if p_value is None:
@@ -144,8 +150,7 @@ def _figures(rows: pd.DataFrame, metrics: list[Metric], p_in: str, *, overall: b
             columns.append(pd.Series([Cell(text or "-") for text in intervals], rows.index, name=INTERVAL))
         p_values = [shown_p_value(row, metric.name, overall) for row in rows["standing"]]
         if metric.name == p_in and any(p_values):
-            correction = "corrected" if overall and p_in == "macro_f1" else "uncorrected"
-            heading = f"p in {metric.title.removesuffix(' (MiB)')}, {correction}"
+            heading = ", ".join(p_heading(p_in, overall))
             columns.append(pd.Series([Cell(p_text(p_value)) for p_value in p_values], rows.index, name=heading))
     return pd.concat(columns, axis=1) if columns else rows[[]]
 

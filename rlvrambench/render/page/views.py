@@ -5,15 +5,12 @@ import urllib.parse
 from dataclasses import dataclass
 
 from rlvrambench.ranking.board import Board, Standing
-from rlvrambench.ranking.entries import LabelUse
 from rlvrambench.render.document import shorten
-from rlvrambench.render.page.columns import WITH_INTERVAL, Cell, Column, SuiteStandings, columns_of
+from rlvrambench.render.page.table import Cell, Column, columns_of
 from rlvrambench.render.standings import is_marked
 from rlvrambench.suite.folder import ALL, read_manifest
 from rlvrambench.text import printable
 
-OVERALL = "All suites together, with each setting counted once."
-_OVERALL_TITLE = "Overall"
 _LINE_LIMIT = 600
 _DECIMALS = 5  # a machine that rounds the last one the other way still passes `leaderboard --check`
 _WHOLE_FROM = 100  # peaks, whose fractions of a MiB would only make the page longer
@@ -30,36 +27,19 @@ class Row:
 
 @dataclass(frozen=True)
 class View:
-    """One scope of the board.
+    """One scope of the board."""
 
-    Attributes:
-        suite: Its suite, or 'all' for the overall result.
-        track: Its track, or 'all'.
-        title: Its name for a reader.
-        about: What it tests, from the suite's manifest; or nothing.
-        signature: All that its scores depend on.
-        rows: Best first. There are none if no entry answers all of it.
-        columns: All of them, after the rank and the name.
-        shown_first: How many of those show at first.
-        separates: Whether any entry is shown to differ from the leader.
-        absent: The entries of the board that are not in it.
-    """
-
-    suite: str
+    suite: str  # 'all' for the overall result
     track: str
     title: str
-    about: str
+    about: str  # what it tests, from the suite's manifest
     signature: str
-    rows: list[Row]
+    is_overall: bool
+    rows: list[Row]  # best first; there are none if no entry answers all of it
     columns: list[Column]
-    shown_first: int
-    separates: bool
-    absent: list[str]
-
-    @property
-    def is_overall(self) -> bool:
-        """Whether it is the overall result."""
-        return self.title == _OVERALL_TITLE and self.suite == ALL
+    shown_first: int  # how many of the columns
+    separates: bool  # whether any entry is shown to differ from the leader
+    absent: list[str]  # the entries of the board that are not in it
 
     @property
     def address(self) -> str:
@@ -87,21 +67,15 @@ class View:
         """Those below first place that are not shown to differ from the leader."""
         return [row for row in self.ranked if is_marked(row)]
 
-    @property
-    def best_blind(self) -> Standing | None:
-        """The best blind entry, if any is ranked."""
-        return next((row for row in self.ranked if row.label_use == LabelUse.blind), None)
-
 
 def views_of(board: Board) -> list[View]:
     """A board's views: the overall result if it has one, then each suite, followed by its tracks."""
-    views = [_overall_view(board)] if board.overall else []
+    views = [_view(board, None, ALL, "All suites together, with each setting counted once.")] if board.overall else []
     for suite, tracks in board.boards.items():
         manifest = read_manifest(board.suites[suite].folder)
-        for track, standings in tracks.items():
-            title = suite if track == ALL else f"{suite}: {track}"
+        for track in tracks:
             about = line_of(manifest, "scope") if track == ALL else line_of(manifest.get("tracks"), track)
-            views.append(_view(board, suite, track, title, about, board.signatures[suite][track], standings, {}))
+            views.append(_view(board, suite, track, about))
     return views
 
 
@@ -116,37 +90,32 @@ def line_of(lines: object, key: str) -> str:
     return shorten(" ".join(line.split()), _LINE_LIMIT) if isinstance(line, str) else ""
 
 
-def _overall_view(board: Board) -> View:
-    by_suite = {suite: {row.name: row for row in tracks[ALL]} for suite, tracks in board.boards.items()}
-    return _view(board, ALL, ALL, _OVERALL_TITLE, OVERALL, board.overall_signature or "", board.overall, by_suite)
-
-
-def _view(
-    board: Board,
-    suite: str,
-    track: str,
-    title: str,
-    about: str,
-    signature: str,
-    standings: list[Standing],
-    by_suite: SuiteStandings,
-) -> View:
+def _view(board: Board, suite: str | None, track: str, about: str) -> View:
+    """Without a suite, the overall result."""
+    overall = suite is None
+    if suite is None:
+        title, standings, signature = "Overall", board.overall, board.overall_signature or ""
+    else:
+        title = suite if track == ALL else f"{suite}: {track}"
+        standings, signature = board.boards[suite][track], board.signatures[suite][track]
     separates = any(row.p_value is not None and not row.not_shown_to_differ for row in standings)
-    first, on_request = columns_of(standings, board.sort, by_suite, separates=separates) if standings else ([], [])
+    first, on_request = columns_of(board, standings, overall=overall, marked=separates) if standings else ([], [])
     columns = first + on_request
-    entry_numbers = {name: number for number, name in enumerate(board.entries)}
-    rows = [_row(entry_numbers[standing.name], standing, columns) for standing in standings]
+    numbers = {name: number for number, name in enumerate(board.entries)}
+    rows = [
+        _row(numbers[standing.name], standing, [column.cells[place] for column in columns])
+        for place, standing in enumerate(standings)
+    ]
     present = {standing.name for standing in standings}
     absent = [name for name in board.entries if name not in present]
-    return View(suite, track, title, about, signature, rows, columns, len(first), separates, absent)
+    return View(suite or ALL, track, title, about, signature, overall, rows, columns, len(first), separates, absent)
 
 
-def _row(entry_number: int, standing: Standing, columns: list[Column]) -> Row:
-    """scripts/board.js reads `numbers`, in this order."""
+def _row(entry_number: int, standing: Standing, cells: list[Cell]) -> Row:
+    """scripts/board.js reads `numbers`, in this order. The intervals are for the download."""
     score = standing.score
-    cells = [column.cell(standing) for column in columns]
     values = [_rounded(value) for value in (standing.rank, *(cell.value for cell in cells))]
-    intervals = [[_rounded(end) for end in score.interval(name) or ()] for name in WITH_INTERVAL]
+    intervals = [[_rounded(end) for end in score.interval(name) or ()] for name in ("macro_f1", "net_benefit")]
     confusion = [list(counts.values()) for counts in score.confusion.values()]
     return Row(standing, cells, json.dumps([entry_number, values, intervals, confusion], separators=(",", ":")))
 

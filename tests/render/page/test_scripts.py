@@ -13,8 +13,8 @@ from helpers import BASELINE, ROOT, A, F, W, answers, edit, tiny_suite
 
 from rlvrambench import rank
 from rlvrambench.files.writing import write_files
-from rlvrambench.render.board import MARK
 from rlvrambench.render.site import board_files
+from rlvrambench.render.standings import MARK
 from rlvrambench.scoring.metrics import METRICS
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -29,7 +29,7 @@ START_OVER = """async (address) => {
     await new Promise(requestAnimationFrame); // by when the page has answered a change of width
     for (const each of document.querySelectorAll("html, .scroll")) each.scrollTo(0, 0);
     history.pushState(null, "", address);
-    dispatchEvent(new Event("hashchange"));
+    dispatchEvent(new Event("addresschange"));
 }"""
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
@@ -186,6 +186,67 @@ def test_back_returns_from_a_section(visit, address, section):
     assert page.inner_text("main") == before
 
 
+@pytest.mark.parametrize("width", [PHONE_WIDTH, 1280])
+@pytest.mark.parametrize("link", [".current tbody a >> nth=-1", "#suites li a >> nth=3", "#safety-readout a"])
+def test_back_returns_to_where_the_reader_was_and_closes_an_explanation(visit, width, link):
+    def place():
+        return page.evaluate("[scrollY, document.querySelector('.current .scroll').scrollLeft]")
+
+    page = visit("#suite=core", width=width, fresh=True)
+    page.locator(".current .scroll").evaluate("(frame) => frame.scrollTo(9999, 0)")
+    page.locator(link).evaluate("(link) => link.scrollIntoView({ block: 'center' })")
+    before = place()
+    page.dispatch_event(link, "click")
+    assert place() != before
+    page.click(":is(#entry, .current) .term:visible >> nth=0")
+    page.wait_for_selector(":popover-open")
+    page.go_back()
+    page.wait_for_selector(":popover-open", state="detached")
+    page.evaluate("new Promise(requestAnimationFrame)")
+    assert (title(page), place()) == ("core", before)
+
+
+@pytest.mark.parametrize("width", [PHONE_WIDTH, 1280])
+def test_a_link_to_an_entry_opens_with_its_confusion_matrix_in_view(visit, width):
+    def is_in_view():
+        (matrix,) = boxes(page, "#confusion tbody")
+        return matrix["top"] > 0 and matrix["bottom"] < 600
+
+    page = visit(f"#suite=hardware&track=mi250x_model_transfer&entry={LONGEST_NAME}", width=width, fresh=True)
+    assert is_in_view()
+    page.click("#entry-scores >> text=frontier")
+    assert is_in_view()
+    page.click("#entry-back")
+    page.click(".current tbody a >> nth=-1")
+    assert is_in_view()
+    assert "rlvrambench rerun" in page.inner_text("#entry-profile")
+
+
+def test_the_headings_stay_in_view_on_a_phone(visit):
+    page = visit("#suite=core", width=PHONE_WIDTH)
+    page.locator(".current tbody tr >> nth=3").evaluate("(row) => row.scrollIntoView()")
+    page.wait_for_function(
+        "() => Math.abs(document.querySelector('.current thead th').getBoundingClientRect().top) < 1"
+    )
+    on_top = "(x) => document.elementFromPoint(x, 20).closest('th').dataset.key"
+    assert [page.evaluate(on_top, x) for x in (20, 100, 220)] == ["rank", "name", "macro_f1"]
+
+
+@pytest.mark.parametrize("scope", ["frontier&track=a100_full_training", "core&track=horizon_transfer"])
+def test_a_track_that_tests_peaks_shows_peak_error_at_once(visit, scope):
+    assert whole_columns(visit(f"#suite={scope}", width=PHONE_WIDTH)) == ["macro_f1", "peak_mae_mib"]
+
+
+def test_the_p_that_shows_is_that_of_the_metric_that_sorts(visit):
+    def shown(address, **options):
+        return visit(address, **options).locator(".current [data-tests]:visible .label").all_text_contents()
+
+    assert shown("") == shown("#sort=approved_memory_failure") == ["p in macro-F1"]
+    assert shown("#sort=net_benefit") == shown("#sort=net_benefit_p_value") == ["p in net benefit"]
+    assert shown("#suite=core&sort=peak_mae_mib") == ["p in peak error"]
+    assert shown("", folder=written(["logistic", "stage_model"], suite="core", sort="brier")) == ["p in Brier"]
+
+
 def test_a_link_to_a_section_opens_there_and_leads_on_to_a_table(visit):
     page = visit("#suite=core&section=suites", fresh=True)
     assert 0 <= page.locator("#suites").bounding_box()["y"] < 100
@@ -221,13 +282,13 @@ def test_ties_stay_in_rank_order_and_blanks_stay_last(visit, scale):
     assert names(page) == names_of(sorted(scale, key=lambda row: -row["net_benefit"]))
     sort_by(page, "brier")
     page.uncheck("#more")
-    assert names(page) == names_of(scale)
+    assert page.is_visible(".current [data-key=brier]")
+    assert page.is_hidden(".current [data-key=accuracy]")
 
 
 def test_label_use_sorts_by_the_strength_of_the_claim(visit):
     order = names(visit("#sort=label_use"))
-    blind_everywhere, blind_on_one, never_blind = "always_reject", "logistic", "stage_model_2"
-    assert order.index(blind_everywhere) < order.index(blind_on_one) < order.index(never_blind)
+    assert order[:3] == ["source_label", "always_approve", "always_reject"]
 
 
 def test_the_filters_and_the_download_agree_with_the_board(visit, board, scale):
@@ -238,10 +299,11 @@ def test_the_filters_and_the_download_agree_with_the_board(visit, board, scale):
     assert page.locator(".mark").count() == len(safe)
     lines = downloaded(page)
     assert names_of(lines) == names_of(safe)
+    p_values = {row.name: row.p_values for row in board.boards["scale"]["all"]}
     for line, row in zip(lines, safe, strict=True):
         assert (line["suite"], line["rank"], line["label_use"]) == ("scale", str(row["rank"]), row["label_use"])
         assert (line["signature"], line["has_code"]) == (board.signatures["scale"]["all"], "true")
-        figures = row | {"net_benefit_p_value": row["p_values"].get("net_benefit")}
+        figures = row | {f"{metric}_p_value": p_values[row["name"]].get(metric) for metric in METRICS}
         for metric in ("macro_f1", "net_benefit"):
             figures[f"{metric}_low"], figures[f"{metric}_high"] = row["intervals"][metric]
         for key in line.keys() - {"suite", "track", "name", "label_use", "ours", "has_code", "signature"}:
@@ -251,7 +313,7 @@ def test_the_filters_and_the_download_agree_with_the_board(visit, board, scale):
     assert names(page) == names_of(row for row in safe if row["label_use"] == "blind")
 
 
-def test_the_downloads_new_columns_follow_those_of_the_last_release(visit):
+def test_no_column_of_the_download_ever_moves(visit):
     released = (
         "suite,track,rank,name,macro_f1,approved_memory_failure,rejected_within_margin,p_value_holm,label_use,"
         "core_macro_f1,scale_macro_f1,hardware_macro_f1,frontier_macro_f1,accuracy,approved_above_margin,"
@@ -271,7 +333,7 @@ def test_an_entrys_view_tells_weighted_figures_from_counts(visit, board):
     page = visit("#entry=stage_model")
     weighted = ["macro_f1", "net_benefit", "accuracy", "peak_mae_mib", "brier", "usable_before_first_failure"]
     assert {figure for figure, kind in kinds().items() if kind == "weighted"} == {METRICS[m].title for m in weighted}
-    assert kinds()[METRICS["approved_memory_failure"].title] == "count"
+    assert kinds()[METRICS["approved_memory_failure"].title] == "of 190"
     assert page.is_visible("#unweighted")
     assert page.inner_text("#entry-scores tbody td >> nth=2").startswith("0.851")
     page.click("#entry-scores >> text=hardware")
@@ -304,7 +366,7 @@ def test_the_peak_plot_has_each_query_of_the_track_in_its_place(visit):
     (_, zero), (end, top) = ticks[0], ticks[-1]
     heights = page.eval_on_selector_all("#peak-plot circle", "all => all.map((c) => c.cy.baseVal.value + 4)")
     drawn = sorted(1024 * end * (zero - height) / (zero - top) for height in heights)
-    assert drawn == pytest.approx(sorted(finished.predicted_peak_mib), abs=9)
+    assert drawn == pytest.approx(sorted(finished.predicted_peak_mib), abs=1)
 
 
 def test_a_phone_has_the_headline_on_its_first_screen_and_names_that_stay(visit):
@@ -321,7 +383,7 @@ def test_a_phone_has_the_headline_on_its_first_screen_and_names_that_stay(visit)
 
 @pytest.mark.parametrize("width", [PHONE_WIDTH, 900])
 def test_a_column_that_is_sorted_or_focused_shows_whole(visit, width):
-    page = visit("#suite=core&sort=brier", width=width, fresh=width == PHONE_WIDTH)
+    page = visit("#suite=core&sort=brier&more=1", width=width, fresh=width == PHONE_WIDTH)
     assert "brier" in whole_columns(page)
     page.select_option("#suite", "scale")
     assert "brier" in whole_columns(page)

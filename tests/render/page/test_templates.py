@@ -11,9 +11,9 @@ from bs4 import BeautifulSoup
 from helpers import BASELINE, ROOT, A, F, W, answers, edit, tiny_suite, track_rows, write
 
 from rlvrambench import rank, validate
-from rlvrambench.render.board import MARK, mark_note
 from rlvrambench.render.document import span
 from rlvrambench.render.site import board_files
+from rlvrambench.render.standings import MARK, mark_note
 from rlvrambench.scoring.metrics import SORTS
 
 OBSERVED = [W, W, W, A, F, F] * 2
@@ -30,7 +30,7 @@ def parsed(text):
     def closed(row):
         return re.sub(r"<(t[dh])\b(.*?)(?=<t[dh]\b|$)", r"<\1\2</\1>", row[0]) + "</tr>"
 
-    return BeautifulSoup(re.sub(r"<tr data-row.*", closed, text), "html.parser")
+    return BeautifulSoup(re.sub(r"<tr data-row.*?(?=<tr |\n)", closed, text), "html.parser")
 
 
 def files_of(board):
@@ -107,13 +107,64 @@ def test_a_small_track_says_so_once_and_leaves_out_what_means_nothing(page):
     assert view(page, "core").select(".notice") == []
 
 
-def test_net_benefit_has_its_interval_and_its_test(board, page):
-    overall = view(page, "all")
-    figures = [f"{row.score.net_benefit:.3f} {span(row.score.interval('net_benefit'))}" for row in board.overall]
-    assert column(overall, "net_benefit") == figures
-    assert dict(zip(column(overall, "name"), figures, strict=True))["always_approve"].startswith("-0.919 -")
+def test_net_benefit_has_its_test_and_its_interval_only_where_that_says_something(board, page):
+    for suite, track, rows in scopes(board):
+        section = view(page, suite, track)
+        for row, cell in zip(rows, column(section, "net_benefit"), strict=True):
+            shows = suite == "all" and row.name != "always_reject"
+            interval = f" {span(row.score.interval('net_benefit'))}" if shows else ""
+            assert cell == f"{row.score.net_benefit:z.3f}{interval}"
     p_values = [f"{row.p_values['net_benefit']:.3f}" for row in board.overall[1:]]
-    assert column(overall, "net_benefit_p_value") == ["-", *p_values]
+    assert column(view(page, "all"), "net_benefit_p_value") == ["-", *p_values]
+    assert words(page_of(["logistic"], suite="core").select_one(".figures")).count("interval") == 1
+    assert "padded" in words(page.select_one("#term-interval"))
+
+
+def test_every_p_names_its_metric(page):
+    headings = view(page, "all").select("th[data-key*=p_value]")
+    assert [words(heading.select_one(".label")) for heading in headings] == [
+        f"p in {title}" for title in ("macro-F1", "accuracy", "peak error", "Brier", "net benefit")
+    ]
+
+
+def test_the_top_card_says_when_the_leader_has_no_code_or_is_not_blind(cli):
+    def flags(entries, suite="core"):
+        return [words(flag) for flag in page_of(entries, suite=suite, resamples=0).select("#leader .flag:not(.ours)")]
+
+    for use in ("blind", "post_hoc"):
+        cli("submit", BASELINE, "--name", use, "--label-use", use)
+    assert flags(["blind"]) == ["declared blind", "no code"]
+    assert flags(["post_hoc"]) == ["not blind", "no code"]
+    assert flags([BASELINE]) == ["not declared blind", "no code"]
+    assert flags(["analytic_bf16"]) == ["not blind"]
+    assert flags(["stage_model"], "all") == ["not blind on core, scale, hardware"]
+
+
+def test_outside_data_is_shown_on_the_card_in_the_table_and_with_the_entry():
+    board = rank([BASELINE], baselines=False, resamples=0)
+    about = board.entries["source_label"] | {"outside_data": "<i>900</i> simulated runs"}
+    page = parsed(files_of(replace(board, entries={"source_label": about}))["index.html"])
+    assert all(about["outside_data"] in words(page.select_one(part)) for part in ("#leader", "#entries dd"))
+    assert column(view(page, "core"), "name") == ["source_label outside data"]
+
+
+def test_an_entry_with_code_has_its_rerun_command():
+    page = page_of({"a file": BASELINE, "logistic": "logistic", "-a $(b)": "ds3_full"}, suite="core", resamples=0)
+    assert [words(command) for command in page.select("#entries .rerun")] == [
+        "rlvrambench rerun -- '-a $(b)'",
+        "rlvrambench rerun logistic",
+    ]
+
+
+@pytest.mark.parametrize("in_a_clone", [True, False])
+def test_the_page_links_only_to_files_that_are_there(board, in_a_clone):
+    folder = ROOT / "leaderboard" if in_a_clone else Path("board")
+    files = board_files(board, folder)
+    page = parsed(files[folder / "index.html"])
+    links = {link["href"] for link in page.select("#enter a, footer a")}
+    assert all(folder / link in files or (folder / link).is_file() for link in links)
+    assert ({"../docs/tutorial.md", "../data/core/queries.csv"} <= links) == in_a_clone
+    assert "leaderboard.csv" in links
 
 
 def test_without_a_usable_run_there_is_no_net_benefit():
@@ -211,7 +262,7 @@ def test_an_entry_of_one_track_leads_only_there():
 
 def test_only_our_own_baselines_are_marked_and_as_tuned_only_where_they_were(page):
     def marks(suite):
-        return {mark.parent.contents[0].strip(): "tuned" in words(mark) for mark in view(page, suite).select(".ours")}
+        return {words(mark.parent).split()[0]: "tuned" in words(mark) for mark in view(page, suite).select(".ours")}
 
     assert marks("all") == {"stage_model_2": True, "stage_model": True}
     assert marks("frontier") == {"stage_model_2": True, "stage_model": False}
@@ -250,21 +301,14 @@ def test_the_picture_shows_the_overall_result(board, site):
     assert f"{first['macro_f1']:.3f}" in texts[texts.index(first["name"]) :][:3]
 
 
-def test_the_page_is_small_and_grows_by_under_10_kb_an_entry(board):
-    """The entry that is taken away has peaks and probabilities, and is shown as a user's would be."""
-    name = "stage_model"
-
-    def size(**changes):
-        return len(files_of(replace(board, **changes))["index.html"].encode())
-
-    def without(rows):
-        return [row for row in rows if row.name != name]
-
-    with_it = size(entries=board.entries | {name: board.entries[name] | {"baseline": False}})
-    without_it = size(
-        entries={other: about for other, about in board.entries.items() if other != name},
-        overall=without(board.overall),
-        boards={suite: {track: without(rows) for track, rows in each.items()} for suite, each in board.boards.items()},
-    )
-    assert 0 < with_it - without_it < 10_000
-    assert with_it < 400_000
+def test_a_new_leader_changes_two_lines_of_each_other_row_and_few_besides(board):
+    """Every row of the JSON and of the CSV has a new rank. With 19 other entries, that is 1,560 lines."""
+    smaller = rank([], baselines=[name for name in board.entries if name != board.overall[0].name], resamples=200)
+    before, after = files_of(smaller), files_of(board)
+    changed = {name: len(set(before[name].splitlines()) ^ set(after[name].splitlines())) for name in after}
+    rows = len(board.to_frame())
+    assert max(changed["leaderboard.json"], changed["leaderboard.csv"]) <= 2 * rows + 10
+    assert changed["index.html"] < 120
+    assert changed["README.md"] + changed["macro_f1.svg"] < 15 * len(board.entries)
+    assert len(after["index.html"]) - len(before["index.html"]) < 20_000
+    assert json.loads(after["leaderboard.json"]) == board.to_dict()

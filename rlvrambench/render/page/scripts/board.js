@@ -50,6 +50,7 @@ function readView(section) {
     label: heading.querySelector(".label").textContent,
     note: heading.querySelector(":scope > small")?.textContent ?? "",
     bestOrder: heading.dataset.better === "higher" ? "descending" : "ascending",
+    tests: heading.dataset.tests,
     onRequest: place >= 2 + Number(table.dataset.shownFirst),
   }));
   const rows = table ? [...table.tBodies[0].rows].map((tr, place) => readRow(tr, place, columns)) : [];
@@ -82,7 +83,7 @@ const usableRejected = (row) => row.confusion[WITHIN][ABOVE] + row.confusion[WIT
 
 const FILTERS = {
   safe: { says: "approved no failure", keeps: (row) => failuresApproved(row) === 0 },
-  blind: { says: "are blind", keeps: (row) => row.labelUse === "blind" },
+  blind: { says: "are declared blind", keeps: (row) => row.labelUse === "blind" },
   code: { says: "have code", keeps: (row) => row.entry.hasCode },
 };
 const SWITCHES = [...Object.keys(FILTERS), "more"];
@@ -112,7 +113,7 @@ function readState() {
     safe: given.get("safe") === "1",
     blind: given.get("blind") === "1",
     code: given.get("code") === "1",
-    more: given.get("more") === "1" || Boolean(column?.onRequest),
+    more: given.get("more") === "1",
     unknown: [...given].filter(([name, value]) => Object.hasOwn(found, name) && found[name] !== value),
   };
 }
@@ -131,7 +132,17 @@ function addressOf(state) {
   return `#${parts}`;
 }
 
+// Where the reader is goes with each step of the history, for Back and Forward to return to.
+history.scrollRestoration = "manual";
+
+const shownFrame = () => document.querySelector(".current .scroll");
+
+function rememberPlace() {
+  history.replaceState({ down: scrollY, across: shownFrame()?.scrollLeft ?? 0 }, "");
+}
+
 function go(address) {
+  rememberPlace();
   if (address !== location.hash) history.pushState(null, "", address);
   dispatchEvent(new Event("addresschange"));
 }

@@ -21,7 +21,7 @@ function scoresRow(view, state) {
   );
 }
 
-// Without the bar, and without the mark, whose note is under the table.
+// Without the mark, whose note is under the table.
 function figureOf(cell) {
   const aside = cell.querySelector("small");
   return [cell.firstChild.textContent.replace("~", ""), aside?.cloneNode(true) ?? ""];
@@ -61,11 +61,12 @@ function showEntry(state) {
   const listed = views.filter((each) => each.track === ALL || each === view || standsAlone(each));
   byId("entry-scores").tBodies[0].replaceChildren(...listed.map((each) => scoresRow(each, state)));
 
-  byId("entry-scope").textContent = `${view.title}, in detail`;
+  byId("entry-scope").textContent = `What it predicted ${view.title === "Overall" ? "overall" : `on ${view.title}`}`;
   byId("entry-absent").hidden = Boolean(row);
-  byId("entry-detail").hidden = !row;
+  for (const part of ["confusion", "entry-detail"]) byId(part).hidden = !row;
   if (!row) return;
   byId("unweighted").hidden = !view.columns.some((column) => column.note === "weighted");
+  byId("entry-figures-scope").textContent = `${view.title}: every figure`;
   showConfusion(row);
   showFigures(view, row);
   showPeakPlot(state);

@@ -4,6 +4,7 @@ const TITLE = document.title;
 let shown; // the state that is on the screen
 
 function show() {
+  closeExplanation();
   shown = readState();
   byId("front").hidden = Boolean(shown.entry);
   byId("about").hidden = Boolean(shown.entry);
@@ -31,22 +32,27 @@ function goTo(heading, part) {
   part.scrollIntoView();
 }
 
-// Show the address, and take the visitor to what is new in it.
-function arrive() {
+// Show the address, and take the visitor to what is new in it or, on Back, to where they were.
+function arrive(place) {
   const before = shown;
   show();
-  if (shown.unknown.length > 0) {
-    scrollTo(0, 0);
-  } else if (shown.section) {
-    goTo(byId(shown.section).querySelector("h2"), byId(shown.section));
-  } else if (!before) {
-    if (location.hash.includes("=") && !shown.entry) byId("board").scrollIntoView();
-  } else if (shown.entry && shown.entry !== before.entry) {
-    goTo(byId("entry-name"), document.body);
-  } else if (before.entry && !shown.entry) {
+  if (before?.entry && !shown.entry) {
     const link = findRow(shown.view, before.entry)?.link;
     (link?.isConnected ? link : shown.view.section.querySelector("h2")).focus();
   }
+  if (place) {
+    scrollTo(0, place.down);
+    shownFrame()?.scrollTo(place.across, 0);
+  } else if (shown.unknown.length > 0) {
+    scrollTo(0, 0);
+  } else if (shown.entry) {
+    goTo(byId("entry-name"), document.body);
+  } else if (shown.section) {
+    goTo(byId(shown.section).querySelector("h2"), byId(shown.section));
+  } else if (!before && location.hash.includes("=")) {
+    byId("board").scrollIntoView();
+  }
+  rememberPlace();
 }
 
 // A link to a section, such as #cite, keeps what the visitor has chosen.
@@ -57,9 +63,7 @@ function followLink(address) {
   }
   const before = shown;
   go(address);
-  if (before.entry !== shown.entry) return;
-  if (shown.entry) byId("entry-scores").querySelector("[aria-current]").focus();
-  else goTo(shown.view.section.querySelector("h2"), byId("board"));
+  if (!before.entry && !shown.entry) goTo(shown.view.section.querySelector("h2"), byId("board"));
 }
 
 document.addEventListener("click", (event) => {
@@ -82,9 +86,18 @@ for (const name of document.querySelectorAll("[data-opens]")) {
   const entry = entries[name.dataset.opens];
   name.replaceChildren(entryLink(entry, { view: firstViewWith(entry) }));
 }
-for (const event of ["addresschange", "hashchange"]) addEventListener(event, arrive);
-addEventListener("pageshow", show);
-arrive();
+addEventListener("addresschange", () => arrive());
+addEventListener("popstate", ({ state }) => arrive(state));
+addEventListener("pageshow", ({ persisted }) => persisted && arrive(history.state));
+arrive(history.state);
+
+// Browsers limit how often the history may be written, so that waits until scrolling pauses.
+let pause;
+function rememberAfterScrolling() {
+  clearTimeout(pause);
+  pause = setTimeout(rememberPlace, 100);
+}
+addEventListener("scroll", rememberAfterScrolling, { capture: true });
 
 // The browser opens and closes a word's explanation. This only moves it from the screen's foot to the word.
 
@@ -106,7 +119,9 @@ document.addEventListener("click", ({ target }) => {
   });
 });
 
+function closeExplanation() {
+  document.querySelector(":popover-open")?.hidePopover();
+}
+
 // Tabbing on closes it, so that it never covers what has the focus.
-document.addEventListener("keyup", ({ key }) => {
-  if (key === "Tab") document.querySelector(":popover-open")?.hidePopover();
-});
+document.addEventListener("keyup", ({ key }) => key === "Tab" && closeExplanation());

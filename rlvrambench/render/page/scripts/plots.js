@@ -139,23 +139,13 @@ function showSafetyPlot(state) {
 
 // One entry's predicted peaks against the measured ones.
 
-const UNKNOWN_PEAK = 0xffff;
 const peaks = JSON.parse(byId("peak-data").textContent);
 
-// Undoes `_packed` of writing.py. The peaks come out in GiB.
-function unpackPeaks(packed) {
-  const bytes = atob(packed);
-  return Array.from({ length: bytes.length / 2 }, (_, index) => {
-    const steps = 256 * bytes.charCodeAt(2 * index) + bytes.charCodeAt(2 * index + 1);
-    return steps === UNKNOWN_PEAK ? null : (steps * peaks.stepMib) / 1024;
-  });
-}
-
+// `_peaks` of site.py writes them in MiB. They come out in GiB.
 function peakPoints(suite, entry, track) {
-  const measured = unpackPeaks(suite.measured);
-  const points = unpackPeaks(suite.predicted[entry.number]).map((predicted, index) => ({
-    predicted,
-    measured: measured[index],
+  const points = suite.predicted[entry.number].map((predicted, index) => ({
+    predicted: predicted === null ? null : predicted / 1024,
+    measured: suite.measured[index] / 1024,
     failed: suite.label[index] === FAILURE,
     track: suite.tracks[suite.track[index]],
   }));
@@ -174,8 +164,8 @@ function peakTicks(points) {
 
 function showPeakPlot({ view, entry }) {
   // The overall result is no suite, and has the points of them all.
-  const own = peaks.suites.filter((suite) => suite.name === view.suite);
-  const suites = own.length ? own : peaks.suites;
+  const own = peaks.filter((suite) => suite.name === view.suite);
+  const suites = own.length ? own : peaks;
   const points = suites.flatMap((suite) => peakPoints(suite, entry, view.track));
   byId("peaks").hidden = points.length === 0;
   byId("no-peaks").hidden = points.length > 0;
@@ -200,7 +190,7 @@ function showPeakPlot({ view, entry }) {
   }
 
   const beyond = points.filter((point) => point.predicted > end).length;
-  const without = suites.filter((suite) => !suite.predicted[entry.number]).map((suite) => suite.name);
+  const without = suites.filter((suite) => suite.predicted[entry.number].length === 0).map((suite) => suite.name);
   const limits = [
     beyond > 0 && `Predictions above ${end} GiB, ${beyond} in all, are drawn at the top.`,
     without.length > 0 && `It has no peaks for ${without.join(", ")}.`,

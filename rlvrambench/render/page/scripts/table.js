@@ -1,4 +1,4 @@
-// A view's table: sorting, filtering, and the links and bars that only make sense with a script.
+// A view's table: sorting, filtering, and the links that only make sense with a script.
 
 const byName = new Intl.Collator("en", { numeric: true });
 
@@ -33,12 +33,6 @@ function reveal({ table, columns }, column) {
   if (left < firstFree || right > frame.getBoundingClientRect().right) frame.scrollLeft += left - firstFree;
 }
 
-function intervalBar(row) {
-  const point = row.values.macro_f1;
-  const [low = point, high = point] = row.intervals.macro_f1;
-  return element("span", { class: "bar", style: `--low: ${low}; --point: ${point}; --high: ${high}` });
-}
-
 // Done when a view is first shown, so that a board of many entries opens quickly.
 function prepareTable(state) {
   for (const column of state.view.columns) {
@@ -51,8 +45,7 @@ function prepareTable(state) {
   for (const row of state.view.rows) {
     row.link = entryLink(row.entry, state);
     row.cells.name.scope = "row";
-    row.cells.name.replaceChildren(row.link, " ", row.cells.name.querySelector(".ours") ?? "");
-    row.cells.macro_f1.append(intervalBar(row));
+    row.cells.name.replaceChildren(row.link, " ", ...row.cells.name.querySelectorAll(".flag"));
   }
   state.view.prepared = true;
 }
@@ -66,6 +59,28 @@ function countText(shown, state) {
 function showScrollHint({ section, table }) {
   if (table) section.querySelector(".sideways").hidden = table.offsetWidth <= table.parentElement.clientWidth;
 }
+
+// The column that sorts always shows. So does one column of p-values: that of its metric, if it has one.
+function foldColumns({ view, sort, more }) {
+  const tests = view.columns.filter((column) => column.tests);
+  const test = tests.find((column) => [column.tests, column.key].includes(sort)) ?? tests[0];
+  for (const column of view.columns) {
+    const shows = more || column.key === sort || (column.tests ? column === test : !column.onRequest);
+    const cells = [column.heading, ...view.rows.map((row) => row.cells[column.key])];
+    for (const cell of cells) cell.classList.toggle("folded", !shows);
+  }
+}
+
+// A table that scrolls sideways cannot have sticky headings, so they are moved down as the page scrolls past them.
+function keepHeadingsInView() {
+  const table = shownFrame()?.firstElementChild;
+  if (!table) return;
+  const { top, height } = table.getBoundingClientRect();
+  const furthest = height - 1.5 * table.tHead.offsetHeight;
+  table.tHead.style.setProperty("--down", `${Math.max(0, Math.min(-top, furthest))}px`);
+}
+
+addEventListener("scroll", keepHeadingsInView);
 
 function showTable(state) {
   const { view } = state;
@@ -83,7 +98,9 @@ function showTable(state) {
   const count = view.section.querySelector(".count");
   count.textContent = countText(rows.length, state);
   count.classList.toggle("hint", filtersOf(state).length === 0);
+  foldColumns(state);
   showScrollHint(view);
+  keepHeadingsInView();
   reveal(view, view.columns.find((column) => column.key === state.sort));
 }
 
@@ -103,54 +120,18 @@ function showControls(state) {
   byId("download").disabled = !state.view.table;
 }
 
-// A table is never sorted by a column that is out of sight.
-function showMoreColumns(more) {
-  const { view, sort } = readState();
-  const hidesTheSort = !more && view.columns.some((column) => column.key === sort && column.onRequest);
-  change(hidesTheSort ? { more, sort: "rank", order: "ascending" } : { more });
-}
-
 byId("suite").addEventListener("change", ({ target }) => change({ view: findView(target.value, ALL) }));
 byId("track").addEventListener("change", ({ target }) => change({ view: findView(byId("suite").value, target.value) }));
-for (const name of Object.keys(FILTERS)) {
-  byId(name).addEventListener("change", ({ target }) => change({ [name]: target.checked }));
-}
-byId("more").addEventListener("change", ({ target }) => showMoreColumns(target.checked));
+for (const name of SWITCHES) byId(name).addEventListener("change", ({ target }) => change({ [name]: target.checked }));
 
 // The table as CSV: the rows that are shown, in their order, with every column.
 
-// No column may move from one release to the next. So these come first, in the table's order, with each suite's
-// macro-F1; then LAST_CSV_COLUMNS; and then any metric that was declared later.
-const FIRST_CSV_COLUMNS = [
-  "rank",
-  "name",
-  "macro_f1",
-  "accuracy",
-  "approved_memory_failure",
-  "approved_memory_failure_settings",
-  "approved_above_margin",
-  "rejected_within_margin",
-  "peak_mae_mib",
-  "peak_worst_under_mib",
-  "failure_worst_under_mib",
-  "brier",
-  "usable_before_first_failure",
-  "p_value",
-  "p_value_holm",
-  "label_use",
-];
-const LAST_CSV_COLUMNS = [
-  "macro_f1_low",
-  "macro_f1_high",
-  "ours",
-  "net_benefit",
-  "net_benefit_low",
-  "net_benefit_high",
-  "net_benefit_p_value",
-  "approved_memory_failure_bound",
-  "has_code",
-  "signature",
-];
+// Scripts find columns by their place. One that the table lacks is left out, and one that is not listed comes last.
+const CSV_COLUMNS = `suite track rank name macro_f1 approved_memory_failure rejected_within_margin p_value p_value_holm
+  label_use core_macro_f1 scale_macro_f1 hardware_macro_f1 frontier_macro_f1 accuracy approved_above_margin
+  peak_mae_mib peak_worst_under_mib failure_worst_under_mib brier usable_before_first_failure
+  approved_memory_failure_settings macro_f1_low macro_f1_high ours net_benefit net_benefit_low net_benefit_high
+  net_benefit_p_value approved_memory_failure_bound has_code signature`.split(/\s+/);
 
 // Text that a spreadsheet would run as a formula gets a leading apostrophe, as in leaderboard.csv.
 function csvCell(value) {
@@ -171,10 +152,9 @@ function csvRecord(row, { suite, track, signature }) {
 }
 
 function csvText(state) {
-  const inTable = state.view.columns.map((column) => column.key);
-  const first = inTable.filter((key) => FIRST_CSV_COLUMNS.includes(key) || key.endsWith("_macro_f1"));
-  const keys = [...new Set(["suite", "track", ...first, ...LAST_CSV_COLUMNS, ...inTable])];
   const records = shownRows(state).map((row) => csvRecord(row, state.view));
+  const given = Object.keys(csvRecord(state.view.rows[0], state.view));
+  const keys = [...new Set([...CSV_COLUMNS.filter((key) => given.includes(key)), ...given])];
   const lines = [keys, ...records.map((record) => keys.map((key) => record[key]))];
   return lines.map((cells) => `${cells.map(csvCell).join(",")}\n`).join("");
 }
