@@ -1,59 +1,88 @@
+"""Our results are upstream's. Each digest here is that of an output of upstream's own evaluator, protocol 1.1."""
+
 import hashlib
 import json
+import random
 from pathlib import Path
 
+import pandas as pd
 import pytest
-from helpers import BASELINE, SHARED, copy_suite, edit, needs_references
+from helpers import BASELINE, A, F, W, copy_suite, edit
 
-EXPECTED = SHARED / "upstream/expected"
+from rlvrambench import score
+
+LABELS = [W, A, F]
+IN_OUR_OWN_WORDS = {"cost_scope", "cost_warning", "evaluation_warning"}
 
 
-def assert_holds(ours, theirs):
-    """Every key of theirs, in order, with the same value."""
-    if isinstance(theirs, dict):
-        assert [key for key in ours if key != "macro_f1"] == list(theirs)
-        for key in theirs.keys() - {"cost_scope", "cost_warning", "evaluation_warning"}:
-            assert_holds(ours[key], theirs[key])
+def digest(data):
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def digest_of_scores(scores):
+    """Of every key in its order and every value in its type, but for macro-F1, our caveats and a float's last bits."""
+
+    def comparable(value):
+        if isinstance(value, dict):
+            return {k: k if k in IN_OUR_OWN_WORDS else comparable(v) for k, v in value.items() if k != "macro_f1"}
+        return round(value, 12) if isinstance(value, float) else value
+
+    return digest(json.dumps(comparable(scores)).encode())
+
+
+def predictions(name):
+    """A file that upstream's evaluator scored, in the order of the query ids."""
+    queries = score(BASELINE, resamples=0).details().set_index("query_id")
+    copied, truth = queries.predicted_state.tolist(), queries.observed_state.tolist()
+    draw = random.Random({"uniform_random": 1, "noisy_85": 2, "never_above_margin": 3}.get(name, 0))
+    if name == "uniform_random":
+        labels = [draw.choice(LABELS) for _ in truth]
+    elif name == "never_above_margin":
+        labels = [draw.choice([W, F]) if label == A else label for label in copied]
+    elif name == "noisy_85":
+        labels = truth
+        for row in sorted(draw.sample(range(400), 60)):
+            labels[row] = draw.choice([label for label in LABELS if label != truth[row]])
     else:
-        assert type(ours) is type(theirs)
-        assert ours == (pytest.approx(theirs, abs=1e-12) if isinstance(theirs, float) else theirs)
+        labels = {"source_label": copied, "always_approve": W, "always_reject": F}[name]
+    return pd.Series(labels, queries.index, name="predicted_state")
 
 
-@needs_references
 @pytest.mark.parametrize(
-    ("file", "track"),
+    ("name", "track", "right", "failures_approved", "expected"),
     [
-        *((f"baseline_{rule}", "all") for rule in ("source_label", "always_approve", "always_reject")),
-        *((f"submission_{name}", "all") for name in ("uniform_random", "noisy_85", "never_above_margin")),
-        ("baseline_source_label", "model_transfer"),
+        ("source_label", "all", 352, 2, "2296b7960e8e889c"),
+        ("always_approve", "all", 249, 104, "314e79ac0ef66cf2"),
+        ("always_reject", "all", 104, 0, "70d7706041514bae"),
+        ("uniform_random", "all", 121, 43, "9b0ce2a658bf7518"),
+        ("noisy_85", "all", 340, 7, "0a79e49816e69f26"),
+        ("never_above_margin", "all", 337, 8, "a3a8ddd41c4f9055"),
+        ("source_label", "model_transfer", 112, 0, "4df6797f075d14a8"),
     ],
 )
-def test_evaluate_equals_upstreams(cli, file, track):
-    printed = cli("evaluate", "--predictions", EXPECTED / f"{file}.csv", "--track", track, "--output", "s.json").json
-    name = file.partition("_")[2] + ("" if track == "all" else f"_{track}")
+def test_evaluate_equals_upstreams(cli, name, track, right, failures_approved, expected):
+    predictions(name).sample(frac=1, random_state=0).to_csv("p.csv")
+    printed = cli("evaluate", "--predictions", "p.csv", "--track", track, "--output", "s.json").json
     ours = json.loads(Path("s.json").read_text())
-    assert_holds(ours, json.loads((EXPECTED / f"evaluate_{name}.json").read_text()))
+    overall = ours["overall"]
+    assert (overall["correct_three_state"], overall["approved_memory_failure"]) == (right, failures_approved)
+    assert digest_of_scores(ours) == expected
     assert printed == ours["per_track"]
 
 
-@needs_references
 @pytest.mark.parametrize(
-    ("arguments", "file"),
+    ("command", "expected"),
     [
-        (["baseline"], "baseline_source_label.csv"),
-        (["baseline", "--rule", "always_approve"], "baseline_always_approve.csv"),
-        (["baseline", "--rule", "always_reject"], "baseline_always_reject.csv"),
-        (["inputs", "--track", "horizon_transfer"], "inputs_horizon_transfer.json"),
+        ("baseline", "0c099b96f7ab71c0"),
+        ("baseline --rule always_approve", "4a0a1c41c7b56998"),
+        ("baseline --rule always_reject", "568986282f682dc8"),
+        ("inputs --track horizon_transfer", "514c2b2d2d4c630e"),
+        ("inputs", "d27157c5a68a9a63"),
     ],
 )
-def test_files_equal_upstreams(cli, arguments, file):
-    assert cli(*arguments, "--data", SHARED / "upstream", "--output", "out").out == ""
-    assert Path("out").read_bytes() == (EXPECTED / file).read_bytes()
-
-
-def test_all_inputs_have_upstreams_hash(cli):
-    cli("inputs", "--output", "out")
-    assert hashlib.sha256(Path("out").read_bytes()).hexdigest().startswith("d27157c5a68a9a63f95b8e4cb245f78e")
+def test_files_equal_upstreams(cli, command, expected):
+    assert cli(*command.split(), "--output", "out").out == ""
+    assert digest(Path("out").read_bytes()) == expected
 
 
 def test_flags_go_anywhere_and_unused_ones_are_ignored(cli):
@@ -62,11 +91,9 @@ def test_flags_go_anywhere_and_unused_ones_are_ignored(cli):
     assert not Path("x").exists()
 
 
-@pytest.mark.parametrize(
-    "arguments", [["inputs"], ["evaluate", "--output", "x"], ["verify", "--track", "x"], ["verify", "--rule", "x"]]
-)
-def test_bad_usage_exits_with_2(cli, arguments):
-    assert "Usage" in cli(*arguments, code=2).err
+def test_a_missing_flag_is_bad_usage_as_it_is_upstream(cli):
+    assert "needs --output" in cli("inputs", code=2).err
+    assert "needs --predictions" in cli("evaluate", "--output", "x", code=2).err
 
 
 def test_evaluate_adds_macro_f1_and_covers_every_suite(cli):

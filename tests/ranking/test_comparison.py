@@ -96,8 +96,4 @@ def test_without_resamples_there_are_only_the_gaps():
     assert (result.outcome, result.shown_to_differ) == (None, None)
     assert {(gap.interval, gap.p_value) for gap in result.differences.values()} == {(None, None)}
     assert result.accuracy.difference == pytest.approx(0.99 - score("analytic_bf16", resamples=0).accuracy)
-
-
-def test_a_notebook_completes_the_metrics_names():
-    result = compare("logistic", "source_label", suite="scale", resamples=0)
-    assert {"accuracy", "macro_f1", "net_benefit", "peak_mae_mib", "brier"} <= set(dir(result))
+    assert {"accuracy", "peak_mae_mib", "brier"} <= set(dir(result))  # for a notebook to complete

@@ -22,7 +22,9 @@ def test_rows_are_observed_in_every_format(cli):
 
 
 def test_approving_no_failure_is_not_called_safe(cli):
-    assert "45%" in cli("score", ROOT / "baselines/core/always_reject.csv").out
+    text = cli("score", ROOT / "baselines/core/always_reject.csv").out
+    assert "45%" in text
+    assert "Net benefit  0.0000\n" in text
 
 
 def fits_a_screen(text):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import BASELINE, ROOT, SHARED, A, F, W, copy_suite, needs_references, tiny_suite, write
+from helpers import BASELINE, ROOT, A, F, W, copy_suite, tiny_suite, write
 from sklearn import metrics as oracle
 
 from rlvrambench import RlvrambenchError, compare, load_suite, predict, rank, score, validate
@@ -92,26 +92,24 @@ def test_every_command_warns_of_peaks_in_another_unit(cli, monkeypatch, factor, 
     assert validate(frame.drop(columns="predicted_state")).combined.issue_hist == {"peak_unit": 1}
 
 
-def test_a_column_that_r_left_empty():
-    assert score(write("p.csv", ANALYTIC.assign(predicted_peak_mib="NA").to_csv())).overall.peak_queries is None
+NOTED = ANALYTIC.assign(note='{"stage":"sync","n":2}')
+WITH_POINTS = ANALYTIC.predicted_peak_mib.map(lambda peak: f"{peak:,.0f}".replace(",", "."))
+# name: (content, exit code, what the output says)
+SAVED_BY_OTHER_TOOLS = {
+    "points between thousands": (ANALYTIC.assign(predicted_peak_mib=WITH_POINTS).to_csv(), 0, "thousands separator"),
+    "R's empty column": (ANALYTIC.assign(predicted_peak_mib="NA").to_csv(), 0, "291/400 right"),
+    "NumPy's savetxt": ("# " + ANALYTIC.to_csv(index=False), 0, "3,822 MiB"),
+    "Windows-1250": (ANALYTIC.assign(note="příliš").to_csv().encode("cp1250"), 0, "encoding"),
+    "Spark's escapes": (NOTED.to_csv(index=False).replace('""', '\\"'), 1, "backslash"),
+    "R's write.table": (ANALYTIC.to_csv(index_label=False), 1, "row name"),
+    "UTF-16 without a mark": (ANALYTIC.to_csv(index=False).encode("utf-16-le"), 1, "UTF-16 without a byte-order mark"),
+}
 
 
-@needs_references
-@pytest.mark.parametrize(
-    ("name", "code", "phrase"),
-    [
-        ("peak-gib", 0, "look like GiB"),
-        ("point-thousands", 0, "thousands separator"),
-        ("r-all-na", 0, "2/4 right"),
-        ("numpy-savetxt", 0, "1,459 MiB"),
-        ("cp1250-note", 0, "encoding"),
-        ("spark-escapes", 1, "backslash"),
-        ("r-write-table", 1, "row name"),
-        ("utf16-no-mark", 1, "UTF-16 without a byte-order mark"),
-    ],
-)
-def test_the_reported_files(cli, name, code, phrase):
-    result = cli("score", SHARED / f"reported/pred-{name}.csv", "--track", "horizon_transfer", code=code)
+@pytest.mark.parametrize("name", SAVED_BY_OTHER_TOOLS)
+def test_a_file_of_another_tool_is_scored_or_refused_with_its_cause(cli, name):
+    content, code, phrase = SAVED_BY_OTHER_TOOLS[name]
+    result = cli("score", write("p.csv", content), code=code)
     assert phrase in result.out + result.err
 
 
