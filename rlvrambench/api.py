@@ -109,9 +109,6 @@ def score(
         resamples: How many random draws the intervals and tests take; 0 skips them.
         seed: The seed of those draws. It moves intervals and p-values, never a score.
 
-    Returns:
-        The `Score`.
-
     Raises:
         SubmissionError: The predictions are not valid. It carries the validation report.
     """
@@ -132,16 +129,7 @@ def compare(
 ) -> Comparison:
     """Test whether two entries differ by more than noise, on the same queries.
 
-    Args:
-        a: Anything that `score` takes, such as a file, a DataFrame or a baseline's name.
-        b: Likewise. Differences are A minus B.
-        suite: A bundled suite's name, a suite's folder, a `Suite`, or 'all' for the overall result.
-        track: Compare only this track's queries.
-        resamples: How many random draws the intervals and tests take; 0 skips them.
-        seed: The seed of those draws.
-
-    Returns:
-        The `Comparison`.
+    Each of `a` and `b` is anything that `score` takes, and the options are those of `score`. Differences are A minus B.
 
     Raises:
         SubmissionError: Either entry's predictions are not valid. Its report covers both.
@@ -182,9 +170,6 @@ def rank(
         sort: The metric that ranks, such as 'peak_mae_mib'.
         resamples: How many random draws the intervals and tests take; 0 skips them.
         seed: The seed of those draws.
-
-    Returns:
-        The `Board`.
 
     Raises:
         RlvrambenchError: An entry cannot be ranked. One error names every such entry.

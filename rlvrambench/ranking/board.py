@@ -90,6 +90,14 @@ class Board:
     suites: dict[str, Suite] = field(compare=False)
     submissions: dict[str, dict[str, Submission]] = field(compare=False)  # by entry and suite
 
+    def rows(self, suite: str | None, track: str = ALL) -> list[Standing]:
+        """The standings on a suite or a track or, without a suite, overall."""
+        return self.overall if suite is None else self.boards[suite][track]
+
+    def signature(self, suite: str | None, track: str = ALL) -> str:
+        """That of those standings."""
+        return (self.overall_signature or "") if suite is None else self.signatures[suite][track]
+
     def to_dict(self) -> dict[str, Any]:
         """Return what leaderboard.json holds."""
         return {
@@ -114,15 +122,11 @@ class Board:
             A row for each `suite`, `track` and entry (`name`), with its `rank`, `label_use`, p-values, metrics, the
             ends of their intervals and `has_code`. The overall result comes last, as the suite 'all'.
         """
-        return self.standings().drop(columns="standing")
-
-    def standings(self) -> pd.DataFrame:
-        """The one table that every other is laid out from: `to_frame`, with each row's `standing`."""
         scopes = [(suite, track, rows) for suite, tracks in self.boards.items() for track, rows in tracks.items()]
         records = [
             {column: getattr(row, column, None) for column in _CSV_COLUMNS}
             | row.score.to_row()
-            | {"suite": suite, "track": track, "standing": row}
+            | {"suite": suite, "track": track}
             for suite, track, rows in [*scopes, (ALL, ALL, self.overall)]
             for row in rows
         ]

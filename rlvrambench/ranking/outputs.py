@@ -17,7 +17,7 @@ from rlvrambench.suite.folder import BUNDLED
 from rlvrambench.text import quote
 
 _DECIMAL = re.compile(r"(-?\d+\.\d+(?:e[+-]?\d+)?|\b\d+e-\d+\b)")
-_IGNORED = re.compile(r"<svg.*?</svg>|rlvrambench:[\w.+]+(?=\|)", re.DOTALL)  # pictures, and our version
+_OUR_VERSION = re.compile(r"rlvrambench:[\w.+]+(?=\|)")
 _SHOWN = 3
 _START_BYTES = 4096
 
@@ -35,10 +35,6 @@ _MARKS = {
         "table.csv": rb"\Asuite,name,queries,correct,accuracy,macro_f1,",
     },
 }
-
-
-def _lines(text: str) -> list[str]:
-    return _IGNORED.sub(lambda match: "\n" * match[0].count("\n"), text).splitlines()
 
 
 def _alike(old: str, new: str) -> bool:
@@ -59,7 +55,8 @@ def check_fresh(expected: Mapping[Path, str], command: str) -> None:
         if not path.is_file():
             report.append(f"{shown(path)} is missing")
         elif path.suffix != ".svg":
-            pairs = zip_longest(_lines(read_text(path, 1024)), _lines(text), fillvalue="")
+            found, wanted = (_OUR_VERSION.sub("", each).splitlines() for each in (read_text(path, 1024), text))
+            pairs = zip_longest(found, wanted, fillvalue="")
             stale = [(number, old, new) for number, (old, new) in enumerate(pairs, 1) if not _alike(old, new)]
             if stale:
                 report.append(f"{shown(path)} is stale")

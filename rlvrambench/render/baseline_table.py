@@ -7,7 +7,7 @@ import pandas as pd
 from rlvrambench.files.writing import csv_text, spreadsheet_text
 from rlvrambench.predictors.baselines import Result
 from rlvrambench.predictors.builtin.registry import BUILT_INS
-from rlvrambench.render.document import Grid, Heading, Part, document, failures
+from rlvrambench.render.document import Grid, Heading, Part, document
 
 _COUNTS = (
     "queries",
@@ -34,7 +34,7 @@ def _grid(results: list[Result]) -> Grid:
             f"{summary.correct}/{summary.queries}",
             f"{summary.accuracy:.4f}",
             f"{summary.macro_f1:.4f}",
-            failures(summary),
+            f"{summary.approved_memory_failure} ({summary.approved_memory_failure_settings})",
             *(getattr(summary, name) for name in _COSTS),
             *(f"{track.accuracy:.3f}" for track in result.score.per_track.values()),
             BUILT_INS[result.name].label_use(result.suite),

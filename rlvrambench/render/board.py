@@ -7,10 +7,9 @@ import pandas as pd
 from rlvrambench.errors import RlvrambenchError
 from rlvrambench.ranking.board import Board, Standing
 from rlvrambench.ranking.entries import LabelUse
-from rlvrambench.render import standings
-from rlvrambench.render.document import Grid, Heading, Link, Part, Verbatim, document
+from rlvrambench.render.document import Grid, Heading, Link, Part, Verbatim, document, narrow
 from rlvrambench.render.latex import latex_table
-from rlvrambench.render.standings import MARK, Standings, alignment, heading_lines
+from rlvrambench.render.standings import HAS_CODE, LABEL_USE, RANK, Table, has_a_mark, standings_table
 from rlvrambench.scoring.metrics import METRICS, TESTED
 from rlvrambench.suite.folder import ALL
 from rlvrambench.text import listing
@@ -24,33 +23,23 @@ _LABEL_USE = (
 
 def printed_board(board: Board, suite: str | None, track: str, metrics: Sequence[str], style: str) -> str:
     """The standings on a suite, a track or, without a suite, all of them, as 'table', 'markdown' or 'latex'."""
-    if style != "latex":
-        return document(board_report(board, suite, track, metrics, style), style)
-    only = _one_suite(board, suite)
-    table = standings.of_all(board, metrics) if only is None else standings.of_scope(board, only, track, metrics)
-    return latex_table(table, [name for name, about in board.entries.items() if about["outside_data"]])
+    if suite is not None and suite not in board.boards:
+        raise RlvrambenchError(f"no entry answers {suite}; say which suite's track it is with --suite")
+    if style == "latex":
+        return latex_table(board, next(iter(board.boards)) if len(board.boards) == 1 else suite, track, metrics)
+    credits = _credits(board) if style == "markdown" else []
+    return document(board_report(board, suite, track, metrics) + credits, style)
 
 
-def board_report(
-    board: Board, suite: str | None = None, track: str = ALL, metrics: Sequence[str] = (), style: str = "table"
-) -> list[Part]:
-    """As `printed_board`, for any style but LaTeX. Several suites without an overall result have a table each."""
-    only, ranked_on = _one_suite(board, suite), f"ranked on {METRICS[board.sort].title}"
+def board_report(board: Board, suite: str | None = None, track: str = ALL, metrics: Sequence[str] = ()) -> list[Part]:
+    """As `printed_board`, for any style but LaTeX. Suites without an overall result have a table each."""
     p_in = "" if board.sort == "macro_f1" else board.sort  # for macro-F1, the mark speaks
     parts: list[Part] = []
-    if only is None and board.overall:
-        table = standings.of_all(board, metrics, p_in)
-        title = table.first_metric.title
-        grids: list[Part] = [_grid(table, table.figures.join(table.suites.add_prefix(f"{title} on ")))]
-        if style == "table":  # a terminal has no room for both in one
-            by_suite = _grid(table, table.suites, only_names=True)
-            grids = [_grid(table, table.figures), f"{title[0].upper()}{title[1:]} on each suite:", by_suite]
-        parts += [Heading(f"Overall, {ranked_on}"), *grids, " ".join(table.notes), Verbatim([table.signature])]
-    else:
-        for name in board.boards if only is None else [only]:
-            parts += [Heading(f"{name if track == ALL else f'{name} ({track})'}, {ranked_on}")]
-            parts += _table(standings.of_scope(board, name, track, metrics, p_in))
-    return parts + [_outside_data(board)] + (_credits(board) if style == "markdown" else [])
+    for name in [suite] if suite or board.overall else list(board.boards):
+        title = (name or "Overall") if track == ALL else f"{name} ({track})"
+        parts += [Heading(f"{title}, ranked on {METRICS[board.sort].title}")]
+        parts += _parts(standings_table(board, name, track, metrics, p_in=p_in))
+    return [*parts, _outside_data(board)]
 
 
 def readme_text(board: Board) -> str:
@@ -62,15 +51,9 @@ def readme_text(board: Board) -> str:
         "against the leader. Every track, and every other figure, is in index.html and leaderboard.csv.",
         board.warnings,
     ]
-    if board.overall:
-        parts += [
-            Heading("Overall"),
-            *_table(standings.of_scope(board, None, p_in=p_in)),
-            _best_blind(board.overall, "overall"),
-        ]
-    for suite, tracks in board.boards.items():
-        parts += [Heading(suite), *_table(standings.of_scope(board, suite, p_in=p_in))]
-        parts += [_best_blind(tracks[ALL], f"on {suite}")]
+    for suite in [None, *board.boards] if board.overall else list(board.boards):
+        parts += [Heading(suite or "Overall"), *_parts(standings_table(board, suite, p_in=p_in, each_suite=False))]
+        parts += [_best_blind(board.rows(suite), f"on {suite}" if suite else "overall")]
     return document([*parts, *_credits(board), _outside_data(board), _LABEL_USE], "markdown")
 
 
@@ -88,30 +71,20 @@ def _best_blind(rows: Sequence[Standing], where: str) -> str:
     return f"Best {where} of the entries declared blind: {names}, at rank {best[0].rank}."
 
 
-def _one_suite(board: Board, suite: str | None) -> str | None:
-    """The suite that was asked for, or the board's only one."""
-    if suite is not None and suite not in board.boards:
-        raise RlvrambenchError(f"no entry answers {suite}; say which suite's track it is with --suite")
-    return next(iter(board.boards)) if len(board.boards) == 1 else suite
-
-
-def _table(table: Standings) -> list[Part]:
-    if table.entries.empty:
+def _parts(table: Table) -> list[Part]:
+    """The suites' columns stand under the others, since a terminal has no room for both."""
+    if table.frame.empty:
         return ["No entry answers all of these queries."]
-    return [_grid(table, table.figures), " ".join(table.notes), Verbatim([table.signature])]
+    frame = table.frame.rename_axis("entry").reset_index()
+    frame.insert(0, RANK, frame.pop(RANK))
+    by_suite = _grid(frame[["entry", *table.suites]]) if table.suites else ""
+    return [_grid(frame.drop(columns=table.suites)), by_suite, " ".join(table.notes), Verbatim([table.signature])]
 
 
-def _grid(table: Standings, cells: pd.DataFrame, *, only_names: bool = False) -> Grid:
-    entries = table.entries
-    texts = cells.map(lambda cell: cell.text + (MARK if cell.is_marked else ""))
-    sides = "l" + alignment(cells)
-    texts.insert(0, "entry", entries.index)
-    if not only_names:
-        texts.insert(0, "rank", entries["rank"].astype("string").fillna("-"))
-        texts["declared label use"] = entries["label_use"]
-        texts["has code"] = entries["has_code"].map({True: "yes", False: "no"})
-        sides = f"r{sides}ll"
-    return Grid(["\n".join(heading_lines(name)) for name in texts.columns], texts.to_numpy().tolist(), sides)
+def _grid(frame: pd.DataFrame) -> Grid:
+    is_left = [name in ("entry", LABEL_USE, HAS_CODE) or has_a_mark(texts) for name, texts in frame.items()]
+    sides = "".join("l" if left else "r" for left in is_left)
+    return Grid(list(map(narrow, frame.columns)), frame.to_numpy().tolist(), sides)
 
 
 def _outside_data(board: Board) -> list[str]:

@@ -1,14 +1,13 @@
 """The report of compare."""
 
 from rlvrambench.ranking.comparison import Comparison, Difference, Outcome
-from rlvrambench.render.document import Grid, Part, Verbatim, figure, shorten, span
+from rlvrambench.render.document import Grid, Part, Verbatim, figure, span
 from rlvrambench.render.score import EACH_QUERY, EACH_SETTING
 from rlvrambench.scoring.metrics import LOSSES, METRICS
 from rlvrambench.scoring.resampling import ALPHA, MIN_SETTINGS
 from rlvrambench.scoring.summary import MIN_FAILING_SETTINGS
 from rlvrambench.text import listing, plural
 
-_NAME_WIDTH = 25
 _HOW_TO_READ = (
     "p is about these settings: how often swapping the two entries' answers, setting by setting, opens as wide a "
     "gap. The interval is about other settings like them, so it can hold zero when p is small. It takes "
@@ -115,7 +114,7 @@ def _sides(result: Comparison, verbose: bool) -> list[str]:
 def _parts(parts: dict[str, Comparison], kind: str) -> Grid:
     rows = [
         [
-            shorten(name, _NAME_WIDTH),
+            name,
             f"{part.macro_f1.difference:+z.3f}",
             _interval(part, "macro_f1"),
             figure(part.macro_f1.p_value, ".2g"),

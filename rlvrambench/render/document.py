@@ -154,9 +154,9 @@ def interval_text(summary: Summary, metric: str) -> str:
     return span(interval, ".0f" if METRICS[metric].format.endswith(".0f") else ".2f") if interval else ""
 
 
-def failures(summary: Summary) -> str:
-    """Approved memory failures: queries (settings)."""
-    return f"{summary.approved_memory_failure} ({summary.approved_memory_failure_settings})"
+def narrow(heading: str) -> str:
+    """A column's heading, broken between its words."""
+    return textwrap.fill(heading, 9, break_long_words=False, break_on_hyphens=False)
 
 
 def shorten(text: str, width: int) -> str:

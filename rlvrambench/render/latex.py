@@ -1,13 +1,13 @@
 """The standings as a paper's table, which needs no package but booktabs."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-import pandas as pd
-
+from rlvrambench.ranking.board import Board
 from rlvrambench.ranking.entries import LabelUse
-from rlvrambench.render.standings import INTERVAL, MARK, Cell, Standings, alignment, heading_lines
+from rlvrambench.render.document import narrow
+from rlvrambench.render.standings import HAS_CODE, INTERVAL, LABEL_USE, MARK, RANK, has_a_mark, standings_table
 from rlvrambench.text import printable
 
 _ESCAPES = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -29,34 +29,36 @@ _SIGNS = {
 _EM_PER_LETTER = 0.5
 
 
-def latex_table(table: Standings, outside_data: Collection[str]) -> str:
-    """A tabular with its notes. The best figure of a column is bold. `outside_data` names who declares any."""
-    cells = pd.concat([table.figures, table.suites], axis=1)
+def latex_table(board: Board, suite: str | None, track: str, metrics: Sequence[str]) -> str:
+    """A tabular with its notes. The best figure of a column is bold."""
+    table = standings_table(board, suite, track, metrics, best=r"\textbf{{{}}}")
+    figures = table.frame.drop(columns=[RANK, LABEL_USE, HAS_CODE])
+    if table.suites and board.overall:
+        figures = figures.rename(columns={figures.columns[0]: f"overall {figures.columns[0]}"})
     # One suite's table is for a column of a two-column paper, and that of several for both. A longer name wraps.
-    environment, letters = ("table*", 30) if len(table.suites.columns) else ("table", 13)
-    longest = max((len(printable(name)) for name in cells.index), default=0)
-    name_column = "l" if longest < letters else f"p{{{letters * _EM_PER_LETTER:g}em}}"
+    environment, letters = ("table*", 24) if table.suites else ("table", 13)
+    longest = max((len(printable(name)) for name in figures.index), default=0)
+    sides = "l" if longest < letters else f"p{{{letters * _EM_PER_LETTER:g}em}}"
+    sides += "".join("l" if has_a_mark(texts) else "r" for _, texts in figures.items())
 
-    rows, used_signs = [], set()
-    for name, label_use, its_cells in zip(cells.index, table.entries["label_use"], cells.to_numpy(), strict=True):
-        signs = [key for key in _SIGNS if key == label_use or (key == "outside_data" and name in outside_data)]
-        used_signs.update(signs)
-        rows.append(
-            _row(_name(name, letters - len(signs)) + "".join(_SIGNS[key][0] for key in signs), *map(_cell, its_cells))
-        )
+    rows, declared = [], set()
+    for (name, *texts), label_use in zip(figures.itertuples(), table.frame[LABEL_USE], strict=True):
+        claims = [key for key in _SIGNS if key == label_use or board.entries[name].get(key)]
+        declared.update(claims)
+        entry = _name(name, letters - len(claims)) + "".join(_SIGNS[key][0] for key in claims)
+        rows.append(_row(entry, *map(_figure, texts)))
 
     notes = [_text(note).replace(f"{_text(MARK)} ", f"{_MARK}~") for note in table.notes]
-    notes += [f"{sign}~{meaning}" for key, (sign, meaning) in _SIGNS.items() if key in used_signs]
-    note_width = (min(longest, letters) + 7 * len(cells.columns)) * _EM_PER_LETTER  # a little under the table's
-    note = rf"\multicolumn{{{1 + len(cells.columns)}}}{{@{{}}p{{{note_width:g}em}}@{{}}}}"
+    notes += [f"{sign}~{meaning}" for key, (sign, meaning) in _SIGNS.items() if key in declared]
+    note_width = (min(longest, letters) + 7 * len(figures.columns)) * _EM_PER_LETTER  # a little under the table's
+    note = rf"\multicolumn{{{1 + len(figures.columns)}}}{{@{{}}p{{{note_width:g}em}}@{{}}}}"
     lines = [
         rf"% Needs \usepackage{{booktabs}}. In a two-column paper, put it in a {environment} environment.",
         f"% {printable(table.signature)}",
         r"{\footnotesize\setlength{\tabcolsep}{0.3em}\renewcommand{\_}{\textunderscore\allowbreak}%",
-        rf"\begin{{tabular}}{{@{{}}{name_column}{alignment(cells)}@{{}}}}",
+        rf"\begin{{tabular}}{{@{{}}{sides}@{{}}}}",
         r"\toprule",
-        *_groups(table),
-        _row("entry", *_headings(list(cells.columns))),
+        _row("entry", *_headings(list(figures.columns))),
         r"\midrule",
         *rows,
         r"\bottomrule",
@@ -64,21 +66,6 @@ def latex_table(table: Standings, outside_data: Collection[str]) -> str:
         r"\end{tabular}}",
     ]
     return "\n".join(lines) + "\n"
-
-
-def _groups(table: Standings) -> list[str]:
-    """The headings over the overall figures, and over the suites."""
-    sizes = {
-        "overall": len(table.figures.columns),
-        f"{table.first_metric.title} on each suite": len(table.suites.columns),
-    }
-    headings, rules, first = [], [], 2
-    for title, size in sizes.items():
-        if size:
-            headings.append(rf"\multicolumn{{{size}}}{{c}}{{{_text(title)}}}")
-            rules.append(rf"\cmidrule(l){{{first}-{first + size - 1}}}")
-            first += size
-    return [_row("", *headings), " ".join(rules)] if len(table.suites.columns) else []
 
 
 def _text(text: str) -> str:
@@ -96,7 +83,9 @@ def _headings(headings: list[str]) -> Iterator[str]:
         if following == INTERVAL:
             yield rf"\multicolumn{{2}}{{c}}{{\shortstack{{{_text(heading)},\\{_text(INTERVAL)}}}}}"
         elif heading != INTERVAL:
-            yield r"\shortstack[r]{" + r"\\".join(_text(line.rstrip(",")) for line in heading_lines(heading)) + "}"
+            yield (
+                r"\shortstack[r]{" + r"\\".join(_text(line.rstrip(",")) for line in narrow(heading).splitlines()) + "}"
+            )
 
 
 def _name(name: str, letters: int) -> str:
@@ -109,7 +98,7 @@ def _name(name: str, letters: int) -> str:
     return rf"\raggedright\hangindent=0.5em {breakable}"
 
 
-def _cell(cell: Cell) -> str:
-    with_minus = re.sub(r"(?<!\d)-(?=\d)", "$-$", _text(cell.text))
-    text = re.sub(r"(?<!\$)-", "--", with_minus)  # between an interval's ends, or for no figure
-    return (rf"\textbf{{{text}}}" if cell.is_best else text) + (_MARK if cell.is_marked else "")
+def _figure(text: str) -> str:
+    with_minus = re.sub(r"(?<!\d)-(?=\d)", "$-$", text)
+    with_dashes = re.sub(r"(?<!\$)-", "--", with_minus)  # between an interval's ends, or for no figure
+    return with_dashes.replace("%", r"\%").replace(MARK, _MARK)

@@ -1,10 +1,10 @@
 """The report of score."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from rlvrambench.render.document import Grid, Heading, Part, Verbatim, failures, figure, interval_text, shorten
+from rlvrambench.render.document import Grid, Heading, Part, Verbatim, figure, interval_text, narrow
 from rlvrambench.scoring.breakdown import group_names
-from rlvrambench.scoring.metrics import METRICS
+from rlvrambench.scoring.metrics import METRICS, Metric
 from rlvrambench.scoring.resampling import ALPHA
 from rlvrambench.scoring.score import Score
 from rlvrambench.scoring.summary import Summary
@@ -14,7 +14,11 @@ from rlvrambench.text import plural, squash
 EACH_SETTING = "These scores count each setting once, and not each query:"
 EACH_QUERY = "A suite on its own counts each query:"
 
-_NAME_WIDTH = 22  # what the other columns leave of 80
+_TABLES = (
+    ("accuracy", "macro_f1"),
+    ("approved_memory_failure", "approved_memory_failure_bound", "rejected_within_margin", "net_benefit"),
+    ("peak_mae_mib", "peak_bias_mib", "brier"),
+)
 _OVERALL_MATRIX = "The counts are queries, but precision, recall and F1 count each setting once."
 _OVERALL_GROUPS = (
     "Here each group's scores and errors count each setting once, so they differ from those of a suite or a track "
@@ -148,40 +152,28 @@ def _confusion(summary: Summary, with_rates: bool) -> Grid:
 def _group_tables(score: Score, by: Sequence[str]) -> list[Part]:
     groups = score.per_group(by)
     summaries = dict(zip(group_names(groups, blank="(blank)"), groups.values(), strict=True))
-    # Cutting a name of several values short would drop the last of them.
-    tables = _breakdown(", ".join(by), summaries, cut_names=len(by) == 1)
-    return [_OVERALL_GROUPS if score.scope.is_overall else "", *tables]
+    return [_OVERALL_GROUPS if score.scope.is_overall else "", *_breakdown(", ".join(by), summaries)]
 
 
-def _breakdown(kind: str, summaries: dict[str, Summary], cut_names: bool = True) -> list[Part]:
-    """A table of each one's labels, one of its approvals, and one of its peaks and probabilities, if it has any."""
-    if not summaries:
-        return []
-    title, names = shorten(kind, _NAME_WIDTH - 2), [shorten(name, _NAME_WIDTH) for name in summaries]
-    if not cut_names or len(set(names)) < len(names):  # a wide table is better than two rows of one name
-        title, names = kind, list(summaries)
-
-    labels, approvals, errors = [], [], []
-    for name, summary in zip(names, summaries.values(), strict=True):
-        right = f"{summary.correct}/{summary.queries}"
-        labels.append([name, summary.settings, right, *_cells(summary, "accuracy", "macro_f1")])
-        costs = _cells(summary, "approved_memory_failure_bound", "rejected_within_margin", "net_benefit")
-        approvals.append([name, failures(summary), *costs])
-        errors.append([name, *_cells(summary, "peak_mae_mib", "peak_bias_mib", "brier")])
-
-    has_interval = any(summary.shown_interval("net_benefit") for summary in summaries.values())
-    benefit = "net benefit,\n95% interval" if has_interval else "net\nbenefit"
-    of_labels = ["settings", "queries\nright", "accuracy,\n95% interval", "macro-F1,\n95% interval"]
-    of_approvals = ["failures\napproved\n(settings)", "bound on\nfailures\napproved", "usable\nrejected", benefit]
-    of_errors = ["peak error (MiB),\n95% interval", "peak\nbias", "Brier,\n95% interval"]
-    has_errors = any(summary.peak_mae_mib is not None or summary.brier is not None for summary in summaries.values())
-    return [
-        Grid([title, *of_labels], labels, "lrrll"),
-        Grid([title, *of_approvals], approvals, "lrrr" + ("l" if has_interval else "r")),
-        Grid([title, *of_errors], errors, "llrl") if has_errors else "",
-    ]
+def _breakdown(kind: str, summaries: dict[str, Summary]) -> list[Part]:
+    """A row for each, in tables that fit a terminal. A figure that none of them has is left out."""
+    sizes = {
+        "settings": [str(summary.settings) for summary in summaries.values()],
+        "queries\nright": [f"{summary.correct}/{summary.queries}" for summary in summaries.values()],
+    }
+    grids: list[Part] = []
+    for first, metrics in zip((sizes, {}, {}), _TABLES, strict=True):
+        columns = first | dict(filter(None, (_column(METRICS[name], summaries.values()) for name in metrics)))
+        sides = "l" + "".join("l" if "interval" in heading else "r" for heading in columns)
+        rows = list(zip(summaries, *columns.values(), strict=True))
+        grids.append(Grid([kind, *columns], rows, sides) if columns and rows else "")
+    return grids
 
 
-def _cells(summary: Summary, *metrics: str) -> list[str]:
-    """Each figure, followed by its interval if that is shown."""
-    return [f"{METRICS[name].text(getattr(summary, name))} {interval_text(summary, name)}".strip() for name in metrics]
+def _column(metric: Metric, summaries: Collection[Summary]) -> tuple[str, list[str]] | None:
+    """Its heading, and each figure with its interval, if that is shown."""
+    if all(getattr(summary, metric.name) is None for summary in summaries):
+        return None
+    cells = [f"{metric.text(getattr(its, metric.name))} {interval_text(its, metric.name)}".strip() for its in summaries]
+    has_intervals = any(summary.shown_interval(metric.name) for summary in summaries)
+    return f"{metric.title},\n95% interval" if has_intervals else narrow(metric.title), cells

@@ -1,9 +1,7 @@
-"""The standings as a reader sees them: one row for each entry, whatever the format."""
+"""The standings as a reader sees them. The page takes their columns, and every other format their table."""
 
-import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
@@ -13,36 +11,42 @@ from rlvrambench.ranking.entries import STRONGEST_CLAIM_FIRST
 from rlvrambench.render.document import interval_text
 from rlvrambench.scoring.metrics import METRICS, Count, Metric
 from rlvrambench.scoring.resampling import ALPHA, MIN_DIFFERING
-from rlvrambench.scoring.summary import Summary
 from rlvrambench.suite.folder import ALL
 from rlvrambench.text import unknown
 
 MARK = "~"  # 'about the same as the leader', in a character that every terminal has
-INTERVAL = "95% interval"
-DEFAULT_METRICS = ("macro_f1", "net_benefit", "approved_memory_failure", "peak_mae_mib")
+RANK, INTERVAL, LABEL_USE, HAS_CODE = "rank", "95% interval", "declared label use", "has code"
 
-_HEADING_LETTERS = 9
-_EACH_SETTING = "Overall, scores and mean errors count each setting once, and counts are of queries."
-_EACH_QUERY = "A suite's own figures count each query."
+_USUAL_METRICS = ("macro_f1", "net_benefit", "approved_memory_failure", "peak_mae_mib")
 
 
 @dataclass(frozen=True)
 class Cell:
-    """A figure as text, whether no ranked entry has a better one, and whether MARK follows it."""
+    """The `value` that a cell sorts by, its `text`, and the `aside` that follows that, such as an interval."""
 
-    text: str = "-"
-    is_best: bool = False
-    is_marked: bool = False
+    value: float | None
+    text: str
+    aside: str = ""
 
 
 @dataclass(frozen=True)
-class Standings:
-    """One table. Its three frames have a row for each entry, by name and best first."""
+class Column:
+    """One figure of each entry of a scope."""
 
-    entries: pd.DataFrame  # rank, label_use and has_code
-    figures: pd.DataFrame  # of `Cell`, by heading
-    suites: pd.DataFrame  # of `Cell`, by suite; it has no columns unless the table covers several
-    first_metric: Metric  # which `suites` holds
+    key: str  # its name in the page's address, and in the page's download
+    heading: str
+    cells: dict[str, Cell]  # by entry
+    better: str | None = None
+    note: str = ""  # what kind of figure it holds, where the heading does not say
+    tests: str = ""  # for a column of p-values, their metric
+
+
+@dataclass(frozen=True)
+class Table:
+    """A row of text for each entry, by name and best first."""
+
+    frame: pd.DataFrame  # its columns are RANK, the figures, those of `suites`, LABEL_USE and HAS_CODE
+    suites: list[str]  # the headings of the columns that are each of one suite, if it covers several
     notes: list[str]
     signature: str
 
@@ -61,37 +65,28 @@ def is_marked(row: Standing) -> bool:
     return row.not_shown_to_differ and row.rank != 1
 
 
-def shown_p_value(row: Standing, metric: str, overall: bool) -> float | None:
-    """An entry's p against the leader. That of macro-F1 overall is corrected, since it decides the mark."""
-    return row.p_value_holm if overall and metric == "macro_f1" else row.p_values.get(metric)
+def metric_column(metric: Metric, rows: Sequence[Standing], *, marks: bool = True) -> Column:
+    """A count's note says how many it is out of."""
+    cells = {}
+    for row in rows:
+        value = getattr(row.score, metric.name)
+        mark = MARK if marks and metric.name == "macro_f1" and is_marked(row) else ""
+        cells[row.name] = Cell(value, metric.text(value) + mark, interval_text(row.score, metric.name))
+    counted = metric.compute
+    note = f"of {rows[0].score.support(counted.observed):,}" if rows and isinstance(counted, Count) else ""
+    return Column(metric.name, metric.title, cells, metric.better, note)
 
 
-def p_heading(metric: str, overall: bool) -> tuple[str, str]:
-    """The heading of those p-values, and whether they are corrected."""
-    correction = "corrected" if overall and metric == "macro_f1" else "uncorrected"
-    return f"p in {METRICS[metric].title.removesuffix(' (MiB)')}", correction
-
-
-def p_text(p_value: float | None) -> str:
-    """A p-value as a table prints it."""
-    if p_value is None:
-        return "-"
-    return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
-
-
-def out_of(metric: Metric, summary: Summary) -> str:
-    """For a count, such as 'of 190': the most that it could be. For any other figure, nothing."""
-    return f"of {summary.support(metric.compute.observed):,}" if isinstance(metric.compute, Count) else ""
-
-
-def heading_lines(heading: str) -> list[str]:
-    """A heading broken between its words, so that its column is narrow."""
-    return textwrap.wrap(heading, _HEADING_LETTERS, break_long_words=False, break_on_hyphens=False)
-
-
-def alignment(cells: pd.DataFrame) -> str:
-    """An l or r for each column. One with a mark is set flush left, so that its digits stay under each other."""
-    return "".join("l" if any(cell.is_marked for cell in column) else "r" for _, column in cells.items())
+def p_column(metric: str, rows: Sequence[Standing], *, overall: bool) -> Column:
+    """Each entry's p against the leader. That of macro-F1 overall is corrected, since it decides the mark."""
+    is_corrected = overall and metric == "macro_f1"
+    cells = {}
+    for row in rows:
+        p_value = row.p_value_holm if is_corrected else row.p_values.get(metric)
+        cells[row.name] = Cell(p_value, "-" if p_value is None else "<0.001" if p_value < 0.001 else f"{p_value:.3f}")
+    key = "p_value_holm" if is_corrected else f"{metric}_p_value".removeprefix("macro_f1_")
+    heading = f"p in {METRICS[metric].title.removesuffix(' (MiB)')}"
+    return Column(key, heading, cells, note="corrected" if is_corrected else "uncorrected", tests=metric)
 
 
 def check_metrics(names: str | Iterable[str] | None) -> list[str]:
@@ -103,73 +98,63 @@ def check_metrics(names: str | Iterable[str] | None) -> list[str]:
     return list(dict.fromkeys(listed))
 
 
-def of_scope(
-    board: Board, suite: str | None, track: str = ALL, metrics: Sequence[str] = (), p_in: str = ""
-) -> Standings:
-    """The table of a suite or a track or, without a suite, the overall one. `p_in` adds each p in that metric."""
-    rows, overall = _rows(board.standings(), suite or ALL, track), suite is None
-    usual = [name for name in DEFAULT_METRICS if name == "macro_f1" or rows[name].notna().any()]
-    chosen = [METRICS[name] for name in metrics or dict.fromkeys([*usual, board.sort])]
-    figures = _figures(rows, chosen, p_in, overall=overall)
-    notes = [_EACH_SETTING] if overall and board.overall else []
-    notes += [mark_note(overall)] if _has_a_mark(figures) else []
-    signature = board.overall_signature if suite is None else board.signatures[suite][track]
-    return Standings(rows, figures, rows[[]], chosen[0], notes, signature or "")
+def standings_table(
+    board: Board,
+    suite: str | None,
+    track: str = ALL,
+    metrics: Sequence[str] = (),
+    *,
+    p_in: str = "",
+    each_suite: bool = True,
+    best: str = "{}",
+) -> Table:
+    """The table of a suite or a track. Without a suite, the overall one, with its first metric on `each_suite`.
+
+    The first metric has its interval, and `p_in` its interval and its p. `best` formats a column's best figure.
+    """
+    rows, overall = board.rows(suite, track), suite is None
+    usual = [name for name in _USUAL_METRICS if any(getattr(row.score, name) is not None for row in rows)]
+    chosen = [METRICS[name] for name in metrics or dict.fromkeys(["macro_f1", *usual, board.sort])]
+
+    suites = {name: board.rows(name) for name in board.boards if overall and each_suite}
+    figures = []
+    for metric in chosen if rows else ():
+        column = metric_column(metric, rows)
+        figures.append(_texts(column, rows, best))
+        if metric.name in (chosen[0].name, p_in) and any(cell.aside for cell in column.cells.values()):
+            figures.append(pd.Series({name: cell.aside or "-" for name, cell in column.cells.items()}, name=INTERVAL))
+        if metric.name == p_in and any(p_in in row.p_values for row in rows):
+            figures.append(_texts(p_column(p_in, rows, overall=overall), rows, best))
+    by_suite = [_texts(metric_column(chosen[0], its), its, best, f"{name} ") for name, its in suites.items()]
+
+    every_row = [*rows, *(row for its in suites.values() for row in its)]
+    weakest_claim_last = sorted(every_row, key=lambda row: STRONGEST_CLAIM_FIRST.index(row.label_use))
+    ranks = pd.Series({row.name: str(row.rank or "-") for row in rows}, name=RANK, dtype=object)
+    frame = pd.concat([ranks, *figures, *by_suite], axis=1, sort=False).fillna("-")
+    frame[LABEL_USE] = pd.Series({row.name: row.label_use for row in weakest_claim_last}, dtype=object)
+    frame[HAS_CODE] = pd.Series({row.name: "yes" if row.has_code else "no" for row in every_row}, dtype=object)
+
+    notes = []
+    if overall and rows:
+        notes.append("A figure that names no suite is overall, where scores and mean errors count each setting once.")
+    if suites:
+        notes.append("A suite's own figures count each query.")
+    if any(map(has_a_mark, figures + by_suite)):
+        notes.append(mark_note(overall and bool(rows)) + (" On a suite, p is uncorrected." if rows and suites else ""))
+    signature = board.signature(suite, track) or " ".join(map(board.signature, suites))
+    return Table(frame, [str(column.name) for column in by_suite], notes, signature)
 
 
-def of_all(board: Board, metrics: Sequence[str] = (), p_in: str = "") -> Standings:
-    """The table of several suites: the overall figures, if there are any, and the first of them on each suite."""
-    overall, frame = of_scope(board, None, ALL, metrics, p_in), board.standings()
-    by_entry = frame[frame["track"] == ALL].groupby("name", sort=False)
-    weakest_claim = by_entry["label_use"].agg(lambda claims: max(claims, key=STRONGEST_CLAIM_FIRST.index))
-    order = pd.Index(list(dict.fromkeys([*overall.entries.index, *weakest_claim.index])))
-    facts = {"rank": overall.entries["rank"], "label_use": weakest_claim, "has_code": by_entry["has_code"].all()}
-    suites = pd.DataFrame({suite: _cells(_rows(frame, suite), overall.first_metric) for suite in board.boards})
-    suites = _filled(suites, order)
-
-    notes = [_EACH_QUERY, *overall.notes]
-    if _has_a_mark(suites):
-        notes.append("On a suite, p is uncorrected." if _has_a_mark(overall.figures) else mark_note(overall=False))
-    signature = overall.signature or " ".join(tracks[ALL] for tracks in board.signatures.values())
-    figures = _filled(overall.figures, order)
-    return Standings(pd.DataFrame(facts, index=order), figures, suites, overall.first_metric, notes, signature)
+def has_a_mark(texts: Iterable[str]) -> bool:
+    """Whether a column has one. It is then set flush left, so that its digits stay under each other."""
+    return any(MARK in text for text in texts)
 
 
-def _rows(frame: pd.DataFrame, suite: str, track: str = ALL) -> pd.DataFrame:
-    return frame[(frame["suite"] == suite) & (frame["track"] == track)].set_index("name")
-
-
-def _figures(rows: pd.DataFrame, metrics: list[Metric], p_in: str, *, overall: bool) -> pd.DataFrame:
-    """A column for each metric. The first is followed by its interval, and `p_in` by its interval and its p."""
-    columns = []
-    for metric in metrics if len(rows) else ():
-        heading = ", ".join(filter(None, [metric.title, out_of(metric, rows["standing"].iloc[0].score)]))
-        columns.append(_cells(rows, metric).rename(heading))
-        intervals = [interval_text(row.score, metric.name) for row in rows["standing"]]
-        if any(intervals) and metric.name in (metrics[0].name, p_in):
-            columns.append(pd.Series([Cell(text or "-") for text in intervals], rows.index, name=INTERVAL))
-        p_values = [shown_p_value(row, metric.name, overall) for row in rows["standing"]]
-        if metric.name == p_in and any(p_values):
-            heading = ", ".join(p_heading(p_in, overall))
-            columns.append(pd.Series([Cell(p_text(p_value)) for p_value in p_values], rows.index, name=heading))
-    return pd.concat(columns, axis=1) if columns else rows[[]]
-
-
-def _cells(rows: pd.DataFrame, metric: Metric) -> "pd.Series[Any]":
-    values = pd.to_numeric(rows[metric.name]).astype(float)
-    ranked = values.where(rows["rank"].notna())
-    best = {"higher": ranked.max(), "lower": ranked.min(), None: float("nan")}[metric.better]
-    cells = [
-        Cell(metric.text(getattr(row.score, metric.name)), is_best, metric.name == "macro_f1" and is_marked(row))
-        for row, is_best in zip(rows["standing"], (ranked - best).abs() < 1e-12, strict=True)
-    ]
-    return pd.Series(cells, rows.index, dtype=object)
-
-
-def _filled(cells: pd.DataFrame, order: "pd.Index[str]") -> pd.DataFrame:
-    """With a row for each entry, and a dash where it does not answer."""
-    return cells.reindex(order).map(lambda cell: cell if isinstance(cell, Cell) else Cell())
-
-
-def _has_a_mark(cells: pd.DataFrame) -> bool:
-    return any(cell.is_marked for cell in cells.to_numpy().flat)
+def _texts(column: Column, rows: Sequence[Standing], best: str, prefix: str = "") -> "pd.Series[str]":
+    """An entry that is not ranked never has the best figure."""
+    values = {row.name: column.cells[row.name].value for row in rows if row.rank and column.better}
+    known = {name: value for name, value in values.items() if value is not None}
+    top = (max if column.better == "higher" else min)(known.values(), default=0)
+    the_best = [name for name, value in known.items() if abs(value - top) < 1e-12]
+    texts = {name: best.format(cell.text) if name in the_best else cell.text for name, cell in column.cells.items()}
+    return pd.Series(texts, name=prefix + ", ".join(filter(None, [column.heading, column.note])), dtype=object)

@@ -129,14 +129,14 @@ def test_a_bad_name_writes_nothing(submit, name):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("description", "score = 1\ndescription", "unknown key 'score'"),
-        ("fingerprint", "fingerprnt", "Did you mean fingerprint?"),
+        ("description", "score = 1\ndescription", "score"),
+        ("fingerprint", "fingerprnt", "fingerprnt"),
         ('"blind"', '"trust me"', "unknown label_use"),
         ("= 1\n", "= 2\n", "only format_version = 1"),
-        ("= 1\n", '= "1"\n', "format_version must be a whole number"),
-        ('name = "bad"', "name = 3", "name must be text"),
+        ("= 1\n", '= "1"\n', "format_version"),
+        ('name = "bad"', "name = 3", "name"),
         ("description", 'link = "javascript:alert(1)"\ndescription', "link must be"),
-        ("description", "authors = [1]\ndescription", "authors must be"),
+        ("description", "authors = [1]\ndescription", "authors"),
         ("suites.core", "suites.scale", "has .csv files for core"),
         ("name =", "name", "not valid TOML"),
     ],
@@ -144,7 +144,7 @@ def test_a_bad_name_writes_nothing(submit, name):
 def test_a_bad_entry_is_named_with_its_fault(submit, old, new, message):
     submit("bad")
     rewrite("leaderboard/submissions/bad/entry.toml", old, new)
-    with pytest.raises(RlvrambenchError, match=f"(?s)entry 'bad'.*{re.escape(message)}"):
+    with pytest.raises(RlvrambenchError, match=f"(?s)entry 'bad'.*entry.toml.*{re.escape(message)}"):
         rank(baselines=False, resamples=0)
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from rlvrambench.ranking.board import Board, Standing
 from rlvrambench.render.document import shorten
-from rlvrambench.render.page.table import Cell, Column, columns_of
-from rlvrambench.render.standings import is_marked
+from rlvrambench.render.page.table import columns_of
+from rlvrambench.render.standings import Cell, Column, is_marked
 from rlvrambench.suite.folder import ALL, read_manifest
 from rlvrambench.text import printable
 
@@ -92,20 +92,13 @@ def line_of(lines: object, key: str) -> str:
 
 def _view(board: Board, suite: str | None, track: str, about: str) -> View:
     """Without a suite, the overall result."""
-    overall = suite is None
-    if suite is None:
-        title, standings, signature = "Overall", board.overall, board.overall_signature or ""
-    else:
-        title = suite if track == ALL else f"{suite}: {track}"
-        standings, signature = board.boards[suite][track], board.signatures[suite][track]
+    overall, standings, signature = suite is None, board.rows(suite, track), board.signature(suite, track)
+    title = (suite or "Overall") if track == ALL else f"{suite}: {track}"
     separates = any(row.p_value is not None and not row.not_shown_to_differ for row in standings)
-    first, on_request = columns_of(board, standings, overall=overall, marked=separates) if standings else ([], [])
+    first, on_request = columns_of(board, standings, overall=overall, marks=separates) if standings else ([], [])
     columns = first + on_request
     numbers = {name: number for number, name in enumerate(board.entries)}
-    rows = [
-        _row(numbers[standing.name], standing, [column.cells[place] for column in columns])
-        for place, standing in enumerate(standings)
-    ]
+    rows = [_row(numbers[row.name], row, [column.cells[row.name] for column in columns]) for row in standings]
     present = {standing.name for standing in standings}
     absent = [name for name in board.entries if name not in present]
     return View(suite or ALL, track, title, about, signature, overall, rows, columns, len(first), separates, absent)

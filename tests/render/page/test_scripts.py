@@ -187,7 +187,7 @@ def test_back_returns_from_a_section(visit, address, section):
 
 
 @pytest.mark.parametrize("width", [PHONE_WIDTH, 1280])
-@pytest.mark.parametrize("link", [".current tbody a >> nth=-1", "#suites li a >> nth=3", "#safety-readout a"])
+@pytest.mark.parametrize("link", [".current tbody a >> nth=-1", "#suites li a >> nth=3", ".mark >> nth=2"])
 def test_back_returns_to_where_the_reader_was_and_closes_an_explanation(visit, width, link):
     def place():
         return page.evaluate("[scrollY, document.querySelector('.current .scroll').scrollLeft]")
@@ -413,32 +413,22 @@ def test_words_and_marks_explain_themselves_by_touch_and_by_keyboard(visit, boar
     page = visit("#suite=core", width=PHONE_WIDTH)
     page.tap(".current [data-key=approved_memory_failure] .help")
     assert METRICS["approved_memory_failure"].meaning in page.inner_text(":popover-open")
+    (note,) = boxes(page, ":popover-open")
+    assert min(note["left"], note["top"], PHONE_WIDTH - note["right"], HEIGHT - note["bottom"]) >= 0
     page.keyboard.press("Escape")
     page.press(".current [data-key=macro_f1] .help", "Enter")
     assert METRICS["macro_f1"].meaning in page.inner_text(":popover-open")
     page.keyboard.press("Escape")
 
     core, marks = [row.name for row in board.boards["core"]["all"]], page.locator(".mark")
-    marks.nth(1).tap()
-    assert page.text_content(".tag") == page.text_content("#safety-readout a") == core[1]
-    page.keyboard.press("Tab")
-    assert page.text_content("#safety-readout a") == core[2]
+    marks.nth(1).hover()
+    assert page.text_content("#safety-readout").startswith(f"{core[1]} approved")
+    marks.nth(2).focus()
+    assert page.text_content("#safety-readout").startswith(f"{core[2]} approved")
     pairs = itertools.combinations(boxes(page, ".mark"), 2)
     assert all(max(abs(a["x"] - b["x"]), abs(a["y"] - b["y"])) >= 24 for a, b in pairs)
     page.keyboard.press("Enter")
     assert page.inner_text("#entry-name") == core[2]
-
-
-def test_hovering_keeps_the_link_of_the_mark_that_was_clicked(visit, board):
-    page = visit()
-    marks, overall = page.locator(".mark"), [row.name for row in board.overall]
-    marks.nth(3).hover()
-    assert page.text_content("#safety-readout a") == overall[3]
-    marks.nth(2).click()
-    marks.nth(4).hover()
-    assert page.text_content(".tag") == overall[4]
-    page.click("#safety-readout a")
-    assert page.inner_text("#entry-name") == overall[2]
 
 
 def test_a4_has_every_column(visit):

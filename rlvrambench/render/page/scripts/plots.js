@@ -53,7 +53,7 @@ function safetyText(row) {
   return ` approved ${failures}, and rejected ${usableRejected(row)} of ${observed(row, WITHIN)} usable runs.`;
 }
 
-// A link, so that Enter opens the entry.
+// A link to the entry.
 function safetyMark(row, place, state) {
   const kind = failuresApproved(row) ? "risky" : "safe";
   const size = 2 * MARK_RADIUS;
@@ -63,20 +63,10 @@ function safetyMark(row, place, state) {
   return shape(
     "a",
     { class: `mark ${kind}`, href, "aria-label": `${rank} ${row.entry.name}${safetyText(row)}` },
+    shape("title", {}, row.entry.name),
     shape("rect", { ...corner, width: size, height: size, rx: kind === "safe" ? MARK_RADIUS : 4 }),
     shape("text", { x: place.x, y: place.y + 4 }, rank),
   );
-}
-
-// Above its mark, or below where there is no room, and never past the plot's sides.
-function moveNameTag(tag, name, place, box) {
-  const [background, text] = tag.children;
-  text.textContent = name.length > 44 ? `${name.slice(0, 41)}...` : name;
-  const width = text.getComputedTextLength() + 12;
-  const x = Math.max(0, Math.min(place.x - width / 2, box.right - width));
-  const y = place.y > 40 ? place.y - 38 : place.y + 16;
-  background.setAttribute("width", width);
-  tag.setAttribute("transform", `translate(${x} ${y})`);
 }
 
 function showSafetyPlot(state) {
@@ -97,12 +87,9 @@ function showSafetyPlot(state) {
   });
   svg.setAttribute("role", "group");
   const ties = shape("g", { class: "ties" });
-  const tag = shape("g", { class: "tag" }, shape("rect", { height: 22, rx: 4 }), shape("text", { x: 6, y: 15 }));
   svg.append(ties);
 
-  // The caption follows the pointer only until a mark is chosen, so that its link can be reached past other marks.
-  let hasChosen = false;
-  const readOut = (row) => byId("safety-readout").replaceChildren(entryLink(row.entry, state), safetyText(row));
+  const readOut = (row) => byId("safety-readout").replaceChildren(row.entry.name, safetyText(row));
   const taken = [];
   for (const row of rows) {
     const point = {
@@ -111,25 +98,7 @@ function showSafetyPlot(state) {
     };
     const place = freePlace(point, taken, box);
     const mark = safetyMark(row, place, state);
-    function showName() {
-      svg.append(tag);
-      moveNameTag(tag, row.entry.name, place, box);
-      if (!hasChosen) readOut(row);
-    }
-    function choose() {
-      hasChosen = true;
-      for (const each of svg.querySelectorAll(".mark")) each.classList.toggle("chosen", each === mark);
-      showName();
-      readOut(row);
-    }
-    mark.addEventListener("pointerenter", showName);
-    mark.addEventListener("focus", choose);
-    mark.addEventListener("click", (event) => {
-      const isByKeyboard = event.detail === 0;
-      if (isByKeyboard) return;
-      event.preventDefault(); // a finger cannot hover, so a tap must name the mark and not leave the plot
-      choose();
-    });
+    for (const event of ["pointerenter", "focus"]) mark.addEventListener(event, () => readOut(row));
     taken.push(place);
     ties.append(shape("path", { d: `M${point.x} ${point.y}L${place.x} ${place.y}` }));
     svg.append(mark);
