@@ -19,7 +19,7 @@ from rlvrambench.render.document import interval_text, shorten
 from rlvrambench.render.page.glossary import TERMS
 from rlvrambench.render.page.table import blind_suites
 from rlvrambench.render.page.views import line_of, main_view, views_of
-from rlvrambench.render.standings import mark_note, p_column
+from rlvrambench.render.standings import is_marked, mark_note, p_column
 from rlvrambench.scoring.metrics import METRICS
 from rlvrambench.scoring.resampling import MIN_SETTINGS
 from rlvrambench.states import FAILURE, Floats
@@ -86,6 +86,7 @@ def _templates() -> Environment:
     for function in (best_blind, interval_text, listing, mark_note, plural, shorten):
         templates.filters[function.__name__] = function
     templates.filters["name_parts"] = re.compile(r"(?<=[_+/])(?=.)").split
+    templates.tests["marked"] = is_marked
     templates.globals.update(blind_suites=blind_suites, p_column=p_column)
     templates.globals.update(ALL=ALL, FAILURE=FAILURE, METRICS=METRICS, MIN_SETTINGS=MIN_SETTINGS, TERMS=TERMS)
     return templates

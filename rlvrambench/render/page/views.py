@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rlvrambench.ranking.board import Board, Standing
 from rlvrambench.render.document import shorten
 from rlvrambench.render.page.table import columns_of
-from rlvrambench.render.standings import Cell, Column, is_marked
+from rlvrambench.render.standings import Cell, Column
 from rlvrambench.suite.folder import ALL, read_manifest
 from rlvrambench.text import printable
 
@@ -51,21 +51,6 @@ class View:
     def ranked(self) -> list[Standing]:
         """The standings that have a rank."""
         return [row.standing for row in self.rows if row.standing.rank]
-
-    @property
-    def is_tested(self) -> bool:
-        """Whether any entry was tested against the leader, which takes a second entry, and resamples."""
-        return any(row.p_value is not None for row in self.ranked)
-
-    @property
-    def leaders(self) -> list[Standing]:
-        """Those in first place. The others are tested against the first of them."""
-        return [row for row in self.ranked if row.rank == 1]
-
-    @property
-    def close_followers(self) -> list[Standing]:
-        """Those below first place that are not shown to differ from the leader."""
-        return [row for row in self.ranked if is_marked(row)]
 
 
 def views_of(board: Board) -> list[View]:

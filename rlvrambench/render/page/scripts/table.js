@@ -126,7 +126,7 @@ for (const name of SWITCHES) byId(name).addEventListener("change", ({ target }) 
 
 // The table as CSV: the rows that are shown, in their order, with every column.
 
-// Scripts find columns by their place. One that the table lacks is left out, and one that is not listed comes last.
+// Scripts find columns by their place. A column that is not listed comes last.
 const CSV_COLUMNS = `suite track rank name macro_f1 approved_memory_failure rejected_within_margin p_value p_value_holm
   label_use core_macro_f1 scale_macro_f1 hardware_macro_f1 frontier_macro_f1 accuracy approved_above_margin
   peak_mae_mib peak_worst_under_mib failure_worst_under_mib brier usable_before_first_failure
@@ -154,7 +154,8 @@ function csvRecord(row, { suite, track, signature }) {
 function csvText(state) {
   const records = shownRows(state).map((row) => csvRecord(row, state.view));
   const given = Object.keys(csvRecord(state.view.rows[0], state.view));
-  const keys = [...new Set([...CSV_COLUMNS.filter((key) => given.includes(key)), ...given])];
+  const isKept = (key, place) => given.includes(key) || place >= CSV_COLUMNS.indexOf("macro_f1_low"); // blank or not
+  const keys = [...new Set([...CSV_COLUMNS.filter(isKept), ...given])];
   const lines = [keys, ...records.map((record) => keys.map((key) => record[key]))];
   return lines.map((cells) => `${cells.map(csvCell).join(",")}\n`).join("");
 }
