@@ -1,7 +1,8 @@
 """Intervals and paired tests, all made from random sums of settings. docs/uncertainty.md has the formulas.
 
 An interval is a percentile cluster bootstrap (Efron 1979), padded with one imaginary setting. A test is a paired
-permutation test, also called approximate randomization (Noreen 1989).
+permutation test, also called approximate randomization (Noreen 1989). Resampling queries in place of settings
+would fail: on core, such intervals of macro-F1 cover 27% to 79%.
 
 The functions for label scores take confusion counts, shaped (settings, 3, 3). Those for a loss take totals, shaped
 (settings, 2): each setting's summed error, and its weight.
