@@ -198,12 +198,10 @@ def test_a_kill_during_a_replacement_leaves_the_entry_in_sight(cli):
 @on_linux
 def test_sigterm_ends_the_audits_child_too():
     source = [
-        "import multiprocessing, os, time",
+        "import os, time",
         "def predict(task):",
-        "    if multiprocessing.parent_process():",
-        "        print(os.getpid(), flush=True)",
-        "        time.sleep(60)",
-        "    return [9000] * len(task.targets)",
+        "    print(os.getpid(), flush=True)",
+        "    time.sleep(60)",
     ]
     command = [
         *COMMAND,
@@ -217,6 +215,7 @@ def test_sigterm_ends_the_audits_child_too():
     ]
     with subprocess.Popen(command, stderr=subprocess.PIPE, env=ENVIRONMENT) as parent:
         child = int(parent.stderr.readline())
+        assert child != parent.pid
         parent.terminate()
         assert parent.wait(30) == 130
     assert not Path(f"/proc/{child}").exists()
