@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from rlvrambench.render.document import Grid, Heading, Part, Verbatim, figure, interval_text, narrow
+from rlvrambench.render.document import Grid, Heading, Part, Verbatim, figure, interval_text, narrow, shorten
 from rlvrambench.scoring.breakdown import group_names
 from rlvrambench.scoring.metrics import METRICS, Metric
 from rlvrambench.scoring.resampling import ALPHA
@@ -14,6 +14,7 @@ from rlvrambench.text import plural, squash
 EACH_SETTING = "These scores count each setting once, and not each query:"
 EACH_QUERY = "A suite on its own counts each query:"
 
+_NAME_WIDTH = 22  # what the other columns leave of 80
 _TABLES = (
     ("accuracy", "macro_f1"),
     ("approved_memory_failure", "approved_memory_failure_bound", "rejected_within_margin", "net_benefit"),
@@ -157,6 +158,9 @@ def _group_tables(score: Score, by: Sequence[str]) -> list[Part]:
 
 def _breakdown(kind: str, summaries: dict[str, Summary]) -> list[Part]:
     """A row for each, in tables that fit a terminal. A figure that none of them has is left out."""
+    names = [shorten(name, _NAME_WIDTH) for name in summaries]
+    if "," in kind or len(set(names)) < len(names):  # a wide table is better than a name that lost what tells it apart
+        names = list(summaries)
     sizes = {
         "settings": [str(summary.settings) for summary in summaries.values()],
         "queries\nright": [f"{summary.correct}/{summary.queries}" for summary in summaries.values()],
@@ -165,7 +169,7 @@ def _breakdown(kind: str, summaries: dict[str, Summary]) -> list[Part]:
     for first, metrics in zip((sizes, {}, {}), _TABLES, strict=True):
         columns = first | dict(filter(None, (_column(METRICS[name], summaries.values()) for name in metrics)))
         sides = "l" + "".join("l" if "interval" in heading else "r" for heading in columns)
-        rows = list(zip(summaries, *columns.values(), strict=True))
+        rows = list(zip(names, *columns.values(), strict=True))
         grids.append(Grid([kind, *columns], rows, sides) if columns and rows else "")
     return grids
 

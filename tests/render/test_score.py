@@ -90,6 +90,7 @@ def test_a_table_of_groups_has_the_bound_and_only_the_intervals_that_say_somethi
         (True, True),
         (False, False),
     }
+    assert max(map(len, text.splitlines())) <= 80
     assert all(f" {its.approved_memory_failure_bound:.0%} " in text for its in groups)
 
 
