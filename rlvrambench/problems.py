@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from rlvrambench.states import STATES
@@ -36,17 +36,13 @@ class Problem:
         return {"file": self.file, "line": self.line, "code": self.code, "message": self.message}
 
 
-class Log:
+class ProblemLog:
     """Counts every problem of one file, and keeps the first few of each kind."""
 
-    def __init__(self, file: str, unit: str = "line", names: Sequence[str] = ()) -> None:
-        self.file = file
-        self.unit = unit
-        self.names = names  # where each row is a file of its own, their names
+    def __init__(self, file: str, unit: str = "line") -> None:
+        self.file, self.unit = file, unit
         self.counts: Counter[str] = Counter()
         self.examples: dict[str, list[Problem]] = {}
-        self.warnings: dict[str, Problem] = {}
-        self._notices: dict[str, str] = {}
 
     def add(self, code: str, line: int | None, message: str, count: int = 1) -> None:
         """Log a message that speaks for `count` problems of one kind."""
@@ -70,70 +66,69 @@ class Log:
             if len(firsts) == EXAMPLES:
                 break
         shown = list(dict.fromkeys([*firsts.values(), *rows[:EXAMPLES]]))[:EXAMPLES]
-        for row in sorted(shown):
+        for row in sorted(shown, key=lines.__getitem__):
             self.add(code, lines[row], explain(row))
         if len(rows) > len(shown):
             self.counts[code] += len(rows) - len(shown)
 
     def warn(self, code: str, line: int | None, message: str, *, everywhere: bool = False) -> None:
-        """Keep the first warning of each kind. `everywhere` marks one that could mean a wrong result."""
-        if code in self.warnings:
-            return
-        self.warnings[code] = Problem(self.file, line, code, message)
+        """Note an oddity that stops nothing. `everywhere` marks one that could mean a wrong result."""
         if everywhere:
-            self._notices[code] = f"{printable(self.file)}: {self._place(self.warnings[code])}{message}"
-
-    def withdraw(self, code: str) -> None:
-        """Take back a warning whose doubt has been settled."""
-        self.warnings.pop(code, None)
-        self._notices.pop(code, None)
-
-    @property
-    def notices(self) -> list[str]:
-        """The warnings that every command shows, and not only `validate`."""
-        return list(self._notices.values())
+            announce(f"{printable(self.file)}: {self._placed(line, message)}")
 
     def describe(self) -> list[str]:
-        """The problems, grouped by kind, then the warnings, as indented lines."""
+        """The problems, grouped by kind, as indented lines."""
         lines = []
         for code, examples in self.examples.items():
             lines.append(f"  {code} ({self.counts[code]:,})")
-            lines += [f"    {self._place(problem)}{problem.message}" for problem in examples]
+            lines += [f"    {self._placed(problem.line, problem.message)}" for problem in examples]
             if rest := self.counts[code] - sum(problem.count for problem in examples):
                 lines.append(f"    ... and {rest:,} more")
-        return lines + [f"  warning: {self._place(note)}{note.message}" for note in self.warnings.values()]
+        return lines
 
     def place(self, line: int) -> str:
-        """Such as 'line 3', or the name of that row's file."""
-        return printable(self.names[line - 1]) if self.names else f"{self.unit} {line}"
+        """Such as 'line 3'."""
+        return f"{self.unit} {line}"
 
-    def _place(self, problem: Problem) -> str:
-        return f"{self.place(problem.line)}: " if problem.line else ""
+    def _placed(self, line: int | None, message: str) -> str:
+        return f"{self.place(line)}: {message}" if line else message
 
     def __str__(self) -> str:
         heading = f"{printable(self.file)}: {plural(self.counts.total(), 'problem')}"
         return "\n".join([heading, *self.describe()])
 
 
+class SubmissionLog(ProblemLog):
+    """A submission's warnings are kept for its report, which also counts its rows and labels."""
+
+    def __init__(self, file: str, unit: str = "line") -> None:
+        super().__init__(file, unit)
+        self.n_rows, self.labels = 0, Counter[str]()
+        self.warnings: dict[str, Problem] = {}
+        self.notices: list[str] = []  # the warnings that every command shows, and not only `validate`
+
+    def warn(self, code: str, line: int | None, message: str, *, everywhere: bool = False) -> None:
+        """Keep the first warning of each kind."""
+        if code not in self.warnings:
+            self.warnings[code] = Problem(self.file, line, code, message)
+            self.notices += [f"{printable(self.file)}: {self._placed(line, message)}"] if everywhere else []
+
+    def describe(self) -> list[str]:
+        """The problems, and then the warnings."""
+        warnings = (f"  warning: {self._placed(note.line, note.message)}" for note in self.warnings.values())
+        return [*super().describe(), *warnings]
+
+
 @dataclass(frozen=True)
 class Findings:
-    """What validation found in one submission, or in several together.
-
-    Attributes:
-        n_rows: The rows under the header.
-        label_hist: How many rows have each label.
-        issue_hist: How many problems have each code.
-        issues_sample: The first few of each code.
-        warnings: The first of each kind.
-        ready: Whether it can be scored.
-    """
+    """What validation found in one submission, or in several together."""
 
     n_rows: int
     label_hist: dict[str, int]
-    issue_hist: dict[str, int]
-    issues_sample: list[Problem]
+    issue_hist: dict[str, int]  # the problems, by code
+    issues_sample: list[Problem]  # the first few of each code
     warnings: list[Problem]
-    ready: bool
+    ready: bool  # whether it can be scored
 
     @property
     def n_issues(self) -> int:
@@ -161,39 +156,25 @@ class Findings:
         }
 
 
-@dataclass
-class SubmissionLog:
-    """A submission's problems, with the counts that a report adds to them."""
-
-    log: Log
-    n_rows: int = 0
-    labels: Counter[str] = field(default_factory=Counter)
-
-
 def _sum(parts: Sequence[SubmissionLog], strict: bool) -> Findings:
-    issues = sum((part.log.counts for part in parts), Counter[str]())
-    warnings = [warning for part in parts for warning in part.log.warnings.values()]
+    issues = sum((part.counts for part in parts), Counter[str]())
+    warnings = [warning for part in parts for warning in part.warnings.values()]
     return Findings(
         n_rows=sum(part.n_rows for part in parts),
         label_hist={state: sum(part.labels[state] for part in parts) for state in STATES},
         issue_hist=dict(issues),
-        issues_sample=[problem for part in parts for kind in part.log.examples.values() for problem in kind],
+        issues_sample=[problem for part in parts for kind in part.examples.values() for problem in kind],
         warnings=warnings,
         ready=not issues and not (strict and warnings),
     )
 
 
 class Report:
-    """The result of `validate`.
-
-    Attributes:
-        per_file: The findings of each file, by its name.
-        combined: Their sum.
-    """
+    """The result of `validate`: the findings of each file by its name, `per_file`, and their sum, `combined`."""
 
     def __init__(self, parts: Sequence[SubmissionLog], strict: bool = False) -> None:
         self.parts = list(parts)
-        self.per_file = {part.log.file: _sum([part], strict) for part in parts}
+        self.per_file = {part.file: _sum([part], strict) for part in parts}
         self.combined = _sum(parts, strict)
 
     @property
@@ -211,7 +192,7 @@ class Report:
 
     def __repr__(self) -> str:
         lines = []
-        for log in (part.log for part in self.parts):
+        for log in self.parts:
             findings = self.per_file[log.file]
             rows = f" ({plural(findings.n_rows, 'row')})" if findings.n_rows else ""
             lines += [f"{printable(log.file)}: {findings.reason}{rows}", *log.describe()]

@@ -14,7 +14,7 @@ from rlvrambench.scoring.summary import Summary
 from rlvrambench.states import FAILURE, STATES, WITHIN, Ints
 from rlvrambench.submission.submission import Predictions, Submission
 from rlvrambench.suite.columns import KEY, SOURCE
-from rlvrambench.suite.folder import ALL, open_table, read_checked, read_manifest
+from rlvrambench.suite.folder import ALL, open_folder
 from rlvrambench.suite.suite import Suite
 from rlvrambench.text import quote
 
@@ -29,16 +29,16 @@ class Rule(StrEnum):
 
 def _as_typed(suite: Suite, name: str, key: str, ids: list[str]) -> list[dict[str, str]]:
     """The rows of a table that have these ids, with every cell as a string."""
-    table = open_table(suite.folder, name, read_manifest(suite.folder), [key])
+    table = open_folder(suite.folder).table(name, [key])
     places = Ids(table.cells(key)).find(ids).tolist()
     return [{column: cells[place] for column, cells in table.columns.items()} for place in places]
 
 
 def verify(suite: Suite, track: str) -> dict[str, Any]:
     """Check what loading the suite did not: the other listed files, and each query's cases."""
-    manifest = read_manifest(suite.folder)
-    for name in manifest["files"]:
-        read_checked(suite.folder, name, manifest)
+    folder = open_folder(suite.folder)
+    for name in folder.manifest["files"]:
+        folder.read(name)
     rows = suite.query_set.rows(track)
     if "case_id" in suite.configurations:
         cases = suite.configurations["case_id"].tolist()
@@ -48,7 +48,7 @@ def verify(suite: Suite, track: str) -> dict[str, Any]:
             stated = queries[row].get("source_case_id", source), queries[row].get("target_case_id", target)
             if source == target or stated != (source, target):
                 raise SuiteError(f"query {quote(queries[row]['query_id'])} has wrong or equal cases")
-    listed = open_table(suite.folder, "configurations.csv", manifest, [KEY])
+    listed = folder.table("configurations.csv", [KEY])
     return {"status": "passed", "queries": len(rows), "configurations": len(listed.lines)}
 
 

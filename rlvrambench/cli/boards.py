@@ -134,7 +134,7 @@ def baseline_table(
         each.require_labels()
     if which[0] not in BUNDLED and not check:
         folder = _folder_for_labs_results(output, _BASELINES, suites[0].name)
-    results, skipped = baselines.rerun(progress(baselines.all_jobs(suites), "baselines"))
+    results, skipped = baselines.score_baselines(progress(baselines.all_jobs(suites), "baselines"))
     announce(*(f"left out: {reason}" for reason in skipped))
     files = baseline_files(results, folder) if folder else {}
     if folder and check:

@@ -12,7 +12,7 @@ from rlvrambench.ranking import rerun as checking
 from rlvrambench.ranking import submit as storing
 from rlvrambench.ranking.entries import CODE, METADATA, SUBMISSIONS, LabelUse
 from rlvrambench.suite.folder import ALL
-from rlvrambench.suite.loading import resolve
+from rlvrambench.suite.loading import shared_suite
 from rlvrambench.text import listing, printable
 
 
@@ -59,7 +59,7 @@ def submit(
     draft = storing.Draft(
         name=name,
         source=path,
-        suites={loaded.name: loaded for loaded in map(resolve, chosen_or_all(suite, data))},
+        suites={loaded.name: loaded for loaded in map(shared_suite, chosen_or_all(suite, data))},
         predictor=predictor,
         label_use=label_use.value if label_use else None,
         blind_on=blind_on or (),
@@ -91,7 +91,7 @@ def rerun(
     data: DataOption = None,
 ) -> None:
     """Check that entries' code gives their predictions. It runs that code with your rights."""
-    suites = {loaded.name: loaded for loaded in map(resolve, chosen_or_all(suite, data))}
+    suites = {loaded.name: loaded for loaded in map(shared_suite, chosen_or_all(suite, data))}
     results = []
     for result in checking.rerun(names or [], suites):
         show(f"{printable(result.name)}: {'FAILED: ' if result.failed else ''}{result.text}\n")

@@ -23,7 +23,7 @@ from rlvrambench.predictors.audit import LIMITS, run_audited
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.predictors.fresh import Run, run_afresh
 from rlvrambench.predictors.runner import rounded, run
-from rlvrambench.scoring.evidence import load_scope
+from rlvrambench.scoring.scope import load_scope
 from rlvrambench.suite.folder import ALL
 
 

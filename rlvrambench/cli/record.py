@@ -23,7 +23,7 @@ def record(
         Path | None, typer.Option("--config", metavar="FILE", help="The run's config, in place of Hydra's saved one.")
     ] = None,
 ) -> None:
-    """Run a training command, and record its peak GPU memory, its config and how it ended."""
+    """Record a run's peak GPU memory, config and ending."""
     from rlvrambench.lab.recording.recorder import CannotStart, record_run  # the help loads no GPU library
 
     try:

@@ -8,7 +8,6 @@ import typer
 
 from rlvrambench.cli.common import DataOption, TrackOption, chosen, chosen_or_all, note, output_folder, show
 from rlvrambench.files.reading import shown
-from rlvrambench.lab import withholding
 from rlvrambench.render.document import document
 from rlvrambench.render.suites import suites_report
 from rlvrambench.suite.folder import ALL
@@ -40,6 +39,8 @@ def withhold(
     track: TrackOption = None,
 ) -> None:
     """Copy a suite without its targets' labels, for a blind test."""
+    from rlvrambench.lab import withholding  # `suites` needs nothing of a lab's
+
     if not suite and not data:
         raise typer.BadParameter("give --data DIR or --suite NAME")
     private = load_suite(chosen(suite, data))

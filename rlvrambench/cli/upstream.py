@@ -15,9 +15,7 @@ from rlvrambench.suite.folder import suite_paths
 from rlvrambench.suite.loading import load_suite
 
 
-def command(name: str) -> Callable[..., None]:
-    """The function of one of the four."""
-
+def _command(name: str, summary: str) -> Callable[..., None]:
     def run(
         data: DataOption = None,
         suite: SuiteOption = None,
@@ -35,16 +33,23 @@ def command(name: str) -> Callable[..., None]:
             scope = loaded.query_set.track(track)
         except RlvrambenchError as error:
             raise typer.BadParameter(str(error)) from None
-        inputs = suite_paths(loaded.folder)
+        tables = suite_paths(loaded.folder)
         if name == "verify" or output is None:
             show(json.dumps(upstream.verify(loaded, scope)) + "\n")
         elif name == "evaluate" and predictions is not None:
             scores = upstream.evaluate(predictions, loaded, scope)
-            save([(output, json_text(scores))], [predictions, *inputs], quiet=True)
+            save([(output, json_text(scores))], [predictions, *tables], quiet=True)
             show(json_text(scores["per_track"]))
         elif name == "inputs":
-            save([(output, json_text(upstream.inputs(loaded, scope)))], inputs, quiet=True)
+            save([(output, json_text(upstream.inputs(loaded, scope)))], tables, quiet=True)
         else:
-            save([(output, csv_text(upstream.baseline(loaded, scope, rule)))], inputs, quiet=True)
+            save([(output, csv_text(upstream.baseline(loaded, scope, rule)))], tables, quiet=True)
 
+    run.__doc__ = summary
     return run
+
+
+inputs = _command("inputs", "Write each task as JSON.")
+baseline = _command("baseline", "Write the predictions of a --rule.")
+evaluate = _command("evaluate", "Score --predictions as JSON.")
+verify = _command("verify", "Check every file of the manifest.")

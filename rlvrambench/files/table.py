@@ -1,14 +1,14 @@
 """A table's cells as they were typed, and its columns of ids."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from unicodedata import normalize
 
 import numpy as np
 
-from rlvrambench.problems import Log
+from rlvrambench.problems import ProblemLog
 from rlvrambench.states import Ints
-from rlvrambench.text import quote
+from rlvrambench.text import listing, quote
 
 PADDING = " \t\r\n\u00a0\u200b\u202f\u3000\ufeff"
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
@@ -19,11 +19,12 @@ TAKES = "expected a CSV text file"
 class Table:
     """Cells as typed, by column, with the line that each row starts on."""
 
-    log: Log
+    log: ProblemLog
     columns: dict[str, list[str]]
     lines: list[int] = field(default_factory=list)
     separator: str = ","
     unread: set[str] = field(default_factory=set)  # cells of the rows that were reported and left out
+    joined_lines: list[tuple[int, int]] = field(default_factory=list)  # those that a quoted cell spans, first and last
 
     def cells(self, column: str) -> list[str]:
         """A column's cells, without the spaces around them."""
@@ -32,7 +33,15 @@ class Table:
     def select(self, rows: list[int]) -> "Table":
         """A table of only these rows, which logs to the same place."""
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
-        return Table(self.log, columns, [self.lines[row] for row in rows], self.separator, self.unread)
+        return replace(self, columns=columns, lines=[self.lines[row] for row in rows])
+
+    def warn_of_joined_lines(self) -> None:
+        """A stray quote makes one cell of several rows. Only a reader that knows which rows there are can tell."""
+        if self.joined_lines:
+            where = listing(f"{first} to {last}" for first, last in self.joined_lines)
+            why = f"a quoted cell spans lines {where}, so they were read as its text"
+            fix = 'If they are rows, remove the stray quote or write it as """"'
+            self.log.warn("quoted_rows", self.joined_lines[0][0], f"{why}. {fix}", everywhere=True)
 
 
 def trim(cell: str) -> str:

@@ -23,8 +23,8 @@ from rlvrambench.lab.verl.unmodelled import plain_value
 from rlvrambench.problems import announce
 from rlvrambench.states import Ints
 from rlvrambench.suite.columns import CONFIG_KINDS, KEY, MEASURED_PEAK, OUTCOMES, VARIANT, VERL_KEYS, typed_frame
-from rlvrambench.suite.folder import ALL, LABELS_WITHHELD, open_table, read_manifest, write_suite
-from rlvrambench.suite.loading import manifest_of
+from rlvrambench.suite.folder import ALL, LABELS_WITHHELD, open_folder, read_manifest, write_suite
+from rlvrambench.suite.loading import build_manifest
 from rlvrambench.suite.models import COLUMNS as SHAPE_COLUMNS
 from rlvrambench.suite.models import LONGEST, by_name
 from rlvrambench.suite.suite import Suite
@@ -79,7 +79,7 @@ def withhold(suite: Suite, track: str, output: Path) -> int:
     check_ours(output.iterdir() if output.is_dir() else [output], lambda _: is_copy, "withhold")
     tables = _tables(suite, chosen)
     texts = {name: spreadsheet_text(table) for name, table in tables.items()}
-    manifest, public = manifest_of(texts, _NOTES), pd.merge(*bundled_tables())
+    manifest, public = build_manifest(output, _NOTES, texts), pd.merge(*bundled_tables())
     if not (output / "README.md").exists():  # once written, it is the owner's to edit
         has_public_runs = tables["configurations.csv"][KEY].isin(public[KEY]).any()
         texts["README.md"] = _README + (_CREDIT + read_text(DATA / "LICENSE") if has_public_runs else "")
@@ -126,13 +126,12 @@ def _tables(suite: Suite, chosen: _Selection) -> dict[str, pd.DataFrame]:
     ids = suite.configurations[KEY].to_numpy()
     hidden = hidden_from_targets(suite.configurations.columns, suite.outcomes.columns)
     used = np.union1d(chosen.targets, chosen.sources)
-    extra_sources = [(task, ids[row]) for task in chosen.tasks for row in suite.extra_sources.get(task, ())]
     configurations, shapes = _shared(suite.configurations.iloc[used].drop(columns=hidden), suite)
     return {
         "queries.csv": suite.queries.iloc[chosen.queries],
         "configurations.csv": configurations,
         "outcomes.csv": _outcomes_of(suite, ids[chosen.sources].tolist()),
-        "sources.csv": pd.DataFrame(extra_sources, columns=["task_id", KEY]),
+        "sources.csv": suite.sources[suite.sources["task_id"].isin(chosen.tasks)].sort_values(["task_id", KEY]),
         "architectures.csv": pd.DataFrame(shapes, columns=["model_id", *SHAPE_COLUMNS, LONGEST]),
     }
 
@@ -175,6 +174,6 @@ def _shared_keys(cell: object) -> str:
 
 def _outcomes_of(suite: Suite, sources: list[str]) -> pd.DataFrame:
     """They are typed anew from their own cells. Else a target's blank cell would show, in a column of 3.0 for 3."""
-    table = open_table(suite.folder, "outcomes.csv", read_manifest(suite.folder), [KEY], OUTCOMES)
+    table = open_folder(suite.folder).table("outcomes.csv", [KEY], OUTCOMES)
     rows = Ids(table.cells(KEY)).find(sources).tolist()
     return typed_frame(table.select(rows), OUTCOMES).drop(columns=list(HINTS), errors="ignore")

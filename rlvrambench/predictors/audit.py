@@ -20,7 +20,7 @@ from rlvrambench.problems import EXAMPLES
 from rlvrambench.states import STATES
 from rlvrambench.suite.columns import KEY, OBSERVED, PREDICTED, PREDICTED_PEAK, PROBABILITIES, QUERY_ID, SOURCE
 from rlvrambench.suite.folder import BUNDLED
-from rlvrambench.suite.loading import resolve
+from rlvrambench.suite.loading import shared_suite
 from rlvrambench.suite.suite import Suite
 from rlvrambench.suite.tasks import Task
 from rlvrambench.text import printable, squash
@@ -76,7 +76,7 @@ def _suite_copied_in(path: Path, suites: Mapping[str, Suite]) -> str | None:
         for cell in cells:
             labels_beside.setdefault(cell, set()).update(labels & cells)
     shares = {}  # suites have runs in common, so it is a copy of the one that it has most of
-    for suite in [*suites.values(), *map(resolve, BUNDLED)] if labels_beside else []:
+    for suite in [*suites.values(), *map(shared_suite, BUNDLED)] if labels_beside else []:
         runs = zip(map(squash, suite.outcomes[KEY]), map(squash, suite.outcomes[OBSERVED]), strict=True)
         is_true = [label in labels_beside[id_] for id_, label in runs if labels_beside.get(id_)]
         if is_true and all(is_true) and len(is_true) >= min(_ROWS_OF_A_COPY, len(suite.outcomes)):

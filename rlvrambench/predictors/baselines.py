@@ -10,9 +10,9 @@ from rlvrambench.errors import SuiteError
 from rlvrambench.files.reading import BASELINES
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.predictors.runner import rounded, run
-from rlvrambench.scoring.block import Block
-from rlvrambench.scoring.evidence import Scope
+from rlvrambench.scoring.scope import Scope
 from rlvrambench.scoring.score import Score
+from rlvrambench.scoring.summary import Summary
 from rlvrambench.submission.reading import load_submission
 from rlvrambench.submission.submission import Predictions
 from rlvrambench.suite.suite import Suite
@@ -20,7 +20,7 @@ from rlvrambench.suite.tasks import Task
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class BaselineResult:
     """One baseline's predictions for one suite, and their score."""
 
     suite: Suite
@@ -29,7 +29,7 @@ class Result:
     score: Score
 
     @property
-    def block(self) -> Block:
+    def summary(self) -> Summary:
         """The figures of the whole suite."""
         return self.score.per_suite[self.suite.name]
 
@@ -54,7 +54,7 @@ def all_jobs(suites: Iterable[Suite]) -> list[tuple[Suite, str]]:
     return [(suite, name) for suite in suites for name in BUILT_INS]
 
 
-def rerun(jobs: Iterable[tuple[Suite, str]]) -> tuple[list[Result], list[str]]:
+def score_baselines(jobs: Iterable[tuple[Suite, str]]) -> tuple[list[BaselineResult], list[str]]:
     """The results, and why any baseline was left out: a lab's suite may lack a column that it needs."""
     results, skipped = [], []
     for suite, name in jobs:
@@ -65,5 +65,5 @@ def rerun(jobs: Iterable[tuple[Suite, str]]) -> tuple[list[Result], list[str]]:
             continue
         submissions = {suite.name: load_submission(predictions, suite.query_set)}
         score = Score(name, Scope({suite.name: suite}), submissions, resamples=0, seed=0)
-        results.append(Result(suite, name, predictions, score))
+        results.append(BaselineResult(suite, name, predictions, score))
     return results, skipped

@@ -10,13 +10,13 @@ import pandas as pd
 from rlvrambench.errors import PredictorError, SuiteError
 from rlvrambench.files.values import is_blank
 from rlvrambench.predictors.alignment import Reply, is_answer_column, query_ids
+from rlvrambench.predictors.builtin.quantities import Quantities
 from rlvrambench.predictors.builtin.registry import BUILT_INS
-from rlvrambench.predictors.builtin.terms import Terms
 from rlvrambench.predictors.loading import loaded, user_errors
 from rlvrambench.problems import announce
-from rlvrambench.scoring.evidence import load_scope
-from rlvrambench.states import STATES, decode, state_of_peak
-from rlvrambench.submission.answers import explain_odd_peak, odd_peaks, wrong_unit
+from rlvrambench.scoring.scope import load_scope
+from rlvrambench.states import STATES, decode, encode, state_of_peak
+from rlvrambench.submission.answers import explain_odd_peak, odd_peaks, wrong_order, wrong_unit
 from rlvrambench.submission.reading import ANSWER_COLUMNS, check, from_polars, type_name
 from rlvrambench.suite.columns import LIMITING_STAGE, PREDICTED, PREDICTED_PEAK, PROBABILITIES, QUERY_ID
 from rlvrambench.suite.queries import Queries
@@ -97,6 +97,10 @@ def run(predictor: Any, tasks: Iterable[Task]) -> pd.DataFrame:
         if runner.derived_labels:
             raise PredictorError(f"{name} returned no labels, and {why}")
         announce(f"{name}: {why}")
+    if set(PROBABILITIES) <= set(submission) and not is_built_in:
+        labels, probabilities = encode(submission[PREDICTED].tolist()), submission[list(PROBABILITIES)].to_numpy()
+        if why := wrong_order(labels, probabilities):
+            announce(f"{name}: {why}")
     return submission
 
 
@@ -189,15 +193,15 @@ def _checked(table: pd.DataFrame, row_ids: list[Any], targets: pd.DataFrame, whe
     if has_only_peaks:  # labels follow from the peaks only once those are checked, so any label stands in until then
         given = given.assign(**{PREDICTED: STATES[0]})
     queries = Queries("this task", targets[QUERY_ID].tolist(), ["targets"] * len(targets))
-    submission, findings = check(given, queries, None, name=where)
+    submission, log = check(given, queries, None, name=where)
     if submission is None:
-        raise PredictorError(f"malformed answer from {findings.log}")
+        raise PredictorError(f"malformed answer from {log}")
 
     answer = submission.to_frame()
     if has_only_peaks:
         if submission.peaks is None:
             raise PredictorError(f"{where} returned no labels, and an empty {PREDICTED_PEAK}")
-        terms = Terms(targets)
+        terms = Quantities(targets)
         answer[PREDICTED] = decode(state_of_peak(submission.peaks, limit=terms.M, capacity=terms.C))
     if all(map(is_answer_column, table.columns)):
         return answer

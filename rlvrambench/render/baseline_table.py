@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from rlvrambench.files.writing import csv_text, spreadsheet_text
-from rlvrambench.predictors.baselines import Result
+from rlvrambench.predictors.baselines import BaselineResult
 from rlvrambench.predictors.builtin.registry import BUILT_INS
 from rlvrambench.render.document import Grid, Heading, Part, document
 
@@ -20,14 +20,14 @@ _COUNTS = (
 _COSTS = ("approved_above_margin", "rejected_within_margin")
 
 
-def _by_suite(results: list[Result]) -> dict[str, list[Result]]:
-    suites: dict[str, list[Result]] = {}
+def _by_suite(results: list[BaselineResult]) -> dict[str, list[BaselineResult]]:
+    suites: dict[str, list[BaselineResult]] = {}
     for result in results:
         suites.setdefault(result.suite.name, []).append(result)
     return suites
 
 
-def _grid(results: list[Result]) -> Grid:
+def _grid(results: list[BaselineResult]) -> Grid:
     rows = [
         [
             result.name,
@@ -39,7 +39,7 @@ def _grid(results: list[Result]) -> Grid:
             *(f"{track.accuracy:.3f}" for track in result.score.per_track.values()),
             BUILT_INS[result.name].label_use(result.suite),
         ]
-        for result, summary in ((result, result.block) for result in results)
+        for result, summary in ((result, result.summary) for result in results)
     ]
     tracks = list(results[0].score.per_track)
     costs = ["failures approved (settings)", "above-margin approved", "usable rejected"]
@@ -47,7 +47,7 @@ def _grid(results: list[Result]) -> Grid:
     return Grid(headers, rows, "l" + "r" * (len(headers) - 2) + "l")
 
 
-def baseline_report(results: list[Result]) -> list[Part]:
+def baseline_report(results: list[BaselineResult]) -> list[Part]:
     """What fits a terminal: the main columns of each suite's table."""
     parts: list[Part] = []
     for name, group in _by_suite(results).items():
@@ -56,13 +56,13 @@ def baseline_report(results: list[Result]) -> list[Part]:
     return parts
 
 
-def baseline_files(results: list[Result], folder: Path) -> dict[Path, str]:
+def baseline_files(results: list[BaselineResult], folder: Path) -> dict[Path, str]:
     """Each baseline's predictions, and the table as CSV and as Markdown."""
     records = [
         {
             "suite": result.suite.name,
             "name": result.name,
-            **{name: getattr(result.block, name) for name in (*_COUNTS, *_COSTS)},
+            **{name: getattr(result.summary, name) for name in (*_COUNTS, *_COSTS)},
             "label_use": BUILT_INS[result.name].label_use(result.suite),
             **{f"accuracy_{track}": summary.accuracy for track, summary in result.score.per_track.items()},
         }

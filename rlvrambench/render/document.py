@@ -4,24 +4,19 @@ import html
 import re
 import textwrap
 import urllib.parse
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import pandas as pd
 from tabulate import tabulate
 
-from rlvrambench.files.values import Kind
 from rlvrambench.scoring.metrics import METRICS
 from rlvrambench.scoring.resampling import Interval
 from rlvrambench.scoring.summary import Summary
-from rlvrambench.suite.columns import CAPACITY, CONFIG_COLUMNS, KEY
 from rlvrambench.text import printable
 
 WIDTH = 80  # of a terminal
 _MOST_DECIMALS = 5
 
-_DEVICE_CLUTTER = re.compile(r"^(NVIDIA|AMD Instinct) |-SXM\d| \(.*\)$")  # its maker, its socket, and remarks
 _ADDRESS_MARKS = ":/?#@!$&'()*+,;=%~"  # any other could end the link or its cell
 
 # An underscore inside a word is no markup, and escaping it would only clutter names.
@@ -163,21 +158,3 @@ def shorten(text: str, width: int) -> str:
     """Printable text, cut to a width."""
     text = printable(text)
     return text if len(text) <= width else text[: width - 3] + "..."
-
-
-def describe_configuration(configuration: Mapping[str, Any]) -> str:
-    """A run in a few words, such as 'Qwen2.5-3B, A100-40GB, 2 GPUs, vLLM share 0.7, batch 8'."""
-    known = {name: value for name, value in configuration.items() if pd.notna(value)}
-    model = str(known.get("model_id", known[KEY])).rpartition("/")[2]
-    name = model.removesuffix("-Instruct").removesuffix("-instruct")
-    device = _DEVICE_CLUTTER.sub("", str(known.get("accelerator", "")))
-    if not device and CAPACITY in known:
-        device = f"{known[CAPACITY]:,.0f} MiB a GPU"
-    phrases = [(0, device)] if device else []
-    for column in CONFIG_COLUMNS:
-        value = known.get(column.name)
-        is_default_switch = column.kind is Kind.SWITCH and value == column.default
-        if column.phrase and value is not None and not is_default_switch:
-            place, form = column.phrase
-            phrases.append((place, form.format(value)))
-    return ", ".join([name, *(words for _, words in sorted(phrases))])

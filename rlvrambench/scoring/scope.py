@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rlvrambench.scoring.sample import Sample, Subset, pool
 from rlvrambench.submission.submission import Submission
 from rlvrambench.suite.folder import ALL, BUNDLED, check_no_track_of_all, is_all
-from rlvrambench.suite.loading import resolve
+from rlvrambench.suite.loading import shared_suite
 from rlvrambench.suite.suite import Suite, SuiteLike
 from rlvrambench.version import __version__
 
@@ -83,7 +83,7 @@ class Scope:
 def load_scope(suite: SuiteLike, track: str | None = None) -> Scope:
     """The scope of a suite's name, a folder, a `Suite` or 'all', and of a track as the user typed it."""
     if not is_all(suite):
-        loaded = resolve(suite)
+        loaded = shared_suite(suite)
         return Scope({loaded.name: loaded}, loaded.query_set.track(track))
     check_no_track_of_all(track)
-    return Scope({name: resolve(name) for name in BUNDLED})
+    return Scope({name: shared_suite(name) for name in BUNDLED})

@@ -12,11 +12,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rlvrambench.errors import SubmissionError
-from rlvrambench.files.csv_reader import read_wanted
+from rlvrambench.files.csv_reader import read_table
 from rlvrambench.files.header import Wanted, place_columns
 from rlvrambench.files.reading import STDIO, Unreadable, is_folder, read_bytes
 from rlvrambench.files.table import TAKES, Table, check_unique, trim
-from rlvrambench.problems import EXAMPLES, Log, Report, SubmissionLog
+from rlvrambench.problems import EXAMPLES, ProblemLog, Report, SubmissionLog
 from rlvrambench.states import STATES, Bools, Ints
 from rlvrambench.submission.answers import (
     Numbers,
@@ -39,25 +39,8 @@ ANSWER_COLUMNS = (QUERY_ID, PREDICTED, PREDICTED_PEAK, *PROBABILITIES)
 _WANTED = Wanted(
     required=(QUERY_ID, PREDICTED),
     optional=(PREDICTED_PEAK, *PROBABILITIES),
-    extra=True,
     stand_ins={PREDICTED: PREDICTED_PEAK},
 )
-
-
-class _PredictionsLog(Log):
-    """Keeps back the doubt that a quote swallowed some rows, which is worth a warning only if a row is absent."""
-
-    doubt: tuple[int | None, str] | None = None
-
-    def warn(self, code: str, line: int | None, message: str, *, everywhere: bool = False) -> None:
-        if code == "quoted_rows":
-            self.doubt = line, message
-        else:
-            super().warn(code, line, message, everywhere=everywhere)
-
-    def note_absent_rows(self) -> None:
-        if self.doubt:
-            super().warn("quoted_rows", *self.doubt, everywhere=True)
 
 
 def load_submission(source: Predictions, queries: Queries, track: str | None = ALL) -> Submission:
@@ -99,9 +82,9 @@ def by_suite(given: object, suites: Collection[str]) -> dict[str, Predictions] |
 
 def unreadable(name: str, why: str) -> SubmissionLog:
     """The report on a path or a name that leads to no predictions."""
-    log = Log(name)
+    log = SubmissionLog(name)
     log.add("unreadable", None, why)
-    return SubmissionLog(log)
+    return log
 
 
 def holds_none_of(suites: Iterable[str]) -> str:
@@ -113,12 +96,11 @@ def check(
     source: Predictions, queries: Queries, track: str | None, name: str = ""
 ) -> tuple[Submission | None, SubmissionLog]:
     """Read predictions for `track` or, with None, for every track of which they hold any row."""
-    log = _PredictionsLog(name or name_of(source), "line" if isinstance(source, str | os.PathLike) else "row")
-    report_part = SubmissionLog(log)
+    log = SubmissionLog(name or name_of(source), "line" if isinstance(source, str | os.PathLike) else "row")
     table, numbers = _open(source, log)
     if table is None:
-        return None, report_part
-    report_part.n_rows = len(table.lines) + log.counts["wide_row"] + log.counts["unclosed_quote"]
+        return None, log
+    log.n_rows = len(table.lines) + log.counts["wide_row"] + log.counts["unclosed_quote"]
     places = queries.index.find(table.columns[QUERY_ID])
     wanted = _wanted_queries(queries, track, places)
     if not _is_another_suite(table, places, queries):
@@ -129,13 +111,13 @@ def check(
             numbers = {name: values[keep] for name, values in numbers.items()}
         _check_ids(table, places, queries, wanted)
     if log.counts["missing_id"] or (track is None and not wanted.all()):
-        log.note_absent_rows()
+        table.warn_of_joined_lines()
     given = check_labels(table) if PREDICTED in table.columns else None
     peaks, probabilities = check_peaks(table, numbers), check_probabilities(table, numbers)
     states = labels_from_peaks(table, peaks, places, queries) if given is None else given
-    report_part.labels = Counter({state: int((states == code).sum()) for code, state in enumerate(STATES)})
+    log.labels = Counter({state: int((states == code).sum()) for code, state in enumerate(STATES)})
     if log.counts:
-        return None, report_part
+        return None, log
     if probabilities is not None and (why := wrong_order(states, probabilities)):
         log.warn("probability_order", None, why, everywhere=True)
 
@@ -158,14 +140,14 @@ def check(
         others=others,
         notices=log.notices,
     )
-    return submission, report_part
+    return submission, log
 
 
-def _open(source: Predictions, log: Log) -> tuple[Table | None, Numbers]:
+def _open(source: Predictions, log: ProblemLog) -> tuple[Table | None, Numbers]:
     """The cells as text and, of a DataFrame, the columns that are all numbers. Those have blank cells in the table."""
     if isinstance(source, str | os.PathLike):
         try:
-            return read_wanted(read_bytes(source, LIMIT_MIB), log, _WANTED), {}
+            return read_table(read_bytes(source, LIMIT_MIB), log, _WANTED), {}
         except Unreadable as error:
             log.add(error.code, None, error.why + ("" if error.code == "too_large" else f"; {TAKES}"))
             return None, {}

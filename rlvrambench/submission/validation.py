@@ -51,7 +51,7 @@ def check_all(
         if which not in loaded:
             loaded[which] = _queries_of(which, track)
         checked += _check_one(given, name_of(given) + (f" {number}" if numbered else ""), loaded[which], track)
-    by_name = {log.log.file: (valid, log) for valid, log in checked}  # a file may have been named twice
+    by_name = {log.file: (valid, log) for valid, log in checked}  # a file may have been named twice
     return [valid for valid, _ in by_name.values() if valid], Report([log for _, log in by_name.values()], strict)
 
 

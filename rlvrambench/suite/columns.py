@@ -34,44 +34,30 @@ LORA, FULL = "LoRA", "full"  # the values of `adaptation`
 
 @dataclass(frozen=True)
 class ConfigColumn:
-    """One column of configurations.csv.
-
-    Attributes:
-        name: The column's name.
-        kind: What it holds; None is text.
-        default: What a blank or absent cell means: a value, or None if nothing can be assumed.
-        separates_settings: Whether targets that differ in it are different settings.
-        likeness: Its place in the choice of a target's most similar source, from 1; 0 takes no part.
-        phrase: Its place in a report's description of a run, and its words, with {} for the value.
-            A switch is worded only when it is not its default.
-    """
+    """One column of configurations.csv."""
 
     name: str
-    kind: Kind | None
-    default: float | bool | None = None
-    separates_settings: bool = False
-    likeness: int = 0
-    phrase: tuple[int, str] | None = None
+    kind: Kind | None  # None is text
+    default: float | bool | None = None  # what a blank or absent cell means, if anything can be assumed
+    separates_settings: bool = False  # whether targets that differ in it are different settings
 
 
 # These, in this order, are part of every fingerprint, so none can be added.
 _IDENTIFYING = (
     ConfigColumn("model_family", None, separates_settings=True),
     ConfigColumn("model_id", None, separates_settings=True),
-    ConfigColumn("workload_id", None, likeness=1),
+    ConfigColumn("workload_id", None),
     ConfigColumn("algorithm", None, separates_settings=True),
     ConfigColumn("adaptation", None, separates_settings=True),
-    ConfigColumn("gpu_count", Kind.SIZE, separates_settings=True, likeness=5, phrase=(1, "{:g} GPUs")),
+    ConfigColumn("gpu_count", Kind.SIZE, separates_settings=True),
     ConfigColumn("rollout_tp_size", Kind.SIZE, default=1),
-    ConfigColumn("actor_micro_batch", Kind.SIZE, separates_settings=True, likeness=6, phrase=(3, "batch {:g}")),
+    ConfigColumn("actor_micro_batch", Kind.SIZE, separates_settings=True),
     ConfigColumn("rollout_logprob_micro_batch", Kind.SIZE),
     ConfigColumn("ref_logprob_micro_batch", Kind.SIZE),
-    ConfigColumn(
-        "vllm_gpu_memory_utilization", Kind.SHARE, separates_settings=True, likeness=4, phrase=(2, "vLLM share {:g}")
-    ),
-    ConfigColumn("parameter_offload", Kind.SWITCH, False, separates_settings=True, likeness=2, phrase=(4, "offload")),
+    ConfigColumn("vllm_gpu_memory_utilization", Kind.SHARE, separates_settings=True),
+    ConfigColumn("parameter_offload", Kind.SWITCH, False, separates_settings=True),
     ConfigColumn("optimizer_offload", Kind.SWITCH, False, separates_settings=True),
-    ConfigColumn("free_cache_engine", Kind.SWITCH, True, separates_settings=True, likeness=3, phrase=(5, "cache kept")),
+    ConfigColumn("free_cache_engine", Kind.SWITCH, True, separates_settings=True),
     ConfigColumn("max_prompt_length", Kind.SIZE),
     ConfigColumn("max_response_length", Kind.SIZE),
     ConfigColumn("max_model_len", Kind.SIZE),
@@ -101,7 +87,6 @@ IDENTIFYING = tuple(column.name for column in _IDENTIFYING)
 FURTHER = tuple(column.name for column in _FURTHER)
 CONFIG_KINDS: Schema = {column.name: column.kind for column in CONFIG_COLUMNS}
 DEFAULTS = {column.name: column.default for column in CONFIG_COLUMNS if column.default is not None}
-LIKENESS = tuple(column.name for column in sorted(CONFIG_COLUMNS, key=lambda c: c.likeness) if column.likeness)
 
 NEEDED_BY_MOST = (  # of the predictors
     "model_id",

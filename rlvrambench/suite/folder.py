@@ -3,16 +3,18 @@
 import hashlib
 import os
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rlvrambench.errors import RlvrambenchError, SuiteError
 from rlvrambench.files.csv_reader import read_table
 from rlvrambench.files.folders import write_folder
+from rlvrambench.files.header import Wanted
 from rlvrambench.files.reading import DATA, PathLike, read_bytes, read_json_object, shown
 from rlvrambench.files.table import Table
-from rlvrambench.files.writing import write_files
-from rlvrambench.problems import Log, announce
+from rlvrambench.files.writing import file_bytes, write_files
+from rlvrambench.problems import ProblemLog
 from rlvrambench.text import quote, unknown
 from rlvrambench.version import FORMAT_VERSION
 
@@ -70,16 +72,11 @@ def write_suite(folder: Path, manifest: str, files: Mapping[str, str]) -> None:
         write_folder(folder, contents)
 
 
-def unchecked() -> dict[str, Any]:
-    """A manifest that lists no file, and so lets any be read."""
-    return {"files": {}}
-
-
 def read_manifest(folder: Path) -> dict[str, Any]:
     """The manifest, or one that lists nothing if the folder has none."""
     path = folder / MANIFEST
     if not path.exists():
-        return unchecked()
+        return {"files": {}}
     try:
         manifest = read_json_object(path)
     except RlvrambenchError as error:
@@ -98,45 +95,56 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def read_checked(folder: Path, name: str, manifest: dict[str, Any]) -> bytes:
-    """A file's bytes, which must have the hash that the manifest lists for it, if any."""
-    try:
-        data = read_bytes(folder / name, TABLE_LIMIT_MIB)
-    except RlvrambenchError as error:
-        raise SuiteError(str(error)) from None
-    listed = manifest["files"].get(name, {}).get("sha256", "").lower()
-    # Git on Windows may have turned LF into CRLF, which changes no measurement.
-    if listed and listed != _sha256(data) and listed != _sha256(data.replace(b"\r\n", b"\n")):
-        raise SuiteError(
-            f"{shown(folder / name)} has changed: its SHA-256 hash is not the one in {MANIFEST}. Restore it or, "
-            f"if the change is yours, run: rlvrambench suites --write-manifest --data {shown(folder)}"
-        )
-    return data
-
-
-def describe_file(data: bytes) -> dict[str, Any]:
-    """A file's entry in a manifest."""
-    return {"size_bytes": len(data), "sha256": _sha256(data)}
-
-
-def _sha256(data: bytes) -> str:
+def sha256(data: bytes) -> str:
+    """A file's hash, as a manifest lists it."""
     return hashlib.sha256(data).hexdigest()
 
 
-def open_table(
-    folder: Path, name: str, manifest: dict[str, Any], required: Sequence[str], optional: Collection[str] = ()
-) -> Table:
-    """The table `name`, with all of its columns. Raises SuiteError unless every row can be read."""
-    log = Log(str(folder / name))
-    table = read_table(read_checked(folder, name, manifest), log, required, optional, extra=True)
-    log.warnings.clear()  # most are about what upstream would refuse in a submission
-    announce(*log.notices)
-    if table is None or log.counts:
-        raise SuiteError(str(log))
-    return table
+@dataclass(frozen=True)
+class SuiteFolder:
+    """A suite's files. Each that the manifest lists is checked against it as it is read."""
+
+    path: Path
+    manifest: Mapping[str, Any] = field(default_factory=lambda: {"files": {}})
+    unwritten: Mapping[str, str | bytes] | None = None  # the files, by name, if they are not on the disk yet
+
+    def has(self, name: str) -> bool:
+        """Whether a file is there, or is listed."""
+        is_there = (self.path / name).exists() if self.unwritten is None else name in self.unwritten
+        return is_there or name in self.manifest["files"]
+
+    def read(self, name: str) -> bytes:
+        """A file's bytes."""
+        try:
+            data = file_bytes(self.unwritten[name]) if self.unwritten else read_bytes(self.path / name, TABLE_LIMIT_MIB)
+        except RlvrambenchError as error:
+            raise SuiteError(str(error)) from None
+        listed = self.manifest["files"].get(name, {}).get("sha256", "").lower()
+        # Git on Windows may have turned LF into CRLF, which changes no measurement.
+        if listed and listed != sha256(data) and listed != sha256(data.replace(b"\r\n", b"\n")):
+            raise SuiteError(
+                f"{shown(self.path / name)} has changed: its SHA-256 hash is not the one in {MANIFEST}. Restore it or, "
+                f"if the change is yours, run: rlvrambench suites --write-manifest --data {shown(self.path)}"
+            )
+        return data
+
+    def table(self, name: str, required: Sequence[str], optional: Collection[str] = ()) -> Table:
+        """A table, with all of its columns. Raises SuiteError unless every row can be read."""
+        log = ProblemLog(str(self.path / name))
+        table = read_table(self.read(name), log, Wanted(required, optional))
+        if table is None or log.counts:
+            raise SuiteError(str(log))
+        table.warn_of_joined_lines()
+        return table
 
 
-def raise_problems(*tables: Table) -> None:
+def open_folder(suite: PathLike) -> SuiteFolder:
+    """The files of a bundled suite's name, or of a path."""
+    path = locate(suite)
+    return SuiteFolder(path, read_manifest(path))
+
+
+def raise_problems(*tables: Table | None) -> None:
     """Raise one SuiteError for all that has been logged on these tables, if anything has."""
-    if faulty := [str(table.log) for table in tables if table.log.counts]:
+    if faulty := [str(table.log) for table in tables if table and table.log.counts]:
         raise SuiteError("\n".join(faulty))

@@ -15,7 +15,7 @@ from rlvrambench.files.reading import DATA, PathLike, read_json_object, shown
 from rlvrambench.files.table import check_key
 from rlvrambench.files.values import Kind, require_filled
 from rlvrambench.suite.columns import Schema, typed_frame
-from rlvrambench.suite.folder import open_table, raise_problems, unchecked
+from rlvrambench.suite.folder import SuiteFolder, raise_problems
 from rlvrambench.text import did_you_mean, listing, printable, quote
 
 LORA_RANK = 64
@@ -72,10 +72,10 @@ def complete(given: Mapping[str, Any], model_type: str = "") -> Shape:
     }
 
 
-def _read_rows(folder: Path, name: str, manifest: dict[str, Any]) -> list[dict[str, Any]]:
+def _read_rows(folder: SuiteFolder, name: str) -> list[dict[str, Any]]:
     """The filled cells of each row of a table of models."""
     schema = {**COLUMNS, LONGEST: Kind.SIZE}
-    table = open_table(folder, name, manifest, ("model_id", *SHAPES), schema)
+    table = folder.table(name, ("model_id", *SHAPES), schema)
     check_key(table, "model_id")
     for column in SHAPES:
         require_filled(table, column)
@@ -84,23 +84,23 @@ def _read_rows(folder: Path, name: str, manifest: dict[str, Any]) -> list[dict[s
     return [{str(column): value for column, value in row.items() if pd.notna(value)} for row in rows]
 
 
-def load_architectures(folder: Path, manifest: dict[str, Any]) -> dict[str, Shape]:
+def load_architectures(folder: SuiteFolder) -> dict[str, Shape]:
     """A folder's architectures.csv, by model id: COLUMNS, and LONGEST where it is given."""
-    rows = _read_rows(folder, "architectures.csv", manifest)
+    rows = _read_rows(folder, "architectures.csv")
     return {row["model_id"]: complete(row) | {LONGEST: row.get(LONGEST)} for row in rows}
 
 
 @cache
 def measured_models() -> dict[str, Shape]:
     """The architectures of the models that the bundled suites ran, by model id."""
-    return load_architectures(DATA, unchecked())
+    return load_architectures(SuiteFolder(DATA))
 
 
 @cache
 def bundled_models() -> dict[str, Shape]:
     """Every architecture that comes with the package, under each of its ids: COLUMNS, LONGEST and its family."""
     models = {}
-    for row in _read_rows(DATA, "models.csv", unchecked()):
+    for row in _read_rows(SuiteFolder(DATA), "models.csv"):
         shape = complete(row | {"fused_projections": row["model_type"] == "phi3"}, row["model_type"])
         for model_id in (row["model_id"], *row["also"].split()):
             models[model_id] = (

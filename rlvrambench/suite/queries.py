@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +22,7 @@ from rlvrambench.suite.columns import (
     kinds_in,
     typed_frame,
 )
-from rlvrambench.suite.folder import ALL, locate, open_table, raise_problems, read_manifest
+from rlvrambench.suite.folder import ALL, SuiteFolder, open_folder, raise_problems
 from rlvrambench.text import printable, quote, squash, unknown
 
 
@@ -61,18 +60,23 @@ def group_rows(values: Sequence[str]) -> dict[str, Ints]:
     return dict(zip(names, np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=False))
 
 
-def open_queries(folder: Path, manifest: dict[str, Any]) -> tuple[Table, Ints, Queries]:
-    """queries.csv as typed, the order that sorts it by id, and its queries in that order."""
-    table = open_table(folder, "queries.csv", manifest, (QUERY_ID, "task_id", "track", TARGET), [SOURCE])
+def read_queries(folder: SuiteFolder) -> Table:
+    """queries.csv, checked by itself and sorted by id."""
+    table = folder.table("queries.csv", (QUERY_ID, "task_id", "track", TARGET), [SOURCE])
     ids, tasks = check_key(table, QUERY_ID), check_filled(table, "task_id")
     tracks = table.columns["track"] = _one_spelling(check_filled(table, "track"))
     _check_tracks(table, tasks, tracks)
     if not ids:
         table.log.add("empty_file", None, "there are no queries")
     raise_problems(table)
-    order = sorted(range(len(ids)), key=ids.__getitem__)
-    queries = Queries(folder.resolve().name, [ids[row] for row in order], [tracks[row] for row in order], folder)
-    return table, np.array(order), queries
+    return table.select(sorted(range(len(ids)), key=ids.__getitem__))
+
+
+def read_configurations(folder: SuiteFolder) -> tuple[Table, pd.DataFrame]:
+    """configurations.csv as typed, and with its columns' types."""
+    table = folder.table("configurations.csv", [KEY], CONFIG_KINDS)
+    check_key(table, KEY)
+    return table, typed_frame(table, kinds_in(table))
 
 
 def _one_spelling(tracks: list[str]) -> list[str]:
@@ -95,8 +99,9 @@ def _check_tracks(table: Table, tasks: list[str], tracks: list[str]) -> None:
 
 def load_queries(suite: PathLike) -> Queries:
     """The queries of a bundled suite's name or of a folder, without reading any label."""
-    folder = locate(suite)
-    return open_queries(folder, read_manifest(folder))[2]
+    folder = open_folder(suite)
+    table = read_queries(folder)
+    return Queries(folder.path.resolve().name, table.cells(QUERY_ID), table.columns["track"], folder.path)
 
 
 def thresholds(configurations: pd.DataFrame) -> tuple[Floats, Floats]:
@@ -108,12 +113,10 @@ def thresholds(configurations: pd.DataFrame) -> tuple[Floats, Floats]:
 
 def load_thresholds(folder: Path) -> tuple[Floats, Floats]:
     """Each query's margin limit and capacity, without reading a label. Raises SuiteError if one is not given."""
-    manifest = read_manifest(folder)
-    queries, order, _ = open_queries(folder, manifest)
-    table = open_table(folder, "configurations.csv", manifest, [KEY], CONFIG_KINDS)
-    configurations = typed_frame(table, kinds_in(table))
+    files = open_folder(folder)
+    table, configurations = read_configurations(files)
     raise_problems(table)
-    target = Ids(table.cells(KEY)).find(queries.cells(TARGET))[order]
+    target = Ids(table.cells(KEY)).find(read_queries(files).cells(TARGET))
     limit, capacity = thresholds(configurations.reindex(target))
     if np.isnan(capacity).any():
         raise SuiteError(f"configurations.csv does not give every target's {CAPACITY}")

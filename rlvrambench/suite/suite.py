@@ -24,6 +24,7 @@ from rlvrambench.suite.columns import (
     OBSERVED,
     QUERY_ID,
     SOURCE,
+    TARGET,
     folded,
     setting_columns,
 )
@@ -36,27 +37,39 @@ from rlvrambench.text import listing, printable
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Suite:
-    """A loaded suite. Only these attributes, `fingerprint` and `tasks()` are public.
+    """A suite, from frames that agree with each other. `load_suite` makes one from a folder."""
 
-    Attributes:
-        name: Its folder's name.
-        queries: A row for each query, sorted by id: its task, its track, and its matched source's and target's ids.
-        configurations: A row for each configuration that a task uses, sorted by id.
-        outcomes: What was measured of the same configurations, in the same order. A copy whose labels are
-            withheld has only those of the sources.
-    """
-
-    name: str
+    name: str  # its folder's
     folder: Path
-    queries: pd.DataFrame
-    configurations: pd.DataFrame
-    outcomes: pd.DataFrame
-    query_set: Queries
-    target: Ints  # for each query, a row of `configurations`
-    matched: Ints  # likewise, or -1 for a query without a matched source
-    extra_sources: dict[str, Ints]  # by task, from sources.csv
+    queries: pd.DataFrame  # sorted by id: each one's task, track, matched source and target
+    configurations: pd.DataFrame  # those that a task uses, sorted by id
+    outcomes: pd.DataFrame  # what was measured of them, under the same index. A withheld copy has only its sources'
+    sources: pd.DataFrame  # as sources.csv: the further sources of each task
     architectures: dict[str, dict[str, Any]]  # the suite's own, by model id
     withheld: bool = False  # whether it is a copy without its targets' outcomes
+
+    @cached_property
+    def query_set(self) -> Queries:
+        """The queries' ids and tracks, which is all that validation may see."""
+        return Queries(self.name, self.queries[QUERY_ID].tolist(), self.queries["track"].tolist(), self.folder)
+
+    @cached_property
+    def target(self) -> Ints:
+        """By query: a row of `configurations`."""
+        return self._rows_of(self.queries[TARGET])
+
+    @cached_property
+    def matched(self) -> Ints:
+        """Likewise for the matched source; -1 for a query without one."""
+        return self._rows_of(self.queries[SOURCE])
+
+    @cached_property
+    def _further_sources(self) -> dict[str, Ints]:
+        rows = self._rows_of(self.sources[KEY])
+        return {task: np.unique(rows[its]) for task, its in group_rows(self.sources["task_id"].tolist()).items()}
+
+    def _rows_of(self, ids: "pd.Series[str]") -> Ints:
+        return np.asarray(pd.Index(self.configurations[KEY]).get_indexer(pd.Index(ids)), dtype=np.int64)
 
     def __repr__(self) -> str:
         return f"<Suite {self.name!r}: {len(self.queries)} queries, fingerprint {self.fingerprint}>"
@@ -160,7 +173,7 @@ class Suite:
     def sources_of(self, task: str) -> Ints:
         """A task's sources, as sorted rows of `configurations`."""
         matched = self.matched[self.by_task[task]]
-        return np.union1d(matched[matched >= 0], self.extra_sources.get(task, matched[:0]))
+        return np.union1d(matched[matched >= 0], self._further_sources.get(task, matched[:0]))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -174,7 +187,7 @@ class Suite:
                     digest.update(column.astype("float64").fillna(-1).to_numpy(dtype="<f8").tobytes())
                 else:
                     digest.update("\0".join(column.tolist()).casefold().encode())
-        for task, rows in sorted(self.extra_sources.items()):
+        for task, rows in sorted(self._further_sources.items()):
             digest.update(f"\0{task}\0".encode() + rows.astype("<i8").tobytes())
         if shapes := self._own_shapes():
             digest.update(json.dumps(shapes, sort_keys=True).encode())

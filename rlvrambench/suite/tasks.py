@@ -18,23 +18,12 @@ HINTS = ("study", "case_id", "condition", "configuration_level", "upstream_id", 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """One prediction problem. Both frames use the column names of the suite's tables.
-
-    Optional configuration columns that are blank or absent there hold their defaults here.
-
-    Attributes:
-        task_id: The task's id.
-        track: The track that it belongs to.
-        sources: One row per measured configuration: configuration_id, configuration columns, architecture and
-            outcomes.
-        targets: One row per query: query_id, source_configuration_id (the matched source), configuration_id,
-            configuration columns and architecture.
-    """
+    """One prediction problem. Its frames have the columns of the suite's tables, with defaults and models' shapes."""
 
     task_id: str
     track: str
-    sources: pd.DataFrame
-    targets: pd.DataFrame
+    sources: pd.DataFrame  # a row for each measured configuration, with its outcome
+    targets: pd.DataFrame  # a row for each query, with its id and that of its matched source
 
 
 Predictor = Callable[[Task], Any]

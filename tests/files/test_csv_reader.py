@@ -6,23 +6,26 @@ import random
 
 import pytest
 
-from rlvrambench.files.csv_reader import read_any_table, read_table
+from rlvrambench.files.csv_reader import read_table
+from rlvrambench.files.header import Wanted
 from rlvrambench.files.reading import decode_text
-from rlvrambench.problems import Log
+from rlvrambench.problems import SubmissionLog
 
 HEADER = "model,gpus,batch,peak,note"
 ROWS = ["alpha,2,8,31000,first", "alpha,2,16,35000,", "beta,4,8,28000,", "beta,4,16,30000,last"]
 READERS = [
-    lambda data, log: read_table(data, log, ["model", "peak"], ["gpus", "batch"], extra=True),
-    lambda data, log: read_any_table(data, log, lambda name: name in ("model", "peak", "gpus", "batch")),
+    Wanted(["model", "peak"], ["gpus", "batch"]),
+    Wanted(recognises=lambda name: name in ("model", "peak", "gpus", "batch")),
 ]
 
 
 @pytest.fixture(params=READERS, ids=["known columns", "any columns"])
 def read(request):
     def run(lines):
-        log = Log("t.csv")
-        return request.param("\n".join(lines).encode(), log), log
+        log = SubmissionLog("t.csv")
+        if table := read_table("\n".join(lines).encode(), log, request.param):
+            table.warn_of_joined_lines()
+        return table, log
 
     return run
 
@@ -41,8 +44,8 @@ def test_valid_utf8_is_always_utf8(text):
 
 
 def test_any_other_bytes_are_read_with_a_warning_for_every_command():
-    log = Log("t.csv")
-    table = read_table(f"{HEADER}\n{ROWS[1]}šťastný".encode("cp1250"), log, ["model"])
+    log = SubmissionLog("t.csv")
+    table = read_table(f"{HEADER}\n{ROWS[1]}šťastný".encode("cp1250"), log, Wanted(["model"]))
     assert table.columns["model"] == ["alpha"]
     assert notices(log) == [("encoding", None)]
 
@@ -60,21 +63,16 @@ def test_a_second_header_with_other_columns_is_refused(read, later):
     assert problems(log) == [("changed_header", 4)]
 
 
-@pytest.mark.parametrize(("opens", "closes"), [('"', '"'), ('"as above', 'ok"')])
-def test_stray_quotes_that_make_valid_csv_are_a_warning_for_every_command(read, opens, closes):
+@pytest.mark.parametrize(("opens", "closes"), [('"', '"'), ('"as above', 'ok"'), ('"as above', '"ok"')])
+def test_stray_quotes_that_join_rows_are_a_warning_for_every_command(read, opens, closes):
     table, log = read([HEADER, ROWS[0], ROWS[1] + opens, ROWS[2] + closes, ROWS[3]])
     assert (table.lines, log.counts, log.warnings["quoted_rows"].line) == ([2, 3, 5], {}, 3)
     assert "3 to 4" in log.notices[0]
 
 
-def test_other_stray_quotes_are_refused(read):
-    _, log = read([HEADER, ROWS[0], ROWS[1] + '"as above', ROWS[2] + '"ok"', ROWS[3]])
-    assert problems(log) == [("unclosed_quote", 3)]
-
-
 def test_a_note_of_several_lines_may_be_the_first_column(read):
     table, log = read(["note,model,peak", '"slow,\nthen fast",alpha,31000', ",beta,28000"])
-    assert (table.columns["model"], log.counts, log.notices) == (["alpha", "beta"], {}, [])
+    assert (table.columns["model"], log.counts) == (["alpha", "beta"], {})
 
 
 def test_a_note_of_several_lines_is_no_stray_quote(read):
@@ -82,9 +80,10 @@ def test_a_note_of_several_lines_is_no_stray_quote(read):
     assert (table.lines, log.counts) == ([2, 4, 5], {})
 
 
-def test_a_row_above_the_header_is_no_title(read):
-    assert problems(read([ROWS[0], HEADER, *ROWS[1:]])[1]) == [("row_above_header", 1)]
-    assert not read(["Runs of 2026,,,,", "Exported by us, on Monday", HEADER, *ROWS])[1].counts
+def test_a_row_above_the_header_is_a_warning_for_every_command_and_a_title_is_not(read):
+    assert notices(read([ROWS[0], HEADER, *ROWS[1:]])[1]) == [("title", 1)]
+    _, log = read(["Runs of 2026,,,,", "Exported by us, on Monday", HEADER, *ROWS])
+    assert (log.counts, log.notices) == ({}, [])
 
 
 def test_a_short_row_is_named(read):
@@ -101,8 +100,8 @@ def test_numpys_comment_sign(read, separator):
 @pytest.mark.parametrize(
     ("lines", "cause"),
     [
-        ([HEADER, ROWS[1] + r'"{\"a\":1,\"b\":2}"'], "escaped with a backslash"),
-        ([HEADER, f'"1",{ROWS[0]}'], "row.names=FALSE"),
+        ([HEADER, ROWS[1] + r'"{\"a\":1,\"b\":2}"'], "backslash"),
+        ([HEADER, f'"1",{ROWS[0]}'], "row names"),
         (["\0".join(HEADER), "\0".join(ROWS[0])], "UTF-16 without a byte-order mark"),
     ],
 )
@@ -125,7 +124,7 @@ def test_rows_read_plus_rows_reported_equal_rows_written(read):
         table, log = read(lines)
         refused += bool(log.counts)
         if "quoted_rows" in log.warnings:  # valid CSV, whose doubtful lines are named
-            assert len(table.lines) < count
+            assert len(table.lines) <= count
             continue
         # After a runaway quote, each line of a well-quoted note may be reported by itself.
         exact = not log.counts or not any("\n" in line for line in lines)

@@ -1,6 +1,6 @@
 import pytest
 
-from rlvrambench.render.document import describe_configuration, span
+from rlvrambench.render.document import span
 
 
 @pytest.mark.parametrize(
@@ -16,12 +16,3 @@ from rlvrambench.render.document import describe_configuration, span
 )
 def test_an_interval_shows_which_side_of_zero_it_is_on(interval, spec, text):
     assert span(interval, spec) == text
-
-
-@pytest.mark.parametrize(
-    ("accelerator", "device"),
-    [("NVIDIA A100-SXM4-40GB", "A100-40GB"), ("AMD Instinct MI250X (one GCD)", "MI250X"), ("", "40,960 MiB a GPU")],
-)
-def test_a_run_is_described_with_its_device(accelerator, device):
-    run = {"configuration_id": "c", "model_id": "x/m", "accelerator": accelerator, "device_capacity_mib": 40960}
-    assert describe_configuration(run) == f"m, {device}"

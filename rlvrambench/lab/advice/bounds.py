@@ -18,9 +18,9 @@ from rlvrambench.lab.verl import keys
 from rlvrambench.lab.verl.columns import length_cap
 from rlvrambench.lab.verl.privacy import WITHHELD
 from rlvrambench.lab.verl.unmodelled import plain_value
+from rlvrambench.predictors.builtin.quantities import column
 from rlvrambench.predictors.builtin.stage_model_2 import GRADIENTS, OPTIMIZER
 from rlvrambench.predictors.builtin.staged.model import SAME_DEVICE
-from rlvrambench.predictors.builtin.terms import column
 from rlvrambench.states import FAILURE, WITHIN, Bools, Floats, Ints, encode
 from rlvrambench.suite.columns import MEASURED_PEAK, OBSERVED
 from rlvrambench.text import listing, printable

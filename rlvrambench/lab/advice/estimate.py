@@ -13,15 +13,15 @@ import pandas as pd
 
 from rlvrambench.files.reading import DATA, MIB
 from rlvrambench.predictors.builtin import stage_model_2
+from rlvrambench.predictors.builtin.quantities import column
 from rlvrambench.predictors.builtin.stage_model_2 import BATCH, HELD, PRIORS, StageModel2, one_layer_activations
 from rlvrambench.predictors.builtin.staged.budget import Allocation, log10_steps
 from rlvrambench.predictors.builtin.staged.model import SAME_DEVICE
 from rlvrambench.predictors.builtin.staged.runs import LIKE_DEVICE, Runs
-from rlvrambench.predictors.builtin.terms import column
 from rlvrambench.states import Bools, Floats, Ints
 from rlvrambench.suite.columns import CAPACITY, KEY, MEASURED_PEAK, OBSERVED
 from rlvrambench.suite.folder import BUNDLED
-from rlvrambench.suite.loading import resolve
+from rlvrambench.suite.loading import shared_suite
 
 MEAN_LENGTH = "mean_length"  # prompt plus response; blank for the guess from their caps
 AT_CAPS = math.inf  # as a mean length
@@ -119,7 +119,7 @@ def _is_look_alike(runs: pd.DataFrame) -> Bools:
 @cache
 def bundled_runs() -> pd.DataFrame:
     """Every bundled run, once, with the name of its `suite`."""
-    frames = [resolve(name).measured_runs().assign(suite=name) for name in BUNDLED]
+    frames = [shared_suite(name).measured_runs().assign(suite=name) for name in BUNDLED]
     return stacked(frames).drop_duplicates([KEY, OBSERVED, MEASURED_PEAK])
 
 

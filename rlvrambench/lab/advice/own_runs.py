@@ -47,7 +47,7 @@ from rlvrambench.suite.columns import (
     with_defaults,
 )
 from rlvrambench.suite.folder import BUNDLED, is_suite
-from rlvrambench.suite.loading import resolve
+from rlvrambench.suite.loading import shared_suite
 from rlvrambench.suite.models import LONGEST, Model, Shape, by_name
 from rlvrambench.suite.suite import Suite, SuiteLike
 from rlvrambench.text import printable
@@ -72,7 +72,7 @@ def read_data(data: SuiteLike | None) -> LabData:
     if data is None:
         return LabData("", bundled_runs()[:0], {}, set(), Counter())
     if isinstance(data, Suite) or data in BUNDLED or not is_folder(data) or is_suite(Path(data)):
-        suite = resolve(data)
+        suite = shared_suite(data)
         return LabData(suite.name, suite.measured_runs(), suite.architectures, set(), Counter())
     folder, models = Path(data), ModelFinder(use_hub_cache=True)
     runs, releases = read_records(folder, models, {})

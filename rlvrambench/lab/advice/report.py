@@ -7,9 +7,9 @@ from typing import Any
 
 from rlvrambench.lab.advice.answer import NEAR, NEAR_FROM, OVER, WELL_UNDER, Advice
 from rlvrambench.lab.advice.judge import APPROVED, CANNOT_VOUCH
-from rlvrambench.render.document import WIDTH, Grid, Part, Verbatim, describe_configuration
-from rlvrambench.suite.columns import MEASURED_PEAK, OBSERVED
-from rlvrambench.text import plural
+from rlvrambench.render.document import WIDTH, Grid, Part, Verbatim
+from rlvrambench.suite.columns import CAPACITY, FULL, MEASURED_PEAK, OBSERVED
+from rlvrambench.text import plural, printable
 
 _OUTLOOKS = {WELL_UNDER: "well under", NEAR: "near", OVER: "over"}
 _REASONS_SHOWN, _LAUNCHES_SHOWN = 3, 16
@@ -150,10 +150,16 @@ def _memory(advice: Advice, verbose: bool) -> Part:
 
 def _nearest(advice: Advice) -> str:
     run = advice.nearest_run
-    is_lora = str(run["adaptation"]).casefold() != "full"
-    recipe = ("" if is_lora else ", full training") + (", PPO" if str(run["algorithm"]).casefold() == "ppo" else "")
+    words = [
+        f"{printable(run['model_id'])} on {run['gpu_count']:g} x {run[CAPACITY]:,.0f} MiB",
+        f"{printable(run['algorithm'])} with {'full training' if run['adaptation'] == FULL else 'LoRA'}",
+        f"share {run['vllm_gpu_memory_utilization']:g}",
+        f"micro-batch {run['actor_micro_batch']:g}",
+        *(["offload"] if run["parameter_offload"] else []),
+        *([] if run["free_cache_engine"] else ["cache kept"]),
+    ]
     outcome = run[OBSERVED] + ("" if run[MEASURED_PEAK] is None else f" at {run[MEASURED_PEAK]:,.0f} MiB")
-    return f"Nearest measured run: {describe_configuration(run)}{recipe}: {outcome}."
+    return f"Nearest measured run: {', '.join(words)}: {outcome}."
 
 
 def _summary(advice: Advice) -> Part:

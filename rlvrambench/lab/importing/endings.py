@@ -17,7 +17,7 @@ from rlvrambench.lab.importing.cells import log_rows, merge_columns, read_column
 from rlvrambench.lab.importing.headers import Flags, Headers, PeakUnit, dotted
 from rlvrambench.lab.importing.runs import NO_OUTCOME, OOM, PEAK
 from rlvrambench.lab.verl import keys
-from rlvrambench.problems import Log, announce
+from rlvrambench.problems import ProblemLog, announce
 from rlvrambench.states import DEFAULT_MARGIN_MIB, MIB_PER_GIB, Bools, Floats, margin_limit
 from rlvrambench.suite.columns import CAPACITY, MARGIN_LIMIT
 from rlvrambench.text import listing, plural, quote, squash
@@ -84,7 +84,7 @@ def read_endings(table: Table, headers: Headers, flags: Flags) -> tuple[list[End
 
 def _largest(table: Table, names: Iterable[str], kind: Kind, constant: str | None = None) -> Floats:
     """For each run, the largest number in some columns, or else the constant. A bad cell is reported elsewhere."""
-    quiet = replace(table, log=Log(""))
+    quiet = replace(table, log=ProblemLog(""))
     columns = [np.full(len(table.lines), np.nan), *(parse_column(quiet, name, kind) for name in names)]
     values = np.fmax.reduce(columns)
     return np.where(np.isnan(values), parse(constant or "", kind), values)
@@ -163,10 +163,6 @@ def _require_switches_or_states(table: Table, headers: Headers, cells: list[str]
         parse_column(replace(table, columns={OOM: list(map(_one_spelling, cells))}), OOM, Kind.SWITCH)
         blank = [row for row, cell in enumerate(cells) if not cell and not states[row]]
         log_rows(table, "empty_cell", dict.fromkeys(blank, f"{OOM} has no value"))
-    if "bad_switch" in table.log.counts:
-        table.log.warn(
-            "states", None, "add --failed VALUE for each value of the oom column that means out of GPU memory"
-        )
 
 
 def _ending(cell: str, state: str, failed: set[str]) -> Ending:

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import RlvrambenchError
-from rlvrambench.files.csv_reader import read_any_table
+from rlvrambench.files.csv_reader import read_table
+from rlvrambench.files.header import Wanted
 from rlvrambench.files.reading import PathLike, read_bytes, shown
 from rlvrambench.files.table import Table
 from rlvrambench.files.values import Kind, is_blank
@@ -55,7 +56,7 @@ from rlvrambench.lab.verl import keys
 from rlvrambench.lab.verl.launch import Launch
 from rlvrambench.lab.verl.privacy import shareable
 from rlvrambench.lab.verl.unmodelled import KeyClass, classify, plain_value
-from rlvrambench.problems import Log, announce
+from rlvrambench.problems import ProblemLog, announce
 from rlvrambench.submission.reading import LIMIT_MIB, name_of
 from rlvrambench.suite.columns import (
     CAPACITY,
@@ -142,12 +143,11 @@ def _open(path: PathLike, flags: Flags) -> Table:
     def recognises(cell: str) -> bool:
         return is_known(cell) or dotted(cell) in named
 
-    log = Log(name_of(path))
-    table = read_any_table(read_bytes(path, LIMIT_MIB), log, recognises)
-    announce(*log.notices)
-    log.warnings.clear()  # the rest are about what upstream would refuse in a submission
+    log = ProblemLog(name_of(path))
+    table = read_table(read_bytes(path, LIMIT_MIB), log, Wanted(recognises=recognises))
     if table is None:
         raise RlvrambenchError(str(log))
+    table.warn_of_joined_lines()
     return table
 
 
@@ -157,8 +157,7 @@ def _check_header(table: Table, headers: Headers, flags: Flags, needed: list[str
         why_not = _why_not_the_peak(headers.left_out) if name == PEAK else ""
         log.add("missing_column", None, f"no column {name}: {_how_to_supply(name, headers)}{why_not}")
     if "missing_column" in log.counts:
-        log.warn("columns", None, f"the file has the columns {listing(map(quote, table.columns))}")
-        _raise_problems(log)
+        raise RlvrambenchError(f"{log}\nThe file has the columns {listing(map(quote, table.columns))}")
     for header in filter(_is_last_sample, headers.read[PEAK]):
         announce(f"unless you have replaced its values, {quote(header)} {_LAST_SAMPLE}")
     _check_spelling(headers, flags, log)
@@ -191,9 +190,10 @@ def _blank_rows(configurations: pd.DataFrame, name: str) -> list[int]:
     return [row for row, value in enumerate(values) if pd.isna(value) or value == ""]
 
 
-def _raise_problems(log: Log) -> None:
+def _raise_problems(log: ProblemLog) -> None:
     if log.counts:
-        raise RlvrambenchError(str(log))
+        hint = "\nIf a value of the oom column means out of GPU memory, name it with --failed VALUE"
+        raise RlvrambenchError(str(log) + (hint if "bad_switch" in log.counts else ""))
 
 
 def _other_keys(table: Table, headers: Headers, flags: Flags, unshown: Columns) -> list[dict[str, Any]]:
@@ -268,7 +268,7 @@ def _why_not_the_peak(unread: list[str]) -> str:
     return "".join(counters[:1] + samples[:1])
 
 
-def _check_spelling(headers: Headers, flags: Flags, log: Log) -> None:
+def _check_spelling(headers: Headers, flags: Flags, log: ProblemLog) -> None:
     """Refuse a misspelt configuration column, since leaving it out would merge runs that differ in it."""
     absent = [name for name in CONFIG_KINDS if name not in {*headers.supplied(flags), VARIANT}]
     shortened = {header: key for key, names in headers.other_keys.items() for header in names if key_ending_in(key)}

@@ -26,13 +26,12 @@ from rlvrambench.suite.columns import CONFIG_KINDS, KEY, OBSERVED
 from rlvrambench.suite.folder import (
     MANIFEST,
     TABLE_LIMIT_MIB,
+    SuiteFolder,
     is_suite,
-    open_table,
     read_manifest,
-    unchecked,
     write_suite,
 )
-from rlvrambench.suite.loading import manifest_of
+from rlvrambench.suite.loading import build_manifest
 from rlvrambench.suite.models import LONGEST, SHAPES, Shape, by_name, load_architectures
 from rlvrambench.text import listing, plural, quote
 
@@ -169,7 +168,7 @@ def _find_shapes(
 
 def _own_architectures(output: Path) -> dict[str, Shape]:
     """The shapes that are in a folder already, by model id. Raises SuiteError if their file is damaged."""
-    return load_architectures(output, unchecked()) if (output / _ARCHITECTURES).exists() else {}
+    return load_architectures(SuiteFolder(output)) if (output / _ARCHITECTURES).exists() else {}
 
 
 def _save_suite(output: Path, texts: dict[str, str], notes: dict[str, Any], runs: PathLike) -> None:
@@ -186,7 +185,7 @@ def _save_suite(output: Path, texts: dict[str, str], notes: dict[str, Any], runs
         name: read_bytes(output / name, TABLE_LIMIT_MIB) for name in earlier["files"] if (output / name).is_file()
     }
     listed |= {name: text for name, text in texts.items() if name != _ARCHITECTURES or name in listed}
-    write_suite(output, manifest_of(listed, _with_users_words(notes, earlier)), texts)
+    write_suite(output, build_manifest(output, _with_users_words(notes, earlier), listed), texts)
 
 
 def _with_users_words(notes: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
@@ -202,7 +201,7 @@ def _with_users_words(notes: dict[str, Any], earlier: dict[str, Any]) -> dict[st
 def _architectures_with(output: Path, shapes: Mapping[str, Shape]) -> pd.DataFrame:
     rows = []
     if (output / _ARCHITECTURES).exists():
-        columns = open_table(output, _ARCHITECTURES, unchecked(), ("model_id", *SHAPES)).columns
+        columns = SuiteFolder(output).table(_ARCHITECTURES, ("model_id", *SHAPES)).columns
         rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
     rows += [{"model_id": model_id, **shape} for model_id, shape in sorted(shapes.items())]
     return pd.DataFrame(rows, dtype=object)

@@ -13,7 +13,6 @@ from rlvrambench.suite.columns import (
     CAPACITY,
     CONFIG_KINDS,
     KEY,
-    LIKENESS,
     LORA,
     OUTCOMES,
     QUERY_ID,
@@ -23,7 +22,7 @@ from rlvrambench.suite.columns import (
     with_defaults,
 )
 from rlvrambench.suite.folder import BUNDLED
-from rlvrambench.suite.loading import resolve
+from rlvrambench.suite.loading import shared_suite
 from rlvrambench.suite.models import Shape, measured_models
 from rlvrambench.text import plural
 
@@ -31,8 +30,17 @@ _MAX_TASKS = 100
 _FROM_BUNDLED = "bundled_to_lab"  # the track without a held-out column
 
 _SIZE = "parameters"
+# A target's matched source is the nearest in these columns, in turn.
+_LIKENESS = (
+    "workload_id",
+    "parameter_offload",
+    "free_cache_engine",
+    "vllm_gpu_memory_utilization",
+    "gpu_count",
+    "actor_micro_batch",
+)
 # A lab's run can differ from the bundled ones in what matters most, so that comes first.
-_LIKENESS_TO_BUNDLED = ("adaptation", "algorithm", CAPACITY, _SIZE, *LIKENESS, "max_model_len", "total_training_steps")
+_LIKENESS_TO_BUNDLED = ("adaptation", "algorithm", CAPACITY, _SIZE, *_LIKENESS, "max_model_len", "total_training_steps")
 
 
 def add_bundled_runs(configurations: pd.DataFrame, outcomes: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -47,7 +55,7 @@ def add_bundled_runs(configurations: pd.DataFrame, outcomes: pd.DataFrame) -> tu
 @cache
 def bundled_tables() -> tuple[pd.DataFrame, pd.DataFrame]:
     """The configurations of all the bundled suites, and their outcomes in the same order."""
-    suites = [resolve(name) for name in BUNDLED]
+    suites = [shared_suite(name) for name in BUNDLED]
     return (
         _stack([suite.configurations for suite in suites], list(CONFIG_KINDS)),
         _stack([suite.outcomes for suite in suites], list(OUTCOMES)),
@@ -106,7 +114,7 @@ def hold_out_tasks(configurations: pd.DataFrame, held: str) -> tuple[pd.DataFram
             "Without --hold-out, the bundled runs are the sources"
         )
     # Matched sources are part of the fingerprint, so they must not move when a model joins the bundled table.
-    matcher = _Matcher(_with_sizes(configurations, measured_models()), (*LIKENESS, _SIZE))
+    matcher = _Matcher(_with_sizes(configurations, measured_models()), (*_LIKENESS, _SIZE))
     is_target = {make_id("task", held, plain_cell(value)): codes == code for code, value in enumerate(values)}
     targets = {task: np.flatnonzero(marks) for task, marks in is_target.items()}
     return _queries_and_sources(configurations[KEY].tolist(), targets, f"{held}_transfer", matcher)

@@ -3,5 +3,5 @@
 - `registry`: `BUILT_INS`, every one by name.
 - `published`: RLVRAMBench's formulas. `learned`: scikit-learn estimators, and `from_estimator`.
 - `stage_model` and `stage_model_2`: this project's own. `staged`: what they are built from.
-- `terms`: the quantities that they share.
+- `quantities`: the symbols that they share.
 """

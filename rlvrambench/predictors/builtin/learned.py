@@ -8,7 +8,7 @@ import pandas as pd
 
 from rlvrambench.errors import PredictorError, SuiteError
 from rlvrambench.files.reading import MIB
-from rlvrambench.predictors.builtin.terms import Terms, column
+from rlvrambench.predictors.builtin.quantities import Quantities, column
 from rlvrambench.states import FAILURE, MIB_PER_GIB, STATES, Floats, decode, state_of_peak
 from rlvrambench.suite.columns import MEASURED_PEAK, OBSERVED, PREDICTED, PREDICTED_PEAK, PROBABILITIES
 from rlvrambench.suite.tasks import Predictor, Task
@@ -30,7 +30,7 @@ def components(frame: pd.DataFrame) -> pd.DataFrame:
     Raises:
         SuiteError: The frame lacks a column that they need.
     """
-    t = Terms(frame)
+    t = Quantities(frame)
     sequences_per_gpu = column(frame, "train_batch_size", np.inf) * column(frame, "rollout_n") / t.G
     trained, scored = np.minimum(t.b, sequences_per_gpu), np.minimum(np.maximum(t.b, t.c), sequences_per_gpu)
     length = np.minimum(t.S, column(frame, "max_model_len", np.inf))
@@ -106,7 +106,7 @@ def _regress(model: Any, describe: Features, task: Task) -> Floats:
     _require_sources(task)
     completed = task.sources[task.sources[MEASURED_PEAK].notna()]
     if completed.empty:  # all that is known of the peak is that it passed the capacity
-        return Terms(task.targets).C + 1
+        return Quantities(task.targets).C + 1
     peaks = column(completed, MEASURED_PEAK)
     if len(set(peaks)) == 1:  # some regressors refuse a single source, or sources that all have one peak
         return np.full(len(task.targets), peaks[0])
@@ -135,7 +135,7 @@ class _NonNegativeFit:
 
 def component_regression(task: Task) -> pd.DataFrame:
     """A non-negative fit of the peak. A run whose shards and vLLM's share exceed the device fails outright."""
-    t, peak = Terms(task.targets), _regress(_NonNegativeFit(), _component_array, task)
+    t, peak = Quantities(task.targets), _regress(_NonNegativeFit(), _component_array, task)
     cannot_start = ~t.parameter_offload & (t.shards + t.reservation > t.C)
     states = np.where(cannot_start, FAILURE, state_of_peak(peak, t.M, t.C))
     return pd.DataFrame({PREDICTED: decode(states), PREDICTED_PEAK: peak})

@@ -6,7 +6,7 @@ import numpy as np
 
 from rlvrambench.errors import SuiteError
 from rlvrambench.files.reading import MIB
-from rlvrambench.predictors.builtin.terms import Terms, column
+from rlvrambench.predictors.builtin.quantities import Quantities, column
 from rlvrambench.states import FAILURE, STATES, WITHIN, Floats
 from rlvrambench.suite.columns import KEY, MEASURED_PEAK, OBSERVED, SOURCE
 from rlvrambench.suite.tasks import Predictor, Task
@@ -32,38 +32,38 @@ def source_label(task: Task) -> list[str]:
     return [labels[source] for source in task.targets[SOURCE]]
 
 
-def _zero2(t: Terms) -> Floats:
+def _zero2(t: Quantities) -> Floats:
     """DeepSpeed's ZeRO-2 estimate for full training."""
     return (2 * t.P + np.where(t.optimizer_offload, 0, np.floor(18 * t.P / t.G))) / MIB
 
 
-def _zero3(t: Terms, trained: Floats, largest_unit: Floats) -> Floats:
+def _zero3(t: Quantities, trained: Floats, largest_unit: Floats) -> Floats:
     """DeepSpeed's ZeRO-3 estimate, from the parameters that are trained and the most that are gathered at once."""
     bytes_per_parameter = np.select([t.parameter_offload, t.optimizer_offload], [0, 2], 18)
     return np.asarray((4 * largest_unit + np.floor(bytes_per_parameter * trained / t.G)) / MIB)
 
 
-def _zero3_full(t: Terms) -> Floats:
+def _zero3_full(t: Quantities) -> Floats:
     return _zero3(t, t.P, t.U)
 
 
-def _zero3_lora(t: Terms) -> Floats:
+def _zero3_lora(t: Quantities) -> Floats:
     """The adapters, and the frozen bf16 weights: their shard or, if they are offloaded, their largest unit."""
     adapters = _zero3(t, t.A, np.floor(t.A / t.L))
     return adapters + np.where(t.parameter_offload, 2 * t.U, 2 * t.P / t.G) / MIB
 
 
-def _share(t: Terms) -> Floats:
+def _share(t: Quantities) -> Floats:
     return t.reservation
 
 
-def _batch(t: Terms) -> Floats:
+def _batch(t: Quantities) -> Floats:
     """The activations and logits of a micro-batch whose sequences all fill their cap."""
     return t.activations(t.b * t.S) + t.logits(t.b * t.S)
 
 
-def _sum_of(*formulas: Callable[[Terms], Floats]) -> Predictor:
-    return lambda task: sum(formula(Terms(task.targets)) for formula in formulas)
+def _sum_of(*formulas: Callable[[Quantities], Floats]) -> Predictor:
+    return lambda task: sum(formula(Quantities(task.targets)) for formula in formulas)
 
 
 ds2_full = _sum_of(_zero2)
@@ -76,7 +76,7 @@ ds3_lora_share = _sum_of(_zero3_lora, _share)
 ds3_lora_batch = _sum_of(_zero3_lora, _share, _batch)
 
 
-def _largest_stage(t: Terms, weight_bytes: int) -> Floats:
+def _largest_stage(t: Quantities, weight_bytes: int) -> Floats:
     trainer = (weight_bytes * t.P + 8 * t.A) / t.G / MIB + t.adam
     gather = 4 * t.U / MIB
     kept = np.where(t.free_cache_engine, 0, t.reservation)
@@ -89,17 +89,17 @@ def _largest_stage(t: Terms, weight_bytes: int) -> Floats:
 
 def analytic_bf16(task: Task) -> Floats:
     """The largest of four stage budgets at 2 bytes a weight, plus a fixed overhead."""
-    return _largest_stage(Terms(task.targets), weight_bytes=2) + _OVERHEAD_MIB
+    return _largest_stage(Quantities(task.targets), weight_bytes=2) + _OVERHEAD_MIB
 
 
 def analytic_fp32_master(task: Task) -> Floats:
     """The same at 4 bytes a weight."""
-    return _largest_stage(Terms(task.targets), weight_bytes=4) + _OVERHEAD_MIB
+    return _largest_stage(Quantities(task.targets), weight_bytes=4) + _OVERHEAD_MIB
 
 
 def calibrated_bf16(task: Task) -> Floats:
     """The 2-byte budget, with its mean error on the completed sources as the overhead."""
     completed = task.sources[task.sources[MEASURED_PEAK].notna()]
-    errors = column(completed, MEASURED_PEAK) - _largest_stage(Terms(completed), weight_bytes=2)
+    errors = column(completed, MEASURED_PEAK) - _largest_stage(Quantities(completed), weight_bytes=2)
     overhead = errors.mean() if len(errors) else _OVERHEAD_MIB
-    return np.maximum(_largest_stage(Terms(task.targets), weight_bytes=2) + overhead, 0)
+    return np.maximum(_largest_stage(Quantities(task.targets), weight_bytes=2) + overhead, 0)

@@ -5,7 +5,7 @@ from functools import cache
 from pkgutil import resolve_name
 
 from rlvrambench.suite.folder import BUNDLED
-from rlvrambench.suite.loading import resolve
+from rlvrambench.suite.loading import shared_suite
 from rlvrambench.suite.suite import Suite
 from rlvrambench.suite.tasks import Predictor
 
@@ -34,7 +34,7 @@ class BuiltIn:
 
 @cache
 def _query_ids(bundled: str) -> frozenset[str]:
-    return frozenset(resolve(bundled).query_set.ids)
+    return frozenset(shared_suite(bundled).query_set.ids)
 
 
 _SHARE = "plus vLLM's share of the device"

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.files.reading import MIB
+from rlvrambench.predictors.builtin.quantities import Quantities, column
 from rlvrambench.predictors.builtin.staged.budget import VISIBLE, Allocation, log10_steps, typical_tokens
 from rlvrambench.predictors.builtin.staged.fit import Prior
 from rlvrambench.predictors.builtin.staged.model import StagedModel
-from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.states import Bools, Floats
 from rlvrambench.suite.tasks import Task
 
@@ -37,7 +37,7 @@ class StageModel(StagedModel):
     PRIORS = PRIORS
 
     def _stages(self, runs: pd.DataFrame) -> dict[str, list[Allocation]]:
-        t = Terms(runs)
+        t = Quantities(runs)
         tokens = typical_tokens(t.S)
         batch = t.activations(t.b * tokens) + t.logits((t.b + t.c / 2) * tokens)  # to train on one, and score one
         engine = VISIBLE * t.reservation
@@ -81,12 +81,12 @@ class StageModel(StagedModel):
 
     def _least_share(self, runs: pd.DataFrame) -> Floats:
         """Room for vLLM's bf16 weights and the cache of one sequence."""
-        t = Terms(runs)
+        t = Quantities(runs)
         cache = 4 * t.L * t["kv_heads"] * t["head_dim"] * column(runs, "max_model_len", t.S)
         return (2 * t.P + cache) / t["rollout_tp_size"] / MIB / (VISIBLE * t.C)
 
     def _recipe_uncertainty(self, targets: pd.DataFrame) -> Floats:
-        return np.where(self._approvable(targets), 0, RECIPE_UNCERTAINTY * Terms(targets).C)
+        return np.where(self._approvable(targets), 0, RECIPE_UNCERTAINTY * Quantities(targets).C)
 
     def _approvable(self, targets: pd.DataFrame) -> Bools:
         """Whether some source shares the run's algorithm, adaptation and tensor parallelism."""

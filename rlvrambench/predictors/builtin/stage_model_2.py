@@ -13,11 +13,11 @@ import pandas as pd
 
 from rlvrambench.files.reading import MIB
 from rlvrambench.predictors.builtin import stage_model
+from rlvrambench.predictors.builtin.quantities import column
 from rlvrambench.predictors.builtin.staged.budget import VISIBLE, Allocation, log10_steps
 from rlvrambench.predictors.builtin.staged.fit import Prior
 from rlvrambench.predictors.builtin.staged.model import StagedModel
 from rlvrambench.predictors.builtin.staged.runs import LIKE_DEVICE, Runs
-from rlvrambench.predictors.builtin.terms import column
 from rlvrambench.states import Bools, Floats, Ints
 from rlvrambench.suite.tasks import Task
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rlvrambench.predictors.builtin.terms import column
+from rlvrambench.predictors.builtin.quantities import column
 from rlvrambench.states import Floats
 
 VISIBLE = 0.99  # of the capacity, which is what vLLM takes its share of
@@ -26,16 +26,12 @@ class Budget:
     """The allocations of every stage of some runs. A stage's total is linear in the terms.
 
     Wherever a method takes `terms`, they are shaped (runs, terms), in the order of `term_names`.
-
-    Attributes:
-        fixed: (runs, stages): the memory that no term scales.
-        slopes: (runs, stages, terms): the memory that one unit of each term adds.
     """
 
     def __init__(self, stages: Mapping[str, Sequence[Allocation]], term_names: Sequence[str], runs: int) -> None:
         self._stages, self._term_names = stages, list(term_names)
-        self.fixed = np.zeros((runs, len(stages)))
-        self.slopes = np.zeros((runs, len(stages), len(term_names)))
+        self.fixed = np.zeros((runs, len(stages)))  # the memory that no term scales
+        self.slopes = np.zeros((runs, len(stages), len(term_names)))  # the memory that one unit of each adds
         for stage, parts in enumerate(stages.values()):
             for part in parts:
                 if part.term is None:

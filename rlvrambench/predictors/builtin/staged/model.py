@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.files.reading import MIB
+from rlvrambench.predictors.builtin.quantities import Quantities, column
 from rlvrambench.predictors.builtin.staged.budget import Allocation, Budget, log10_steps
 from rlvrambench.predictors.builtin.staged.fit import NOISE_MIB, Measurements, Prior, fit_terms
-from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.states import ABOVE, FAILURE, STATES, WITHIN, Bools, Floats, Ints, decode
 from rlvrambench.suite.columns import (
     CONFIG_KINDS,
@@ -78,7 +78,7 @@ class StagedModel(ABC):
         priors = {**self.PRIORS, **(priors or {})}
         self._term_names = list(priors)
         self.sources = self._usable(_sorted_by_content(sources))
-        t = Terms(self.sources)
+        t = Quantities(self.sources)
         self.devices = _kinds_of_device(t.C)
         failed = _failed(self.sources)
         self._measured = Measurements(
@@ -95,7 +95,7 @@ class StagedModel(ABC):
 
     def device_of(self, runs: pd.DataFrame) -> Ints:
         """Each run's place in `devices`; one past the end for a device that no source ran on."""
-        return self._device_with(Terms(runs).C)
+        return self._device_with(Quantities(runs).C)
 
     def estimate(self, targets: pd.DataFrame) -> Estimate:
         """The peaks, probabilities and labels of some runs."""
@@ -139,7 +139,7 @@ class StagedModel(ABC):
 
     def _weights_per_gpu(self, runs: pd.DataFrame) -> Floats:
         """MiB of vLLM's bf16 weights, by which one model is far from another."""
-        return 2 * Terms(runs).P / MIB
+        return 2 * Quantities(runs).P / MIB
 
     def _as_distance(self, excess: Floats) -> Floats:
         """How much counts as distance, of the amount by which a target is larger than a source."""
@@ -183,7 +183,7 @@ class StagedModel(ABC):
     def _distance(self, targets: pd.DataFrame) -> Floats:
         """MiB of spread for what lies between each target and its nearest source."""
         weights, shards, device = self._coordinates(targets).T
-        other_device = DEVICE_UNCERTAINTY * Terms(targets).C
+        other_device = DEVICE_UNCERTAINTY * Quantities(targets).C
         nowhere = (0, 0, -1)  # an imaginary source, so that there is always one: no model, on no known device
         nearest = np.full(len(targets), np.inf)
         for its_weights, its_shards, its_device in [*self._source_coordinates, nowhere]:
@@ -197,14 +197,14 @@ class StagedModel(ABC):
 
     def _coordinates(self, runs: pd.DataFrame) -> Floats:
         """(runs, 3): the bf16 weights, the fp32 shards and the kind of device."""
-        return np.column_stack([self._weights_per_gpu(runs), Terms(runs).shards, self.device_of(runs)])
+        return np.column_stack([self._weights_per_gpu(runs), Quantities(runs).shards, self.device_of(runs)])
 
 
 def _decide(
     runs: pd.DataFrame, parts: dict[str, dict[str, Floats]], spreads: Floats, least_share: Floats, approvable: Bools
 ) -> Estimate:
     """Label some runs, taking each stage to be normal around the sum of its parts."""
-    t = Terms(runs)
+    t = Quantities(runs)
     stage_peaks = np.column_stack([np.sum(list(stage.values()), axis=0) for stage in parts.values()])
     peak, largest = stage_peaks.max(axis=1), stage_peaks.argmax(axis=1)
     share_too_small = t["vllm_gpu_memory_utilization"] < least_share

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from rlvrambench.errors import SuiteError
+from rlvrambench.predictors.builtin.quantities import Quantities, column
 from rlvrambench.predictors.builtin.staged.budget import typical_tokens
-from rlvrambench.predictors.builtin.terms import Terms, column
 from rlvrambench.states import Bools, Floats
 from rlvrambench.suite.models import LORA_RANK
 
@@ -19,8 +19,8 @@ FEW_SEQUENCES, MANY_SEQUENCES = 100, 10_000  # the longest of few is typical, an
 LIKE_DEVICE = "like_device_mib"  # the capacity of a measured device whose behaviour an unmeasured one starts from
 
 
-class Runs(Terms):
-    """`Terms`, and the choices that `stage_model_2` reads beside them. Each has one value for each run."""
+class Runs(Quantities):
+    """`Quantities`, and the choices that `stage_model_2` reads beside them. Each has one value for each run."""
 
     @cached_property
     def full_training(self) -> Bools:

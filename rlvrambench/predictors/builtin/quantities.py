@@ -32,8 +32,28 @@ def column(frame: pd.DataFrame, name: str, fallback: Floats | float | None = Non
     raise SuiteError(f"it needs {needed} for every configuration in configurations.csv")
 
 
-class Terms:
-    """One value per row of a task's sources or targets. A column is needed only once a term reads it."""
+def _read(name: str) -> "cached_property[Floats]":
+    return cached_property(lambda quantities: column(quantities.frame, name))
+
+
+def _switch(name: str) -> "cached_property[Bools]":
+    return cached_property(lambda quantities: column(quantities.frame, name) > 0)
+
+
+class Quantities:
+    """One value per row of a task's sources or targets. A column is needed only once a formula reads it."""
+
+    b = _read("actor_micro_batch")
+    C = _read("device_capacity_mib")
+    P = _read("parameters")
+    A = _read("lora_r64_parameters")
+    T = _read("largest_tensor_parameters")
+    H = _read("hidden_size")
+    L = _read("layers")
+    V = _read("vocab_size")
+    parameter_offload = _switch("parameter_offload")
+    optimizer_offload = _switch("optimizer_offload")
+    free_cache_engine = _switch("free_cache_engine")
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
@@ -45,11 +65,6 @@ class Terms:
     def G(self) -> Floats:
         """GPUs, over all nodes."""
         return column(self.frame, "gpu_count", 1 if "gpu_count" in self.frame else None)
-
-    @cached_property
-    def b(self) -> Floats:
-        """Sequences in the actor's micro-batch."""
-        return self["actor_micro_batch"]
 
     @cached_property
     def c(self) -> Floats:
@@ -67,64 +82,14 @@ class Terms:
         return caps
 
     @cached_property
-    def C(self) -> Floats:
-        """The device's capacity, in MiB."""
-        return self["device_capacity_mib"]
-
-    @cached_property
     def M(self) -> Floats:
         """The margin limit, in MiB."""
         return column(self.frame, "margin_limit_mib", margin_limit(self.C))
 
     @cached_property
-    def P(self) -> Floats:
-        """The model's parameters."""
-        return self["parameters"]
-
-    @cached_property
-    def A(self) -> Floats:
-        """The parameters of rank-64 adapters."""
-        return self["lora_r64_parameters"]
-
-    @cached_property
-    def H(self) -> Floats:
-        """The hidden size."""
-        return self["hidden_size"]
-
-    @cached_property
-    def L(self) -> Floats:
-        """Layers."""
-        return self["layers"]
-
-    @cached_property
-    def V(self) -> Floats:
-        """The vocabulary's size."""
-        return self["vocab_size"]
-
-    @cached_property
-    def T(self) -> Floats:
-        """The parameters of the largest tensor."""
-        return self["largest_tensor_parameters"]
-
-    @cached_property
     def U(self) -> Floats:
         """The parameters of the largest tensor or layer, whichever has more."""
         return np.maximum(self.T, self["largest_layer_parameters"])
-
-    @cached_property
-    def parameter_offload(self) -> Bools:
-        """Whether the trainer's weights wait on the CPU between its passes."""
-        return column(self.frame, "parameter_offload") > 0
-
-    @cached_property
-    def optimizer_offload(self) -> Bools:
-        """Whether Adam's state does."""
-        return column(self.frame, "optimizer_offload") > 0
-
-    @cached_property
-    def free_cache_engine(self) -> Bools:
-        """Whether vLLM gives its memory back while the trainer runs."""
-        return column(self.frame, "free_cache_engine") > 0
 
     # The rest are in MiB.
 
