@@ -27,7 +27,8 @@ METRICS = [
     "response_length/mean:9",
 ]
 OUTPUTS = {
-    "lines": TEXT + "\n",
+    "lines": TEXT.replace("[response] ", "") + "\n",
+    "lines that each start a sample": TEXT + "\n",
     "one line": TEXT + " ",
     "step lines": f"{PREFIX}step:1 - {' - '.join(METRICS)}\n",
 }

@@ -63,12 +63,15 @@ _METHOD = re.compile(rf"ray::\w+\.\w*?({'|'.join(_STAGE_OF_METHOD)})\(\)")
 _SYNC_FRAMES = ("in __enter__", "in rollout_mode")  # older releases sync the weights inside generate_sequences
 
 _STEP = re.compile(r"step:(\d{1,9})(?= - )")
-_METRIC = re.compile(r" - ([^\s:]+):(?:np\.\w+\()?(-?\d{1,15}(?:\.\d*)?(?:e[-+]?\d\d?)?)")
+_VALUE = r":(?:np\.\w+\()?(-?\d{1,15}(?:\.\d*)?(?:e[-+]?\d\d?)?)"
+_TRAINING_METRIC = re.compile(rf" - (?!val)([^\s:]+){_VALUE}")
+_MEAN_LENGTH = re.compile(rf" - (prompt|response)_length/mean{_VALUE}")
 _TOTAL_STEPS = re.compile(r"(?:Total training steps: |Training Progress:.*?\d/)(\d{1,9})")
 
 # Only a line with one of these is looked at, which keeps the cost of all other output low. They are in lower case.
 _CUES = (
-    *(b"step:", b"training steps", b"training progress", b"final validation", b"error executing", b"traceback"),
+    *(b"step:%d" % digit for digit in range(1, 10)),
+    *(b"training steps", b"training progress", b"final validation", b"error executing", b"traceback"),
     *(b"memory", b"alloc", b"kv cache", b"out_of", b"ray::", b"in __enter__", b"in rollout_mode"),
     *(b"[prompt]", b"[response]", b"[ground_truth]", b"[score]"),
 )
@@ -154,12 +157,12 @@ class TrainingLog:
         if not (found := _STEP.match(message)):
             return False
         step = int(found[1])
-        metrics = {name: value for name, value in _METRIC.findall(message) if not name.startswith("val")}
-        if not step or not any("/" in name or not in_sample for name in metrics):
+        if not step or not any("/" in metric[1] or not in_sample for metric in _TRAINING_METRIC.finditer(message)):
             return False
-        if step != self.steps and {"prompt_length/mean", "response_length/mean"} <= metrics.keys():
-            self._prompt_total += float(metrics["prompt_length/mean"])
-            self._response_total += float(metrics["response_length/mean"])
+        lengths = dict(_MEAN_LENGTH.findall(message))
+        if step != self.steps and lengths.keys() == {"prompt", "response"}:
+            self._prompt_total += float(lengths["prompt"])
+            self._response_total += float(lengths["response"])
             self._steps_with_lengths += 1
         self.restarted |= step < self.steps
         self.steps = step
