@@ -292,6 +292,8 @@ def test_every_command_warns_of_swapped_probabilities(cli):
     for command in ("score p.csv", "compare p.csv logistic", "leaderboard p.csv --no-baselines"):
         assert "wrong order" in cli(*command.split()).err
     assert "wrong order" in cli("submit", "p.csv", "--name", "mine", "--label-use", "blind").err
+    write("m.py", "import pandas\ndef predict(task): return task.targets[['query_id']].merge(pandas.read_csv('p.csv'))")
+    assert "wrong order" in cli("predict", "m.py", "--output", "out.csv", "--track", "model_transfer").err
 
 
 def test_cautious_labels_and_ties_are_not_taken_for_another_order():
