@@ -1,4 +1,4 @@
 """The package's version, and that of the documents it writes."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 FORMAT_VERSION = 1

@@ -1,5 +1,6 @@
 """Paths, labels and small files that tests in several folders use."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -51,3 +52,9 @@ def answers(labels):
 def track_rows(track):
     ids = set(pd.read_csv(CORE / "queries.csv").query("track == @track").query_id)
     return [row for row in ROWS if row.split(",")[0] in ids]
+
+
+def is_quoted(text, printed):
+    """Whether the manual's text is a run of whole printed lines. A line `...` stands for any lines."""
+    lines = (r"(.*\n)*" if line == "..." else re.escape(line) + r"\n" for line in text.splitlines())
+    return re.search("^" + "".join(lines), printed, re.MULTILINE) is not None

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import ROOT, write
+from helpers import ROOT, is_quoted, write
 from sklearn.tree import DecisionTreeClassifier
 
 from rlvrambench import components, load_suite, predict, score
@@ -29,12 +29,6 @@ def python(*arguments, home):
     result = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     return result.stdout
-
-
-def is_quoted(text, printed):
-    """A line `...` stands for any lines."""
-    lines = (r"(.*\n)*" if line == "..." else re.escape(line) + r"\n" for line in text.splitlines())
-    return re.fullmatch("".join(lines), printed) is not None
 
 
 @pytest.mark.walkthrough

@@ -59,6 +59,8 @@ def test_approvals_of_the_bundled_runs_at_their_caps(name, least):
     assert approved[F]
     assert not any(approved[F] + approved[A])
     assert sum(approved[W]) >= least * len(approved[W])
+    manual = " ".join((ROOT / "docs/lab/advise.md").read_text(encoding="utf-8").split())
+    assert f"{sum(approved[W])} of {len(approved[W])} in `{name}`" in manual
 
 
 @pytest.mark.parametrize("run", runs_in("forced_lengths.csv"))

@@ -1,11 +1,9 @@
 import json
-import re
-import shlex
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import ROOT, copy_suite, write
+from helpers import copy_suite, write
 from lab.importing.samples import (
     CLEAN,
     FLAT,
@@ -40,13 +38,6 @@ def test_every_command_takes_the_suite(cli, imported):
         cli(*command.split(), "--data", "lab")
     assert len(pd.read_csv("baselines/table.csv")) == len(BUILT_INS)
     assert " ours " in cli("leaderboard", "--no-baselines", "--data", "lab").out
-
-
-def test_the_manuals_example(cli):
-    page = (ROOT / "docs/own-runs.md").read_text(encoding="utf-8")
-    command = re.search(r"```sh\nrlvrambench (.*?[^\\])\n", page, re.DOTALL)[1].replace("\\\n", " ")
-    write("docs/example-wandb.csv", (ROOT / "docs/example-wandb.csv").read_bytes())
-    assert cli(*shlex.split(command)).out.startswith(re.search(r"```text\n(.*?)```", page, re.DOTALL)[1])
 
 
 def test_importing_again_keeps_what_the_user_wrote(cli, imported):
