@@ -29,3 +29,10 @@ def test_its_withheld_copy_is_answered_and_scored_alike(cli):
     pd.testing.assert_frame_equal(answers, pd.read_csv("lab.csv"), atol=1e-3, rtol=1e-5)
     then = json.loads(Path("lab-score.json").read_text())["overall"]
     assert score(answers, suite="lab").to_dict()["overall"]["confusion"] == then["confusion"]
+
+
+def test_records_whose_whole_numbers_have_gained_a_point_open_alike(cli):
+    for path in Path("runs").iterdir():
+        path.write_text(json.dumps(json.loads(path.read_text(), parse_int=float)))
+    cli("import-runs", "runs", "--output", "again")
+    assert load_suite("again").fingerprint == load_suite("lab").fingerprint

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 
@@ -44,7 +44,7 @@ class Status(StrEnum):
 class Record(msgspec.Struct, frozen=True):
     """One run. docs/lab/recording.md says what each field holds. Those with a default are not in every record."""
 
-    format_version: Literal[1]
+    format_version: Annotated[int, msgspec.Meta(ge=1, le=1)]
     status: Status
     peak_mib: _Amount | None
     device_capacity_mib: _Amount | None
