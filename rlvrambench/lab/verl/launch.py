@@ -111,7 +111,7 @@ def launch_of(config: Mapping[str, Any], release: str | None = None) -> Launch:
     has_references = any(isinstance(value, str) and "${" in value for value in config.values())
     resolver = Resolver(with_keys({}, config) if has_references else {})
     written, faults = {}, []
-    for name, value in sorted(config.items()):
+    for name, value in sorted(_with_sections_copied(config, resolver).items()):
         if isinstance(value, str) and value == MISSING:
             continue
         if name not in TYPED_KEYS:
@@ -125,6 +125,12 @@ def launch_of(config: Mapping[str, Any], release: str | None = None) -> Launch:
     if faults:
         raise RlvrambenchError("\n  ".join(["cannot read the overrides:", *faults]))
     return Launch(written, release or release_of(config) or NEWEST)
+
+
+def _with_sections_copied(config: Mapping[str, Any], resolver: Resolver) -> dict[str, Any]:
+    """A key that refers to a whole section, as `rollout.mtp` does, stands for each key of that section."""
+    resolved = {name: resolver.resolve_if_possible(name, config[name]) for name in config.keys() - TYPED_KEYS.keys()}
+    return dict(leaves({**config, **{name: value for name, value in resolved.items() if isinstance(value, dict)}}))
 
 
 def _as_written(name: str, value: Any) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from lab.advice.asking import (
     ran,
     words,
 )
-from lab.verl_launches import whole_config
+from lab.verl_launches import config_file, whole_config
 
 from rlvrambench import advise, load_suite
 from rlvrambench.lab.verl import keys
@@ -48,6 +48,14 @@ def test_a_trial_approves_what_is_no_heavier_and_nothing_else():
     assert set(verdicts(ENTROPY, others)) == {CANNOT_VOUCH}
     assert judged(ENTROPY | {keys.MODEL: SMALL}, **OURS).verdict == CANNOT_VOUCH
     assert judged(ENTROPY, gpu="H200", data="runs").verdict == CANNOT_VOUCH
+
+
+def test_a_trial_approves_a_saved_config_that_refers_to_a_whole_section():
+    ran("trial", ENTROPY)
+    saved = {name: value for name, value in whole_config("0.9.1", RUN | ENTROPY).items() if "rollout.mtp." not in name}
+    saved[f"{ROLLOUT}.mtp"] = f"${{oc.select:{MODEL_SECTION}.mtp, null}}"
+    assert advise([config_file("config.yaml", saved)], **OURS).verdict == W
+    assert advise(["config.yaml", f"{MODEL_SECTION}.mtp.enable=True"], **OURS).verdict == CANNOT_VOUCH
 
 
 def test_the_answer_is_the_bound_and_names_its_run(cli):
