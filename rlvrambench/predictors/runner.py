@@ -201,8 +201,8 @@ def _checked(table: pd.DataFrame, row_ids: list[Any], targets: pd.DataFrame, whe
     if has_only_peaks:
         if submission.peaks is None:
             raise PredictorError(f"{where} returned no labels, and an empty {PREDICTED_PEAK}")
-        terms = Quantities(targets)
-        answer[PREDICTED] = decode(state_of_peak(submission.peaks, limit=terms.M, capacity=terms.C))
+        quantities = Quantities(targets)
+        answer[PREDICTED] = decode(state_of_peak(submission.peaks, limit=quantities.M, capacity=quantities.C))
     if all(map(is_answer_column, table.columns)):
         return answer
     places = queries.index.find([str(id_) for id_ in row_ids])

@@ -124,7 +124,7 @@ def _padding(counts: Counts, score: str, resamples: int, seed: int) -> tuple[Flo
 def _unit_padding(
     labels: tuple[bool, ...], extremes: tuple[LabelPair, LabelPair] | None, resamples: int, seed: int
 ) -> tuple[Floats, Floats]:
-    # With one observed label there is no wrong cell among the observed ones, so all three labels take subset.
+    # With one observed label there is no wrong cell among the observed ones, so all three labels take part.
     possible = np.outer(labels, labels) if sum(labels) > 1 else np.ones((3, 3), dtype=bool)
     diagonal, random = np.eye(3, dtype=bool), _random_state(seed, _Stream.PADDING)
     wrong, right = possible & ~diagonal, possible & diagonal
